@@ -1,0 +1,157 @@
+"""Reading and writing files so that nothing is half written and no link is followed."""
+
+import codecs
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path, PurePosixPath
+
+from reviewkit.errors import InputError
+
+StrPath = str | os.PathLike[str]
+Tree = dict[str, bytes]
+"""Files by relative POSIX path."""
+
+PARTIAL = ".partial-"
+"""How the name of an unfinished file or folder starts. Readers skip these, and writers sweep them."""
+
+_LITTER = {".git", ".DS_Store", "__MACOSX", "__pycache__", ".ipynb_checkpoints", "Thumbs.db", "desktop.ini"}
+
+
+def is_litter(name: str) -> bool:
+    """Whether tools leave a file or folder of this name behind unasked."""
+    return name in _LITTER or name.startswith("._")
+
+
+def bundled(name: str) -> Path:
+    """The `fixtures` or `notebooks` folder: inside a wheel, or beside the package in a checkout."""
+    package = Path(__file__).resolve().parent
+    return package / "bundled" / name if (package / "bundled").is_dir() else package.parent / name
+
+
+def partial_path(path: Path) -> Path:
+    """An unused name beside `path`, to build under and then rename."""
+    return path.with_name(PARTIAL + secrets.token_hex(6))
+
+
+def write_atomic(path: Path, content: str | bytes) -> None:
+    """Replace `path` whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = partial_path(path)
+    try:
+        with partial.open("xb") as file:
+            file.write(to_bytes(content))
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def to_bytes(content: str | bytes) -> bytes:
+    return content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
+
+
+def decode(data: bytes, errors: str = "replace") -> str:
+    """Text as editors save it: UTF-8 or UTF-16, with or without a BOM, and with LF for CRLF."""
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if wide else "utf-8-sig", errors).replace("\r\n", "\n")
+
+
+def as_text(data: bytes) -> str | None:
+    """The text of a file, or None for a binary one."""
+    text = decode(data)
+    return None if "\0" in text[:8192] else text
+
+
+def read_text(path: Path) -> str:
+    """Read a file that a person wrote, or say why not."""
+    try:
+        return decode(path.read_bytes(), "strict")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InputError(f"{path}, line {line}, is not UTF-8.", "Save the file as UTF-8.") from None
+
+
+def walk(root: Path, skip: Callable[[str], bool] = is_litter) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Everything but folders below `root`, by relative path. Links are listed, never followed."""
+    pending = [""]
+    while pending:
+        prefix = pending.pop()
+        with os.scandir(root / prefix) as entries:
+            for entry in entries:
+                if skip(entry.name):
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(f"{prefix}{entry.name}/")
+                else:
+                    yield prefix + entry.name, entry
+
+
+def read_tree(root: Path, skip: Callable[[str], bool] = is_litter) -> Tree:
+    """The files below `root`, in path order. A link reads as the text of its target's name."""
+    tree = {}
+    for name, entry in walk(root, skip) if root.is_dir() else ():
+        if entry.is_symlink():
+            tree[name] = b"link to " + os.fsencode(Path(entry).readlink())
+        elif entry.is_file():
+            tree[name] = Path(entry).read_bytes()
+    return dict(sorted(tree.items()))
+
+
+def stays_inside(name: str) -> bool:
+    """Whether a relative POSIX path names something below the folder that it starts from."""
+    path = PurePosixPath(name)
+    return bool(path.parts) and not path.is_absolute() and ".." not in path.parts and "\0" not in name
+
+
+def write_tree(root: Path, files: Mapping[str, str | bytes]) -> None:
+    """Lay files over `root`. Whatever is in the way, a link above all, is replaced and not written through."""
+    root.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        if not stays_inside(name):
+            raise InputError(f"The path {name!r} leaves its folder.", "Use a relative path without '..'.")
+        *folders, leaf = PurePosixPath(name).parts
+        parent = root
+        for folder in folders:
+            parent /= folder
+            if parent.is_symlink() or not parent.is_dir():
+                remove(parent)
+                parent.mkdir()
+        data = to_bytes(content)
+        remove(parent / leaf)
+        (parent / leaf).write_bytes(data)
+        if data.startswith(b"#!"):
+            # Modes do not survive every archive, so they are derived from the bytes.
+            (parent / leaf).chmod(0o755)
+
+
+def remove(path: Path) -> None:
+    """Delete a file, link or folder if it exists, whatever its permissions."""
+    try:
+        mode = path.lstat().st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    if not stat.S_ISDIR(mode):
+        path.unlink()
+        return
+    try:
+        shutil.rmtree(path)
+    except (OSError, RecursionError):
+        _flatten(path)
+        shutil.rmtree(path)
+
+
+def _flatten(root: Path) -> None:
+    """Unlock every folder and lift it to the top, since a path can be too deep to name."""
+    root.chmod(0o700)
+    pending = [root]
+    while pending:
+        for child in list(pending.pop().iterdir()):
+            if child.is_dir() and not child.is_symlink():
+                child.chmod(0o700)
+                pending.append(child.rename(root / secrets.token_hex(8)))

@@ -1,0 +1,110 @@
+"""The base of every stored format, and how a bad file is explained."""
+
+import difflib
+import json
+import tomllib
+import typing
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from reviewkit.errors import InputError
+from reviewkit.files import read_text, write_atomic
+
+FORMAT = 1
+"""The newest version of the stored formats that this release reads."""
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class NewerFormatError(InputError):
+    """A file was written by a later release. Unlike damage, this must stop the command."""
+
+
+class Model(BaseModel):
+    """Immutable data that refuses keys it does not know."""
+
+    # Schemas are built on first use, so that a command pays only for the files it reads.
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+    @classmethod
+    def parse(cls, data: object, origin: str) -> Self:
+        """Validate `data`, or raise one message that starts with `origin`."""
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise _explain(cls, error, origin) from None
+
+
+class Record(Model):
+    """A versioned file, in JSON or TOML by its extension."""
+
+    format: int = FORMAT
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        text = read_text(path)
+        try:
+            data = tomllib.loads(text) if path.suffix == ".toml" else json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path} cannot be parsed: {error}.", "Correct or restore the file.") from None
+        version = data.get("format") if isinstance(data, dict) else None
+        if isinstance(version, int) and version > FORMAT:
+            raise NewerFormatError(
+                f"{path} has format {version}, and this reviewkit reads up to format {FORMAT}.",
+                "Upgrade reviewkit.",
+            )
+        return cls.parse(data, str(path))
+
+    def to_text(self, suffix: str = ".json") -> str:
+        if suffix == ".toml":
+            import tomli_w
+
+            return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
+        return json.dumps(self.model_dump(mode="json"), indent=1, ensure_ascii=False) + "\n"
+
+    def save(self, path: Path) -> None:
+        write_atomic(path, self.to_text(path.suffix))
+
+
+def suggest(word: str, choices: Sequence[str]) -> str:
+    """A next step for a word that is not among `choices`."""
+    if nearest := difflib.get_close_matches(word, choices, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    more = ", ..." if len(choices) > 20 else ""
+    return f"Choose from: {', '.join(choices[:20])}{more}." if choices else "There are none yet."
+
+
+def _explain(model: type[BaseModel], error: ValidationError, origin: str) -> InputError:
+    # A misspelt key also shows up as a missing one, and the misspelling is the cause.
+    problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    location = problem["loc"]
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+    if problem["type"] == "extra_forbidden":
+        known = _keys_at(model, location[:-1])
+        return InputError(f"{origin}: unknown key {key!r}.", suggest(str(location[-1]), known))
+    if problem["type"] == "missing":
+        return InputError(f"{origin}: the key {key!r} is missing.", "Add it.")
+    message = problem["msg"].removeprefix("Value error, ")
+    return InputError(f"{origin}: {key + ': ' if key else ''}{message}.", "Correct it and try again.")
+
+
+def _keys_at(model: type[BaseModel], location: Sequence[int | str]) -> list[str]:
+    fields = {field.alias or name: field for name, field in model.model_fields.items()}
+    if not location:
+        return list(fields)
+    pending = [fields[location[0]].annotation] if location[0] in fields else []
+    while pending:
+        annotation = pending.pop()
+        if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+            return _keys_at(annotation, location[1:])
+        pending.extend(typing.get_args(annotation))
+    return _keys_at(model, location[1:])

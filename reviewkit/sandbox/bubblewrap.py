@@ -1,0 +1,84 @@
+"""The stronger sandbox: new namespaces for files, processes and the network."""
+
+import functools
+import os
+import socket
+from contextlib import ExitStack
+from pathlib import Path
+
+from reviewkit.pins import find_runtime
+from reviewkit.sandbox.backend import Isolation, Job, Launch, script, system_program
+from reviewkit.sandbox.seccomp import build_filter
+from reviewkit.sandbox.view import View
+
+_ISOLATE = (
+    "--unshare-all --unshare-user --disable-userns --cap-drop ALL --uid 65534 --gid 65534 "
+    "--hostname localhost --die-with-parent --new-session --clearenv"
+)
+_KERNEL_FOLDERS = f"--proc /proc --dev /dev --size {16 << 20} --tmpfs /dev/shm"
+_LOCK = "--remount-ro /proc --remount-ro /dev --remount-ro /"
+_ETC = {
+    "hosts": b"127.0.0.1 localhost\n",
+    "passwd": b"nobody:x:65534:65534::/tmp:/bin/sh\n",
+    "group": b"nogroup:x:65534:\n",
+}
+
+
+class Bubblewrap:
+    name: Isolation = "bubblewrap"
+
+    def inside(self, root: Path) -> str:
+        return ""
+
+    def confine(self, job: Job, cleanup: ExitStack) -> Launch:
+        descriptors: list[int] = []
+
+        def hand_over(data: bytes) -> str:
+            reader, writer = os.pipe()
+            cleanup.callback(os.close, reader)
+            os.write(writer, data)
+            os.close(writer)
+            descriptors.append(reader)
+            return str(reader)
+
+        root = job.folder.root
+        argv = [system_program("bwrap", "bubblewrap"), *_ISOLATE.split(), *_KERNEL_FOLDERS.split()]
+        # A runtime below /tmp is mounted over the candidate's folder, so then that folder is a new one.
+        crowded = any(Path("/tmp") in path.parents for path in job.view.visible)
+        argv += ["--size", str(job.folder.budget), "--tmpfs", "/tmp"] if crowded else []
+        argv += ["--bind", str(root / "tmp"), "/var/tmp" if crowded else "/tmp"]
+        argv += ["--bind", str(root / "work"), "/work", "--ro-bind", str(root / "tools"), "/tools"]
+        argv += _mounts(job.view)
+        if (modules := root / "node_modules").is_symlink():
+            argv += ["--symlink", str(modules.readlink()), "/node_modules"]
+        for name, content in _ETC.items():
+            argv += ["--file", hand_over(content), f"/etc/{name}"]
+        argv += [*_LOCK.split(), "--seccomp", hand_over(build_filter()), "--chdir", job.cwd]
+        env = {**job.env, **({"HOME": "/var/tmp", "TMPDIR": "/var/tmp"} if crowded else {})}
+        argv += [word for name, value in env.items() for word in ("--setenv", name, value)]
+
+        ports = [str(each.reservation.getsockname()[1]) for each in job.services if not each.closed]
+        if not ports:
+            return Launch([*argv, "--", *job.argv], descriptors)
+        ours, theirs = map(cleanup.enter_context, socket.socketpair())
+
+        def listeners() -> list[socket.socket]:
+            theirs.close()
+            ours.settimeout(60)
+            descriptor_numbers = socket.recv_fds(ours, 1, len(ports))[1]
+            return [cleanup.enter_context(socket.socket(fileno=each)) for each in descriptor_numbers]
+
+        python = str(find_runtime("python").executable)
+        listen = [python, "-ISc", script("listen.py"), str(theirs.fileno()), ",".join(ports)]
+        return Launch([*argv, "--", *listen, *job.argv], [*descriptors, theirs.fileno()], listeners)
+
+
+@functools.cache
+def _mounts(view: View) -> list[str]:
+    argv = []
+    for path in view.visible:
+        linked = path.is_symlink() and path.resolve() in view.visible
+        argv += ["--symlink", str(path.resolve()), str(path)] if linked else ["--ro-bind", str(path), str(path)]
+    for path in view.masked:
+        argv += ["--tmpfs", str(path), "--remount-ro", str(path)]
+    return argv

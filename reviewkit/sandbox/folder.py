@@ -1,0 +1,89 @@
+"""The folder that a sandboxed command works in."""
+
+import os
+import stat
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from reviewkit.files import Tree, remove, stays_inside, write_tree
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A working folder, with its own temporary folder and read-only tools. Several runs can share one.
+
+    The candidate controls what is in it, so read and write it through these methods, between runs.
+    """
+
+    root: Path
+    inside: str
+    """Where `root` appears to the command."""
+    budget: int
+    """The most bytes that will be read back."""
+
+    @property
+    def work(self) -> str:
+        """The working folder, as the command sees it."""
+        return f"{self.inside}/work"
+
+    def write(self, files: Mapping[str, str | bytes | None]) -> None:
+        """Lay files over the working folder. None removes a file or a folder."""
+        for name in (name for name, content in files.items() if content is None):
+            if path := self._reach(name):
+                remove(path)
+        write_tree(self.root / "work", {name: content for name, content in files.items() if content is not None})
+
+    def add_tool(self, name: str, content: str | bytes) -> str:
+        """Add a file that commands can read but not change, and return the path at which they see it."""
+        write_tree(self.root / "tools", {name: content})
+        return f"{self.inside}/tools/{name}"
+
+    def read(self, name: str) -> bytes | None:
+        """A regular file's bytes, or None. No link is followed."""
+        path = self._reach(name)
+        return self._read(path, self.budget) if path else None
+
+    def tree(self, name: str = ".") -> Tree:
+        """Every file below a folder, hidden ones too. A link reads as the text of its target's name."""
+        path = self.root / "work" if name == "." else self._reach(name)
+        return self._tree(path) if path else {}
+
+    def temporary_files(self) -> Tree:
+        """What commands left in their temporary folder, which is also their home."""
+        return self._tree(self.root / "tmp")
+
+    def _reach(self, name: str) -> Path | None:
+        path = self.root / "work" / name
+        return path if stays_inside(name) and os.path.realpath(path.parent) == str(path.parent) else None
+
+    def _tree(self, top: Path) -> Tree:
+        tree, left, pending = {}, self.budget, [top]
+        while pending:
+            path = pending.pop()
+            try:
+                mode = path.lstat().st_mode
+                if stat.S_ISDIR(mode):
+                    path.chmod(mode | 0o700)
+                    pending += path.iterdir()
+                    continue
+                link = stat.S_ISLNK(mode)
+                data = b"link to " + os.fsencode(path.readlink()) if link else self._read(path, left)
+            except OSError:
+                continue
+            if data is not None and path != top:
+                tree[path.relative_to(top).as_posix()] = data
+                left -= min(left, len(data))
+        return dict(sorted(tree.items()))
+
+    @staticmethod
+    def _read(path: Path, most: int) -> bytes | None:
+        try:
+            status = path.lstat()
+            if not stat.S_ISREG(status.st_mode):
+                return None
+            path.chmod(status.st_mode | 0o400)
+            with path.open("rb") as file:
+                return file.read(min(most, status.st_size))
+        except OSError:
+            return None

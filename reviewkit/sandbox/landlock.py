@@ -1,0 +1,73 @@
+"""The weaker sandbox, which needs nothing installed: Landlock, seccomp and no capabilities."""
+
+import functools
+import marshal
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from reviewkit.errors import SandboxError
+from reviewkit.sandbox.backend import Isolation, Job, Launch, script
+from reviewkit.sandbox.seccomp import build_filter
+from reviewkit.sandbox.view import View
+
+_DEVICES = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"]
+# Resolvers and OpenSSL take a file that they can see and not read for an error.
+_CONFIGURATION = ["/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/openssl.cnf"]
+
+
+@functools.cache
+def landlock_abi() -> int:
+    """The kernel's version of Landlock, or 0 for none."""
+    import ctypes
+
+    return max(int(ctypes.CDLL(None).syscall(444, None, 0, 1)), 0)
+
+
+class Landlock:
+    name: Isolation = "landlock"
+
+    def inside(self, root: Path) -> str:
+        return str(root)
+
+    def confine(self, job: Job, cleanup: ExitStack) -> Launch:
+        abi = landlock_abi()
+        if abi < (4 if job.services else 1):
+            raise SandboxError(
+                f"This kernel {'cannot limit ports with' if abi else 'has no'} Landlock.",
+                "Use Linux 6.7 or later with Landlock enabled, or install bubblewrap.",
+            )
+        root = job.folder.root
+        settings = {
+            "abi": abi,
+            "list": [str(path) for path in job.view.visible],
+            "read": [*_readable(job.view), str(root / "tools"), *_CONFIGURATION],
+            "write": [str(root / "work"), str(root / "tmp"), *_DEVICES],
+            "ports": [each.reservation.getsockname()[1] for each in job.services],
+            "filter": build_filter(abi, network=bool(job.services)),
+            "argv": list(job.argv),
+            "env": dict(job.env),
+            "cwd": job.cwd,
+        }
+        (root / "landlock").write_bytes(marshal.dumps(settings))
+        listeners = [each.reservation for each in job.services if not each.closed]
+        for listener in listeners:
+            listener.listen(socket.SOMAXCONN)
+        return Launch([sys.executable, "-ISc", script("restrict.py"), str(root / "landlock")], [], listeners.copy)
+
+
+@functools.cache
+def _readable(view: View) -> list[str]:
+    """Landlock can only allow, so a folder with something masked below it is allowed piece by piece."""
+
+    def around(path: Path) -> Iterator[str]:
+        if not any(path in masked.parents for masked in view.masked):
+            yield str(path)
+            return
+        for child in path.iterdir():
+            if child not in view.masked and not child.is_symlink():
+                yield from around(child)
+
+    return [piece for path in {path.resolve() for path in view.visible} for piece in around(path)]

@@ -1,0 +1,53 @@
+"""Which of this machine's files a sandbox may read."""
+
+import functools
+import os
+import sys
+import sysconfig
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from reviewkit.files import bundled
+
+_SYSTEM = [
+    *(f"{top}/{name}" for top in ("/usr", "") for name in ("bin", "sbin", "lib", "lib32", "lib64", "libexec")),
+    *(f"/usr/share/{name}" for name in ("zoneinfo", "nodejs", "git-core", "terminfo")),
+    "/etc/alternatives",
+    "/etc/ld.so.cache",
+]
+_PACKAGE_FOLDERS = ("python3*/site-packages", "python3*/dist-packages", "node_modules")
+
+
+@dataclass(frozen=True)
+class View:
+    """Paths that are readable, and paths below them that are not."""
+
+    visible: tuple[Path, ...]
+    masked: tuple[Path, ...]
+
+
+@functools.cache
+def view_for(executables: tuple[Path, ...], shown: tuple[Path, ...], hidden: tuple[Path, ...]) -> View:
+    """The system's programs and each interpreter's own library, less installed packages and `hidden`.
+
+    An installed reviewkit holds the built-in answers, and may well lie inside an interpreter's prefix.
+    """
+    runtimes = [path for each in executables for path in (each, each.parent.parent / "lib")]
+    visible = _outermost(path for path in [*map(Path, _SYSTEM), *runtimes, *shown] if path.exists())
+    libraries = [path for path in [*map(Path, _SYSTEM), *runtimes] if path.name.startswith("lib")]
+    secret = [
+        *hidden,
+        *(found for library in libraries for pattern in _PACKAGE_FOLDERS for found in library.glob(pattern)),
+        Path(__file__).parent.parent,
+        bundled("fixtures"),
+        Path(sysconfig.get_path("purelib")),
+        *([Path(sys.prefix)] if sys.prefix != sys.base_prefix else []),
+    ]
+    real = (Path(os.path.realpath(path)) for path in secret if path.is_dir())
+    return View(visible, _outermost(path for path in real if any(top in path.parents for top in visible)))
+
+
+def _outermost(paths: Iterable[Path]) -> tuple[Path, ...]:
+    unique = set(paths)
+    return tuple(sorted(path for path in unique if unique.isdisjoint(path.parents)))
