@@ -1,6 +1,6 @@
 """From a listing of members to a submission's files, by one set of rules for every kind of packing."""
 
-import os
+import posixpath
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -181,14 +181,14 @@ def _environment_paths(paths: Collection[str], entry: Collection[str]) -> set[st
 
 
 def _shared_folder(paths: Collection[str]) -> str:
-    prefix = os.path.commonprefix(list(paths))
-    return prefix[: prefix.rfind("/") + 1]
+    shared = posixpath.commonpath([posixpath.dirname(path) for path in paths]) if paths else ""
+    return f"{shared}/" if shared else ""
 
 
 def _wrapper(paths: Collection[str], entry: Collection[str]) -> str:
     """The folders around everything, short of any that an entry path starts with."""
     shared = _shared_folder(paths)
-    innermost_first = [shared[: slash.end()] for slash in re.finditer("/", shared)][::-1] + [""]
+    innermost_first = [*reversed(list(_lineage(shared[:-1]))), ""] if shared else [""]
     for wrapper in innermost_first:
         if any(wrapper + path in paths for path in entry):
             return wrapper

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
@@ -42,7 +42,7 @@ def is_url(location: str) -> bool:
 class Source:
     """One submission: a folder, archive, bundle, file or git URL, and who sent it."""
 
-    location: str
+    location: str = field(repr=False)
     name: str
     email: str = ""
     commit: str | None = None
@@ -67,10 +67,9 @@ class Source:
     @property
     def shown(self) -> str:
         """The location without any credentials, fit to print or to store."""
-        url = _URL.fullmatch(self.location)
-        return (
-            "".join(filter(None, url.group("scheme", "host", "ssh_host", "path"))) if url else self.location
-        )
+        if url := _URL.fullmatch(self.location):
+            return "".join(filter(None, url.group("scheme", "host", "ssh_host", "path")))
+        return re.sub(r"[^/\\:]+:[^/\\]+@", "", self.location)  # It may be a URL that lost its scheme.
 
 
 def _may_be_repository(location: str) -> bool:
