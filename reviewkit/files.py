@@ -110,7 +110,7 @@ def stays_inside(name: str) -> bool:
 
 
 def write_tree(root: Path, files: Mapping[str, str | bytes]) -> None:
-    """Lay files over `root`. Whatever is in the way, a link above all, is replaced and not written through."""
+    """Lay files over `root`. What is in the way is replaced, so no link is written through."""
     root.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         if not stays_inside(name):

@@ -82,7 +82,9 @@ def _is_binary(program: Path) -> bool:
 @functools.cache
 def _inspect(language: Language, program: Path) -> Runtime | None:
     def ask(*arguments: str) -> str:
-        return subprocess.run([program, *arguments], capture_output=True, text=True, timeout=60).stdout.strip()
+        return subprocess.run(
+            [program, *arguments], capture_output=True, text=True, timeout=60
+        ).stdout.strip()
 
     try:
         version = re.search(r"\d+\.\d+\.\d+", ask("--version"))

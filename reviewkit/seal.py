@@ -116,7 +116,9 @@ _HTML_ESCAPES: tuple[Callable[[str], str], ...] = (
 
 
 def _forms(value: str) -> set[str]:
-    return {to_html(form) for form in {to_json(value) for to_json in _JSON_ESCAPES} for to_html in _HTML_ESCAPES}
+    return {
+        to_html(form) for form in {to_json(value) for to_json in _JSON_ESCAPES} for to_html in _HTML_ESCAPES
+    }
 
 
 class Seal:

@@ -11,6 +11,7 @@ from reviewkit.sandbox.backend import Isolation, Job, Launch, script, system_pro
 from reviewkit.sandbox.seccomp import build_filter
 from reviewkit.sandbox.view import View
 
+_INSIDE = "/.sandbox"  # No runtime is installed below this, so no mount point lies in a candidate's folder.
 _ISOLATE = (
     "--unshare-all --unshare-user --disable-userns --cap-drop ALL --uid 65534 --gid 65534 "
     "--hostname localhost --die-with-parent --new-session --clearenv"
@@ -28,7 +29,7 @@ class Bubblewrap:
     name: Isolation = "bubblewrap"
 
     def inside(self, root: Path) -> str:
-        return ""
+        return _INSIDE
 
     def confine(self, job: Job, cleanup: ExitStack) -> Launch:
         descriptors: list[int] = []
@@ -43,19 +44,19 @@ class Bubblewrap:
 
         root = job.folder.root
         argv = [system_program("bwrap", "bubblewrap"), *_ISOLATE.split(), *_KERNEL_FOLDERS.split()]
-        # A runtime below /tmp is mounted over the candidate's folder, so then that folder is a new one.
-        crowded = any(Path("/tmp") in path.parents for path in job.view.visible)
-        argv += ["--size", str(job.folder.budget), "--tmpfs", "/tmp"] if crowded else []
-        argv += ["--bind", str(root / "tmp"), "/var/tmp" if crowded else "/tmp"]
-        argv += ["--bind", str(root / "work"), "/work", "--ro-bind", str(root / "tools"), "/tools"]
-        argv += _mounts(job.view)
+        if any(Path("/tmp") in path.parents for path in job.view.visible):
+            argv += ["--size", str(job.folder.budget), "--tmpfs", "/tmp"]
+        else:
+            argv += ["--bind", str(root / "tmp"), "/tmp"]
+        for name, kind in (("work", "--bind"), ("tmp", "--bind"), ("tools", "--ro-bind")):
+            argv += [kind, str(root / name), f"{_INSIDE}/{name}"]
         if (modules := root / "node_modules").is_symlink():
-            argv += ["--symlink", str(modules.readlink()), "/node_modules"]
+            argv += ["--symlink", str(modules.readlink()), f"{_INSIDE}/node_modules"]
+        argv += _mounts(job.view)
         for name, content in _ETC.items():
             argv += ["--file", hand_over(content), f"/etc/{name}"]
         argv += [*_LOCK.split(), "--seccomp", hand_over(build_filter()), "--chdir", job.cwd]
-        env = {**job.env, **({"HOME": "/var/tmp", "TMPDIR": "/var/tmp"} if crowded else {})}
-        argv += [word for name, value in env.items() for word in ("--setenv", name, value)]
+        argv += [word for name, value in job.env.items() for word in ("--setenv", name, value)]
 
         ports = [str(each.reservation.getsockname()[1]) for each in job.services if not each.closed]
         if not ports:
@@ -78,7 +79,9 @@ def _mounts(view: View) -> list[str]:
     argv = []
     for path in view.visible:
         linked = path.is_symlink() and path.resolve() in view.visible
-        argv += ["--symlink", str(path.resolve()), str(path)] if linked else ["--ro-bind", str(path), str(path)]
+        argv += (
+            ["--symlink", str(path.resolve()), str(path)] if linked else ["--ro-bind", str(path), str(path)]
+        )
     for path in view.masked:
         argv += ["--tmpfs", str(path), "--remount-ro", str(path)]
     return argv

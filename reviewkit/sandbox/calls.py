@@ -37,7 +37,17 @@ def tracer(log: Path) -> list[str]:
     """The start of a command line that records calls to `log`, and dies with the grader."""
     return [
         *(system_program("setpriv", "util-linux"), "--pdeathsig", "KILL"),
-        *(system_program("strace", "strace"), "-f", "-qq", "-ttt", "--seccomp-bpf", "-s", "0", "-o", str(log)),
+        *(
+            system_program("strace", "strace"),
+            "-f",
+            "-qq",
+            "-ttt",
+            "--seccomp-bpf",
+            "-s",
+            "0",
+            "-o",
+            str(log),
+        ),
         *("-e", "trace=%file,connect", "-e", "signal=none"),
     ]
 

@@ -6,7 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from reviewkit.files import Tree, remove, stays_inside, write_tree
+from reviewkit.files import Tree, remove, stays_inside, walk, write_tree
+
+
+def _never(name: str) -> bool:
+    return False
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,9 @@ class Folder:
         for name in (name for name, content in files.items() if content is None):
             if path := self._reach(name):
                 remove(path)
-        write_tree(self.root / "work", {name: content for name, content in files.items() if content is not None})
+        write_tree(
+            self.root / "work", {name: content for name, content in files.items() if content is not None}
+        )
 
     def add_tool(self, name: str, content: str | bytes) -> str:
         """Add a file that commands can read but not change, and return the path at which they see it."""
@@ -52,6 +58,16 @@ class Folder:
     def temporary_files(self) -> Tree:
         """What commands left in their temporary folder, which is also their home."""
         return self._tree(self.root / "tmp")
+
+    def stamps(self) -> dict[str, tuple[int, int]]:
+        """For each file in the working folder, a value that changes when it is written."""
+        try:
+            found = {
+                name: entry.stat(follow_symlinks=False) for name, entry in walk(self.root / "work", _never)
+            }
+        except OSError:
+            return {}
+        return {name: (status.st_ino, status.st_ctime_ns) for name, status in found.items()}
 
     def _reach(self, name: str) -> Path | None:
         path = self.root / "work" / name

@@ -55,7 +55,9 @@ class Landlock:
         listeners = [each.reservation for each in job.services if not each.closed]
         for listener in listeners:
             listener.listen(socket.SOMAXCONN)
-        return Launch([sys.executable, "-ISc", script("restrict.py"), str(root / "landlock")], [], listeners.copy)
+        return Launch(
+            [sys.executable, "-ISc", script("restrict.py"), str(root / "landlock")], [], listeners.copy
+        )
 
 
 @functools.cache

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from reviewkit.sandbox import calls
 from reviewkit.sandbox.backend import Launch
@@ -16,6 +17,7 @@ from reviewkit.sandbox.limits import Breach, Limits
 from reviewkit.sandbox.watchdog import Watchdog, disk_use, is_running, process_tree
 
 _LONGEST_REPLY = 64 << 20
+_GRACE = 1
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,8 +53,8 @@ class Run:
 class Channel:
     """The grader's ends of two pipes, apart from the standard streams."""
 
-    requests: int
-    replies: int
+    requests: BinaryIO
+    replies: BinaryIO
 
 
 class Process:
@@ -91,7 +93,7 @@ class Process:
         self._watchdog = Watchdog(self._child.pid, root, limits, disk_before)
         self._caps = {stream.fileno(): limits.output_kb << 10 for stream in self._streams}
         self._caps |= {self._log: calls.MOST_BYTES} if self._log is not None else {}
-        self._caps |= {channel.replies: _LONGEST_REPLY} if channel else {}
+        self._caps |= {channel.replies.fileno(): _LONGEST_REPLY} if channel else {}
         self._received = {descriptor: bytearray() for descriptor in self._caps}
         self._open = set(self._caps)
 
@@ -102,7 +104,7 @@ class Process:
     def receive(self, deadline: float) -> bytes | None:
         """The next line from the channel, or None once the command has ended or been stopped."""
         assert self._channel
-        replies, searched = self._received[self._channel.replies], 0
+        replies, searched = self._received[self._channel.replies.fileno()], 0
 
         def has_line() -> bool:
             nonlocal searched
@@ -110,12 +112,20 @@ class Process:
             return replies.find(b"\n", start) >= 0
 
         self._pump(has_line, deadline)
+        if time.monotonic() > min(deadline, self._deadline) + _GRACE:
+            self.breach = self.breach or "time"  # A flood of lines must not stop the clock.
         end = replies.find(b"\n")
         if end < 0 or self.breach:
             return None
         line = bytes(replies[:end])
         del replies[: end + 1]
         return line
+
+    def close_channel(self) -> None:
+        """Tell the command that no more lines are coming."""
+        assert self._channel
+        self._unsent = memoryview(b"")
+        self._channel.requests.close()
 
     def wait(self, seconds: float | None = None) -> Run:
         """Let the command end by itself, within the run's limits or for at most `seconds`."""
@@ -133,7 +143,9 @@ class Process:
                 if time.monotonic() > deadline:
                     break
             self.breach = self.breach or self._watchdog.check_disk()
-            stdout, stderr = (self._received[each.fileno()].decode("utf-8", "replace") for each in self._streams)
+            stdout, stderr = (
+                self._received[each.fileno()].decode("utf-8", "replace") for each in self._streams
+            )
             seen = None
             for stream in self._streams:
                 stream.close()
@@ -188,13 +200,10 @@ class Process:
         tree = process_tree(self._child.pid)
         supervisors = [pid for (pid, _), _ in zip(tree, range(3), strict=False)]
         self._child.send_signal(signal.SIGKILL if self._log is not None else signal.SIGTERM)
-        deadline = time.monotonic() + 10
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._child.wait(10)
-        # A sandbox that was still starting has not yet tied its life to its parent's.
-        if self._log is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._child.pid, signal.SIGKILL)
+        deadline = time.monotonic() + 3
         while any(map(is_running, supervisors)) and time.monotonic() < deadline:
             time.sleep(0.001)
+        # A sandbox that was still starting has not yet tied its life to its parent's.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._child.pid, signal.SIGKILL)
         self._child.wait()

@@ -155,10 +155,10 @@ class Sandbox:
 def _open_channel(ours: contextlib.ExitStack, theirs: contextlib.ExitStack) -> tuple[Channel, list[int]]:
     (their_reader, requests), (replies, their_writer) = os.pipe(), os.pipe()
     os.set_blocking(requests, False)
-    for stack, descriptors in ((ours, (requests, replies)), (theirs, (their_reader, their_writer))):
-        for descriptor in descriptors:
-            stack.callback(os.close, descriptor)
-    return Channel(requests, replies), [their_reader, their_writer]
+    theirs.callback(os.close, their_reader)
+    theirs.callback(os.close, their_writer)
+    ends = ours.enter_context(os.fdopen(requests, "wb", 0)), ours.enter_context(os.fdopen(replies, "rb", 0))
+    return Channel(*ends), [their_reader, their_writer]
 
 
 def _probe(isolation: Isolation, runtime: Runtime, watch: bool) -> Run:
@@ -196,4 +196,6 @@ def watch_fault(isolation: Isolation, runtime: Runtime) -> SandboxError | None:
         return error
     if run.succeeded and run.calls:
         return None
-    return SandboxError(f"strace does not work: {_last_line(run)}.", "Allow ptrace, with strace 5.3 or later.")
+    return SandboxError(
+        f"strace does not work: {_last_line(run)}.", "Allow ptrace, with strace 5.3 or later."
+    )

@@ -11,7 +11,11 @@ from pathlib import Path
 from reviewkit.files import bundled
 
 _SYSTEM = [
-    *(f"{top}/{name}" for top in ("/usr", "") for name in ("bin", "sbin", "lib", "lib32", "lib64", "libexec")),
+    *(
+        f"{top}/{name}"
+        for top in ("/usr", "")
+        for name in ("bin", "sbin", "lib", "lib32", "lib64", "libexec")
+    ),
     *(f"/usr/share/{name}" for name in ("zoneinfo", "nodejs", "git-core", "terminfo")),
     "/etc/alternatives",
     "/etc/ld.so.cache",

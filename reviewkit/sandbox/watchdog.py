@@ -47,7 +47,9 @@ def is_running(pid: int) -> bool:
 def _memory(pid: int) -> int:
     """Bytes that a process holds: not the libraries that it maps, but deleted files that it keeps open."""
     lines = _read(f"/proc/{pid}/status").splitlines()
-    held = sum(int(line.split()[1]) << 10 for line in lines if line.startswith(("RssAnon", "RssShmem", "VmSwap")))
+    held = sum(
+        int(line.split()[1]) << 10 for line in lines if line.startswith(("RssAnon", "RssShmem", "VmSwap"))
+    )
     for descriptor in _list(f"/proc/{pid}/fd"):
         with contextlib.suppress(OSError):
             status = Path(f"/proc/{pid}/fd/{descriptor}").stat()

@@ -1,0 +1,86 @@
+"""Cases: the values that a check is tried on."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from pydantic import Field, StrictBool
+
+from reviewkit.errors import InputError
+from reviewkit.files import StrPath, read_text
+from reviewkit.records import Model
+
+
+class Case(Model):
+    """One try of one check. It is hidden unless `public`, and every value in it is JSON."""
+
+    check: str = "cases"
+    args: list[Any] | None = None
+    """A function row's arguments. They are all of a case that reaches the candidate's process."""
+    expect: Any = None
+    tolerance: float = Field(default=0, ge=0)
+    """How far a number in the answer may be from the expected one."""
+    data: dict[str, Any] = Field(default_factory=dict)
+    """Anything else that the check needs."""
+    public: StrictBool = False
+    label: str = ""
+    """What the case is about. Shown for public cases only."""
+    id: str = ""
+    """Given when the cases are drawn. It says nothing of the case."""
+
+    def __repr__(self) -> str:
+        return f"<{'Public' if self.public else 'Hidden'} case {self.id} of {self.check}>"
+
+    __str__ = __repr__
+
+
+def read_cases(path: StrPath) -> list[Case]:
+    """Cases from a JSON Lines file. A bad row is reported by its line."""
+    cases = []
+    for number, line in enumerate(read_text(Path(path)).split("\n"), start=1):
+        if not line.strip():
+            continue
+        origin = f"{path}, line {number}"
+        try:
+            row = json.loads(line, parse_constant=_not_json)
+        except (ValueError, RecursionError) as error:
+            cause = (
+                f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+            )
+            raise InputError(f"{origin}, is not JSON: {cause}.", "Write one whole object a line.") from None
+        if not isinstance(row, dict):
+            raise InputError(f"{origin}, is not an object.", 'Write it as {"args": [...], "expect": ...}.')
+        case = Case.parse({**row, "id": str(row.get("id", ""))}, origin)
+        if "data" not in row and (case.args is None or "expect" not in row):
+            raise InputError(f"{origin}, has no {'args' if case.args is None else 'expect'!r}.", "Add it.")
+        cases.append(case)
+    return cases
+
+
+def dump_cases(cases: Iterable[Case]) -> str:
+    rows = (
+        {key: value for key, value in case if value or key in ("args", "expect", "data")} for case in cases
+    )
+    return "".join(json.dumps(row, allow_nan=False) + "\n" for row in rows)
+
+
+def _not_json(word: str) -> NoReturn:
+    raise ValueError(f"{word} is not a JSON value")
+
+
+def same_json(got: Any, expected: Any, tolerance: float = 0) -> bool:
+    """Whether two values are equal as JSON: 1 equals 1.0, a tuple equals a list, and true is not 1."""
+    if isinstance(expected, bool) or isinstance(got, bool):
+        return got is expected
+    if isinstance(expected, int | float) and isinstance(got, int | float):
+        try:
+            return got == expected or (tolerance > 0 and abs(got - expected) <= tolerance * (1 + 1e-9))
+        except OverflowError:
+            return False
+    if isinstance(expected, list | tuple) and isinstance(got, list | tuple):
+        pairs = zip(got, expected, strict=False)
+        return len(got) == len(expected) and all(same_json(*pair, tolerance) for pair in pairs)
+    if isinstance(expected, dict) and isinstance(got, dict):
+        return got.keys() == expected.keys() and all(same_json(got[k], expected[k], tolerance) for k in got)
+    return bool(got == expected)

@@ -1,0 +1,60 @@
+"""What a check can report: a failure, a thing unseen, evidence and leads."""
+
+from typing import Literal
+
+from reviewkit.records import Model
+
+
+class Sentence(str):
+    """One of reviewkit's own fixed reasons. Like a literal in checks.py, it is shown for hidden cases."""
+
+
+class Note(str):
+    """An `expected` or `got` to show as it stands, and not as a JSON string."""
+
+
+class Failure(Exception):
+    """The submission got a case wrong.
+
+    `reason` must be a string literal, or a hidden case's reason is not shown. Values go in `expected`
+    and `got`, which stay under `sealed/` unless the case is public.
+    """
+
+    def __init__(self, reason: str, *, expected: object = ..., got: object = ...) -> None:
+        super().__init__(reason)
+        self.reason, self.expected, self.got = reason, expected, got
+
+
+class Unobserved(Exception):
+    """What the check looks at cannot be seen here. It is skipped, and costs the candidate nothing."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+def require(condition: object, reason: str, *, expected: object = ..., got: object = ...) -> None:
+    """Fail the case with `reason` unless `condition` is true."""
+    if not condition:
+        raise Failure(reason, expected=expected, got=got)
+
+
+UNWATCHED = Sentence("File and program calls could not be watched here.")
+LEAKED_CREDENTIAL = Sentence("A credential leaked. Ask for a clean rerun on the same pin.")
+
+
+class Evidence(Model):
+    """Something from a public run that a reviewer should see. A table's first row is its header."""
+
+    title: str
+    text: str = ""
+    kind: Literal["text", "code", "diff"] = "text"
+    table: list[list[str]] = []  # noqa: RUF012 (pydantic copies defaults)
+
+
+class Lead(Model):
+    """A place for a reviewer to look. It never changes a score."""
+
+    message: str
+    file: str = ""
+    line: int = 0

@@ -1,0 +1,1 @@
+"""A take-home: its manifest, rubric, cases and hand-out."""

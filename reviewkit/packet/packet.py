@@ -1,0 +1,255 @@
+"""A packet on disk."""
+
+import functools
+import hmac
+import json
+import zipfile
+from collections.abc import Iterable, Sequence
+from io import BytesIO
+from pathlib import Path
+from random import Random
+
+from reviewkit.errors import InputError, PacketError, PinError
+from reviewkit.files import (
+    StrPath,
+    Tree,
+    bundled,
+    decode,
+    read_text,
+    read_tree,
+    walk,
+    write_atomic,
+    write_tree,
+)
+from reviewkit.graders.cases import Case, dump_cases
+from reviewkit.packet.checks import ChecksFile, load_checks
+from reviewkit.packet.manifest import Check, Manifest
+from reviewkit.pins import Runtime, digest_json, digest_tree, find_runtime
+from reviewkit.records import suggest
+from reviewkit.sandbox.limits import Limits
+from reviewkit.seal import SHORTEST_INPUT, Seal, find_markers, planted_key, strings_in
+
+REFERENCE = "reference"
+
+
+def builtin_packets() -> list[str]:
+    """The names of the packets that come with reviewkit."""
+    return sorted(path.parent.name for path in bundled("fixtures").glob("*/packet.toml"))
+
+
+class Packet:
+    """One take-home. Its files are read once, so that what is hashed is what is used."""
+
+    def __init__(self, path: StrPath, sealed: StrPath | None = None) -> None:
+        self.path = Path(path).absolute()
+        self.sealed_path = Path(sealed).absolute() if sealed else self.path / "sealed"
+        self.manifest = Manifest.load(self.path / "packet.toml")
+
+    @classmethod
+    def find(cls, packet: "StrPath | Packet") -> "Packet":
+        """A packet by its folder, or a built-in one by its name."""
+        if isinstance(packet, Packet):
+            return packet
+        if (Path(packet) / "packet.toml").is_file():
+            return cls(packet)
+        if str(packet) in builtin_packets():
+            return cls(bundled("fixtures") / packet)
+        cause = f"{packet} is neither a built-in packet nor a folder with a packet.toml."
+        raise PacketError(cause, suggest(str(packet), builtin_packets()))
+
+    def __repr__(self) -> str:
+        manifest = self.manifest
+        return f"<Packet {manifest.name}: {len(manifest.checks)} checks, pass mark {manifest.pass_mark}>"
+
+    @functools.cached_property
+    def public_files(self) -> Tree:
+        """The manifest, the prompt and the workspace."""
+        read_text(self.path / "prompt.md")
+        top = {name: (self.path / name).read_bytes() for name in ("packet.toml", "prompt.md")}
+        return top | {f"workspace/{name}": data for name, data in _read(self.path / "workspace").items()}
+
+    @functools.cached_property
+    def sealed_files(self) -> Tree:
+        return _read(self.sealed_path)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return digest_tree(
+            self.public_files | {f"sealed/{name}": data for name, data in self.sealed_files.items()}
+        )
+
+    @functools.cached_property
+    def checks(self) -> ChecksFile:
+        path = self.sealed_path / "checks.py"
+        if "checks.py" not in self.sealed_files:
+            raise PacketError(f"{path} is missing.", "Start from `reviewkit packet new`.")
+        checks = load_checks(path, self.sealed_files["checks.py"])
+        for name in ["draw", *(check.function_name for check in self.manifest.checks if not check.manual)]:
+            if checks.function(name) is None:
+                raise PacketError(f"{path} has no function named {name}.", "Add it, or correct packet.toml.")
+        return checks
+
+    def claim(self, check: Check) -> str:
+        return check.claim or self.checks.claim(check.function_name)
+
+    def limits(self, quick: bool = False) -> Limits:
+        """The limits for a run. The quick ones change only what they name."""
+        shorter = self.manifest.quick_limits if quick else None
+        return self.manifest.limits.replace(**(shorter.model_dump(exclude_unset=True) if shorter else {}))
+
+    def runtime(self) -> Runtime:
+        """This machine's interpreter for the packet, if it is in range."""
+        wanted = self.manifest.runtime
+        runtime = find_runtime(wanted.language)
+        if not wanted.admits(runtime):
+            raise PinError(
+                f"{self.manifest.name} needs {wanted}, and this machine has {runtime}.",
+                f"Install one in that range, or set REVIEWKIT_{wanted.language.upper()} to its path.",
+            )
+        return runtime
+
+    def draw(self, secret: bytes) -> list[Case]:
+        """The public cases in order, then the hidden ones shuffled. One secret always draws the same."""
+        rng = Random(hmac.digest(secret, b"draw", "sha256"))
+        draw = self.checks.function("draw")
+        assert draw
+        try:
+            # Through JSON, so that a case is the same before and after it is stored.
+            cases = [Case(**json.loads(line)) for line in dump_cases(draw(rng)).splitlines()]
+        except Exception as error:
+            raise self.checks.blame(error, "failed to draw cases") from None
+        ids = [check.id for check in self.manifest.checks]
+        if stray := next((case.check for case in cases if case.check not in ids), None):
+            raise PacketError(f"A case is drawn for {stray!r}, which packet.toml lacks.", suggest(stray, ids))
+        public = [case.replace(id=f"p-{n}") for n, case in enumerate(filter(_is_public, cases), start=1)]
+        hidden = _with_opaque_ids([case for case in cases if not case.public], secret)
+        return public + sorted(hidden, key=lambda case: case.id)
+
+    def definitions(self) -> dict[str, str]:
+        """For each check, a hash that is equal in two packets only if the check means the same in both."""
+        sample = self.draw(b"definition")
+        manifest = self.manifest
+        return {
+            check.id: digest_json(
+                [
+                    check.model_dump(mode="json", exclude_defaults=True),
+                    manifest.entry.model_dump(exclude_defaults=True),
+                    manifest.limits.model_dump(exclude_defaults=True),
+                    self.checks.definition(check.function_name),
+                    dump_cases(case.replace(id="") for case in sample if case.check == check.id),
+                ]
+            )
+            for check in manifest.checks
+        }
+
+    def hidden_values(self, cases: Sequence[Case]) -> set[str]:
+        """The markers and the long inputs of the hidden cases."""
+        values: set[str] = set()
+        for case in (case for case in cases if not case.public):
+            # Data that is written out in checks.py is a rule, and the same for every cohort.
+            drawn = set(strings_in(list(case.data.values()))) - self.checks.literals
+            values |= {text for text in (*_inputs(case), *drawn) if len(text) >= SHORTEST_INPUT}
+            values.update(find_markers(dump_cases([case])))
+        return values
+
+    def seal(self, cases: Sequence[Case], also_public: str = "") -> Seal:
+        """The hidden values, less whatever the public half already shows."""
+        public = [also_public, public_text(cases), *map(decode, self.public_files.values())]
+        return Seal(self.hidden_values(cases), "\n".join(public))
+
+    def handout(self, major: str) -> Tree:
+        """What a candidate gets: the prompt and the workspace."""
+        files = {name.removeprefix("workspace/"): data for name, data in self.public_files.items()}
+        if "workspace/packet.toml" not in self.public_files:
+            del files["packet.toml"]
+        return {name: data.replace(b"@RUNTIME_MAJOR@", major.encode()) for name, data in files.items()}
+
+    def solution_names(self) -> list[str]:
+        """The reference, if there is one, and then the known-bad solutions."""
+        names = {name.split("/")[1] for name in self.sealed_files if name.startswith("solutions/")}
+        folders = (name for name in names if f"solutions/{name}" not in self.sealed_files)
+        return sorted(folders, key=lambda name: (name != REFERENCE, name))
+
+    def solution(self, name: str, major: str) -> Tree:
+        """A whole submission: the hand-out, the reference over it, and a known-bad solution over that."""
+        if name not in self.solution_names():
+            raise PacketError(
+                f"{self.manifest.name} has no solution {name!r}.", suggest(name, self.solution_names())
+            )
+        files = self.handout(major)
+        key = planted_key(Random(name)).encode()  # Built here, so that no packet has to store one.
+        for prefix in (f"solutions/{REFERENCE}/", f"solutions/{name}/"):
+            for path, data in self.sealed_files.items():
+                if path.startswith(prefix):
+                    files[path.removeprefix(prefix)] = data.replace(b"@PLANTED_KEY@", key)
+        return files
+
+
+def write_handout(files: Tree, out: Path) -> None:
+    """Write a hand-out as a folder or a zip. Nothing that is already there and different is overwritten."""
+    as_zip = out.suffix.lower() == ".zip"
+    archive = BytesIO()
+    with zipfile.ZipFile(archive, "w") as zipped:
+        for name, data in sorted(files.items()):
+            member = zipfile.ZipInfo(name)
+            member.external_attr = (0o100755 if data.startswith(b"#!") else 0o100644) << 16
+            zipped.writestr(member, data, zipfile.ZIP_DEFLATED)
+    if as_zip:
+        taken = out.exists() and not (out.is_file() and out.read_bytes() == archive.getvalue())
+    else:
+        taken = out.is_file() or not read_tree(out).items() <= files.items()
+    if taken:
+        raise InputError(
+            f"{out} already exists, and holds something else.", "Choose a new name, or remove it."
+        )
+    if as_zip:
+        write_atomic(out, archive.getvalue())
+    else:
+        write_tree(out, files)
+
+
+def _read(folder: Path) -> Tree:
+    """A folder's files. A link is copied if it stays inside, since outside lie the answers."""
+    files = {}
+    if folder.is_symlink():
+        raise PacketError(f"{folder} is a link.", "Replace it with a folder.")
+    for name, entry in walk(folder) if folder.is_dir() else ():
+        path = Path(entry)
+        if entry.is_symlink() and not (path.is_file() and path.resolve().is_relative_to(folder.resolve())):
+            raise PacketError(
+                f"{path} is a link to something other than a file in {folder.name}/.", "Remove it."
+            )
+        files[name] = path.read_bytes()
+    return dict(sorted(files.items()))
+
+
+def public_text(cases: Sequence[Case]) -> str:
+    """Every string of the public cases."""
+    public = filter(_is_public, cases)
+    return "\n".join(
+        text for case in public for text in (*_inputs(case), *strings_in([case.expect, case.data]))
+    )
+
+
+def _is_public(case: Case) -> bool:
+    return case.public
+
+
+def _with_opaque_ids(cases: list[Case], secret: bytes) -> list[Case]:
+    """Ids follow content, so a case that a corrected packet draws again keeps its id."""
+    named: dict[str, Case] = {}
+    for case in cases:
+        digest = dump_cases([case.replace(id="")]).encode()
+        while (name := "h-" + (digest := hmac.digest(secret, digest, "sha256")).hex()[:6]) in named:
+            pass
+        named[name] = case.replace(id=name)
+    return list(named.values())
+
+
+def _inputs(case: Case) -> Iterable[str]:
+    for argument in case.args or ():
+        if isinstance(argument, str):
+            yield argument
+            continue
+        yield from (json.dumps(argument), json.dumps(argument, separators=(",", ":")), repr(argument))
+        yield from strings_in(list(argument.values()) if isinstance(argument, dict) else argument)

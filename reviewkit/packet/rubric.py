@@ -1,0 +1,58 @@
+"""From checks to a score and a verdict."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from reviewkit.packet.manifest import Check, tidy_points
+
+Status = Literal["pass", "fail", "pending", "skipped", "error"]
+Verdict = Literal["advance", "needs-review", "below-bar", "gate-failed", "ungraded"]
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """A check as it stands for one candidate."""
+
+    check: Check
+    status: Status
+    points: float
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    verdict: Verdict
+    why: str
+    score: float | None = None
+    """None when ungraded, and never zero in its place."""
+    reachable: float | None = None
+    """The score with every pending and unobserved point."""
+
+
+def rule(lines: Sequence[Line], pass_mark: float, holds: Sequence[str] = ()) -> Ruling:
+    """The first verdict that applies. `holds` are reasons for which a person must look in any case."""
+
+    def named(status: Status, gates_only: bool = False) -> str:
+        chosen = (line.check for line in lines if line.status == status)
+        return ", ".join(check.id for check in chosen if (check.gate if gates_only else check.counts))
+
+    if faulty := named("error"):
+        return Ruling("ungraded", f"The grader failed on {faulty}. That is not the candidate's fault.")
+    score = tidy_points(sum(line.points for line in lines))
+    undecided = sum(line.check.points for line in lines if line.status in ("pending", "skipped"))
+    reachable = tidy_points(score + undecided)
+    verdict: Verdict
+    if failed := named("fail", gates_only=True):
+        verdict, why = "gate-failed", f"A gate failed: {failed}."
+    elif reachable < pass_mark:
+        verdict, why = "below-bar", f"The pass mark of {pass_mark} is out of reach."
+    elif unseen := named("skipped", gates_only=True):
+        verdict, why = "needs-review", f"A gate could not be observed: {unseen}."
+    elif holds:
+        verdict, why = "needs-review", " ".join(holds)
+    elif score < pass_mark:
+        waiting = ", ".join(filter(None, [named("pending"), named("skipped")]))
+        verdict, why = "needs-review", f"Reaching the pass mark of {pass_mark} depends on {waiting}."
+    else:
+        verdict, why = "advance", f"The pass mark of {pass_mark} is reached."
+    return Ruling(verdict, why, score, reachable)
