@@ -109,6 +109,8 @@ FAULTS = {
         "(reply := json.load(response)), text_of(reply)",
     ),
 }
+# A grading takes seconds, so only one fault for each check is tried on every run.
+EVERY_RUN = {check: fault for fault, (check, *_) in FAULTS.items()}.values()
 
 
 @pytest.fixture(scope="module")
@@ -128,6 +130,7 @@ def advisory_run(sandbox, files, relay=None, hosted=None):
     return evidence.text, dict(evidence.table)
 
 
+@pytest.mark.slow
 def test_the_packet_is_proved():
     proof = check_packet(PACKET)
     assert proof.ok, proof
@@ -140,8 +143,9 @@ def test_a_correct_solution_in_another_style_passes(style):
     assert tried.statuses == ALL_RIGHT, tried.reasons
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(
+    "fault", [pytest.param(fault, marks=[] if fault in EVERY_RUN else pytest.mark.slow) for fault in FAULTS]
+)
 def test_a_subtle_fault_costs_its_own_check_and_no_other(fault):
     check, name, old, new = FAULTS[fault]
     assert old.encode() in REFERENCE[name]
