@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from reviewkit.files import Tree, is_litter
 
-_MOST_LINES = 5000  # Matching lines takes quadratic time, and a candidate chooses the files.
+# Matching lines takes quadratic time, and a candidate chooses the files.
+_MOST_LINES, _MOST_BYTES = 5000, 1 << 20
 
 
 @dataclass(frozen=True)
@@ -19,14 +20,14 @@ class Comparison:
 
     @property
     def score(self) -> float:
-        """The share of paths equal in every tree. It is rounded down, so only equal trees score 1."""
+        """The share of paths equal in every tree, never rounded up. Empty trees score 0."""
         equal = self.paths - len(self.differing)
-        return equal * 1000 // self.paths / 1000 if self.paths else 1.0
+        return equal * 1000 // self.paths / 1000 if self.paths else 0.0
 
 
 def compare_trees(*trees: Tree) -> Comparison:
-    """Compare paths and bytes."""
-    paths = sorted({path for tree in trees for path in tree})
+    """Compare paths and bytes, leaving out litter such as `.git` and `__pycache__`."""
+    paths = sorted({path for tree in trees for path in without_litter(tree)})
     return Comparison(len(paths), [path for path in paths if len({tree.get(path) for tree in trees}) > 1])
 
 
@@ -57,8 +58,7 @@ def _diff_file(path: str, before: bytes | None, after: bytes | None) -> Iterator
     yield "+++ /dev/null\n" if after is None else f"+++ b/{name}\n"
     old, new = _lines(before or b""), _lines(after or b"")
     if old is None or new is None or max(len(old), len(new)) > _MOST_LINES:
-        kind = "Binary" if old is None or new is None else "Long"
-        yield f"{kind} file: {len(before or b'')} bytes before, {len(after or b'')} after\n"
+        yield f"Binary or long file: {len(before or b'')} bytes before, {len(after or b'')} after\n"
         return
     for line in list(difflib.unified_diff(old, new))[2:]:
         yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
@@ -66,4 +66,6 @@ def _diff_file(path: str, before: bytes | None, after: bytes | None) -> Iterator
 
 def _lines(data: bytes) -> list[str] | None:
     """Lines that end at LF alone and keep their endings, so that a change to CRLF shows."""
-    return None if b"\0" in data else re.findall(r"[^\n]*\n|[^\n]+", data.decode("utf-8", "backslashreplace"))
+    if b"\0" in data or len(data) > _MOST_BYTES:
+        return None
+    return re.findall(r"[^\n]*\n|[^\n]+", data.decode("utf-8", "backslashreplace"))
