@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import secrets
 import shutil
 import stat
@@ -17,6 +18,7 @@ Tree = dict[str, bytes]
 PARTIAL = ".partial-"
 """How the name of an unfinished file or folder starts. Readers skip these, and writers sweep them."""
 
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _LITTER = {".git", ".DS_Store", "__MACOSX", "__pycache__", ".ipynb_checkpoints", "Thumbs.db", "desktop.ini"}
 
 
@@ -66,6 +68,11 @@ def as_text(data: bytes) -> str | None:
     return None if "\0" in text[:8192] else text
 
 
+def printable(text: str) -> str:
+    """Text that cannot steer a terminal or reorder a page: control characters are spelt out."""
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
 def read_text(path: Path) -> str:
     """Read a file that a person wrote, or say why not."""
     try:
@@ -109,7 +116,7 @@ def stays_inside(name: str) -> bool:
     return bool(path.parts) and not path.is_absolute() and ".." not in path.parts and "\0" not in name
 
 
-def write_tree(root: Path, files: Mapping[str, str | bytes]) -> None:
+def write_tree(root: Path, files: Mapping[str, str | bytes], frozen: bool = False) -> None:
     """Lay files over `root`. What is in the way is replaced, so no link is written through."""
     root.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
@@ -124,8 +131,14 @@ def write_tree(root: Path, files: Mapping[str, str | bytes]) -> None:
                 parent.mkdir()
         data = to_bytes(content)
         remove(parent / leaf)
-        (parent / leaf).write_bytes(data)
-        if data.startswith(b"#!"):
+        with (parent / leaf).open("wb") as file:
+            file.write(data)
+            if frozen:
+                file.flush()
+                os.fsync(file.fileno())
+        if frozen:
+            (parent / leaf).chmod(0o444)
+        elif data.startswith(b"#!"):
             # Modes do not survive every archive, so they are derived from the bytes.
             (parent / leaf).chmod(0o755)
 

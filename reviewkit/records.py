@@ -51,6 +51,11 @@ class Record(Model):
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        return cls.parse(cls.read(path), str(path))
+
+    @staticmethod
+    def read(path: Path) -> Any:
+        """A file's data, not yet validated but for its version."""
         text = read_text(path)
         try:
             data = tomllib.loads(text) if path.suffix == ".toml" else json.loads(text)
@@ -62,7 +67,7 @@ class Record(Model):
                 f"{path} has format {version}, and this reviewkit reads up to format {FORMAT}.",
                 "Upgrade reviewkit.",
             )
-        return cls.parse(data, str(path))
+        return data
 
     def to_text(self, suffix: str = ".json") -> str:
         if suffix == ".toml":

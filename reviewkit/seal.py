@@ -1,5 +1,6 @@
 """Finding hidden values and credentials in text: the leak audit, and masking."""
 
+import contextlib
 import html
 import json
 import re
@@ -152,15 +153,19 @@ class Seal:
                 position += len(line) + 1
         return spans
 
+    def leaks(self, name: str, text: str) -> bool:
+        """Whether a file holds a hidden value, as it is stored or as it would be shown."""
+        if name.endswith((".json", ".ipynb")):
+            # A notebook splits its text into a list of lines, which would cut a value in two.
+            with contextlib.suppress(ValueError, RecursionError):
+                text += "".join(reversed(list(strings_in(json.loads(text)))))
+        if name.endswith((".html", ".ipynb")):
+            text += html.unescape(re.sub(r"<[^<>]*>", "", text))
+        return self.holds(text)
+
     def audit(self, name: str, text: str) -> None:
         """Refuse a generated file that holds a hidden value. The message never quotes it."""
-        if name.endswith((".json", ".ipynb")):
-            decoded = json.loads(text)
-            # A notebook splits its text into a list of lines, which would cut a value in two.
-            text += "".join(reversed(list(strings_in(decoded))))
-        elif name.endswith(".html"):
-            text += html.unescape(re.sub(r"<[^<>]*>", "", text))
-        if self.holds(text):
+        if self.leaks(name, text):
             raise SealError(
                 f"{name} was withheld because it holds a hidden value.",
                 "Remove the cell or check that shows it, then grade again.",

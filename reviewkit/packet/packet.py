@@ -43,7 +43,6 @@ class Packet:
     def __init__(self, path: StrPath, sealed: StrPath | None = None) -> None:
         self.path = Path(path).absolute()
         self.sealed_path = Path(sealed).absolute() if sealed else self.path / "sealed"
-        self.manifest = Manifest.load(self.path / "packet.toml")
 
     @classmethod
     def find(cls, packet: "StrPath | Packet") -> "Packet":
@@ -60,6 +59,10 @@ class Packet:
     def __repr__(self) -> str:
         manifest = self.manifest
         return f"<Packet {manifest.name}: {len(manifest.checks)} checks, pass mark {manifest.pass_mark}>"
+
+    @functools.cached_property
+    def manifest(self) -> Manifest:
+        return Manifest.load(self.path / "packet.toml")
 
     @functools.cached_property
     def public_files(self) -> Tree:

@@ -88,9 +88,8 @@ def try_solution(packet: StrPath | Packet, files: Tree, secret: bytes | None = N
 
 
 def sandbox_for(packet: Packet, packages: Path | None, quick: bool) -> Sandbox:
-    found = Sandbox.find(packet.runtime())
     hidden = (packet.path, packet.sealed_path)
-    return Sandbox(found.runtime, found.isolation, packet.limits(quick), hidden, packages=packages)
+    return Sandbox.find(packet.runtime()).configured(packet.limits(quick), hidden, packages)
 
 
 def check_packet(packet: StrPath | Packet, secret: bytes | None = None) -> Proof:

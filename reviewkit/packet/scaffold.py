@@ -7,6 +7,7 @@ from pathlib import Path
 from reviewkit.errors import InputError
 from reviewkit.files import StrPath, Tree, decode, partial_path, remove, stays_inside, to_bytes, write_tree
 from reviewkit.graders.cases import Case, read_cases
+from reviewkit.packet.manifest import Manifest
 from reviewkit.packet.packet import Packet
 
 _LANGUAGES = {".py": ("python", "3.11"), ".js": ("node", "20"), ".mjs": ("node", "20")}
@@ -77,7 +78,7 @@ def create_packet(folder: Path, files: Tree) -> Packet:
     try:
         write_tree(partial, files)
         (partial / "sealed/solutions/reference").mkdir(parents=True, exist_ok=True)
-        Packet(partial)
+        Manifest.load(partial / "packet.toml")
         partial.replace(folder)
     finally:
         remove(partial)

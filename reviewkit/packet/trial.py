@@ -98,6 +98,18 @@ def run_checks(
     return Trial(submission, outcomes)
 
 
+def run_plain_rows(sandbox: Sandbox, files: Tree, entry: Entry, rows: Sequence[Case]) -> list[Outcome]:
+    """Compare function rows with their expected values, for a reader who does not have checks.py."""
+    submission, outcomes = Submission(files, entry.replace(watch=False), sandbox, rows), []
+    for case in rows:
+        try:
+            submission.expect(case)
+            outcomes.append(Outcome(case=case.id, check=case.check, status="pass"))
+        except Failure as failure:
+            outcomes.append(_outcome_of(case, failure, failure.reason))
+    return outcomes
+
+
 def _try_case(
     packet: Packet,
     function: Callable[..., Any] | None,
@@ -112,7 +124,7 @@ def _try_case(
             raise TypeError("a check is a plain function that calls require() and returns nothing")
     except (Failure, Unobserved) as finding:
         reason = str(finding.reason) if case.public or packet.checks.is_fixed(finding.reason) else _UNFIXED
-        return outcome_of(case, finding, reason)
+        return _outcome_of(case, finding, reason)
     except (Exception, SystemExit) as fault:
         line = packet.checks.line_of(fault)
         reason = f"The check raised {type(fault).__name__}{f' at checks.py, line {line}' if line else ''}."
@@ -121,7 +133,7 @@ def _try_case(
     return Outcome(case=case.id, check=case.check, status="pass")
 
 
-def outcome_of(case: Case, finding: Failure | Unobserved, reason: str) -> Outcome:
+def _outcome_of(case: Case, finding: Failure | Unobserved, reason: str) -> Outcome:
     if isinstance(finding, Unobserved):
         return Outcome(case=case.id, check=case.check, status="skipped", reason=reason)
     expected, got = show_value(finding.expected), show_value(finding.got)

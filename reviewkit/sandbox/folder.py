@@ -98,7 +98,8 @@ class Folder:
             status = path.lstat()
             if not stat.S_ISREG(status.st_mode):
                 return None
-            path.chmod(status.st_mode | 0o400)
+            if not status.st_mode & 0o400:
+                path.chmod(0o600)
             with path.open("rb") as file:
                 return file.read(min(most, status.st_size))
         except OSError:

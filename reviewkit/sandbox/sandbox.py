@@ -66,6 +66,9 @@ class Sandbox:
         """Whether file and program calls can be seen here."""
         return watch_fault(self.isolation, self.runtime) is None
 
+    def configured(self, limits: Limits, hidden: Sequence[Path], packages: Path | None = None) -> "Sandbox":
+        return replace(self, limits=limits, hidden=tuple(hidden), packages=packages)
+
     def limited(self, **limits: float) -> "Sandbox":
         return replace(self, limits=self.limits.replace(**limits))
 

@@ -1,0 +1,43 @@
+# Each target sets up what it needs: .conda/ where a conda is installed, and .venv/ otherwise.
+CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) 2>/dev/null)))
+ENV := $(if $(CONDA),.conda,.venv)
+RUN := PATH="$(CURDIR)/$(ENV)/bin:$$PATH"
+READY := $(ENV)/.ready
+PYTHON ?= python3
+
+.PHONY: demo test test-all lint benchmark setup lock
+
+demo: $(READY)
+	$(RUN) reviewkit demo demo
+
+test: $(READY)
+	$(RUN) pytest -n 2 --dist loadfile -m "not slow"
+
+test-all: $(READY)
+	$(RUN) pytest -n 2 --dist loadfile
+
+lint: $(READY)
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	$(RUN) lint-imports
+
+benchmark: $(READY)
+	$(RUN) python benchmarks/grading.py
+	$(RUN) python benchmarks/panel.py
+
+setup: $(READY)
+
+$(READY): environment.yml pyproject.toml requirements.lock
+ifeq ($(CONDA),)
+	$(PYTHON) -m venv .venv
+else
+	rm -rf .conda
+	"$(CONDA)" env create --yes --quiet --prefix "$(CURDIR)/.conda" --file environment.yml
+endif
+	$(ENV)/bin/python -m pip install --quiet --constraint requirements.lock --editable ".[dev]"
+	touch $@
+
+lock:
+	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate --no-header \
+		--output-file requirements.lock pyproject.toml

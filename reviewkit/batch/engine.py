@@ -1,0 +1,172 @@
+"""A papermill engine that runs each notebook in a shell forked from a primed parent."""
+
+import contextlib
+import io
+import json
+import os
+import select
+import signal
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import nbformat
+from papermill.engines import Engine
+
+from reviewkit.batch.lifetime import die_with
+
+if TYPE_CHECKING:
+    from reviewkit.batch.shell import Shell
+
+_MOST_TEXT = 16 << 20
+_primed: list["Shell"] = []
+_forking = threading.Lock()
+
+
+def prime() -> None:
+    """Make the shell once, so that each fork starts warm. Only for a process that exists to run notebooks."""
+    from reviewkit.batch.shell import Shell
+
+    with _forking:
+        if not _primed:
+            shell = Shell.create()
+            shell.run_cells(["import IPython.display", "IPython.display.HTML('')"], io.BytesIO())
+            shell.reset()  # type: ignore[no-untyped-call]
+            _primed.append(shell)
+
+
+class ForkEngine(Engine):  # type: ignore[misc]
+    """Nothing that a notebook does outlives its fork, so no state passes from one to the next."""
+
+    @classmethod
+    def execute_managed_notebook(
+        cls,
+        nb_man: Any,
+        kernel_name: str,
+        execution_timeout: float | None = None,
+        folder: str = ".",
+        env: Mapping[str, str] | None = None,
+        **_: Any,
+    ) -> None:
+        cells = [cell for cell in nb_man.nb.cells if cell.cell_type == "code" and cell.source.strip()]
+        with contextlib.closing(_Fork([cell.source for cell in cells], folder, env or {})) as fork:
+            for count, cell in enumerate(cells, start=1):
+                nb_man.cell_start(cell)
+                cell.execution_count = count
+                if not (succeeded := fork.collect(cell.outputs, execution_timeout)):
+                    nb_man.cell_exception(cell)
+                nb_man.cell_complete(cell)
+                if not succeeded:
+                    break
+
+
+class _Fork:
+    """A child that runs cells, and the parent's view of it."""
+
+    def __init__(self, sources: list[str], folder: str, env: Mapping[str, str]) -> None:
+        parent = os.getpid()
+        # Under the lock, no sibling is forked while the writing ends are open here.
+        with _forking:
+            readers, writers = zip(*(os.pipe() for _ in range(3)), strict=True)
+            self._pid = os.fork()
+            if self._pid:
+                for writer in writers:
+                    os.close(writer)
+        if not self._pid:
+            _run_child(parent, sources, folder, env, *writers)
+        self._readers = readers
+        self._deadline = float("inf")
+        self._messages = self._read()
+        self._displays: dict[str, Any] = {}
+        self._room = _MOST_TEXT
+
+    def collect(self, outputs: list[Any], seconds: float | None) -> bool:
+        """Gather one cell's outputs, and say whether it succeeded."""
+        self._deadline = time.monotonic() + (seconds or float("inf"))
+        for message in self._messages:
+            if "done" in message:
+                return bool(message["done"])
+            if "clear" in message:
+                outputs.clear()
+            else:
+                self._add(outputs, nbformat.from_dict(message["output"]), message)
+        name, text = "DeadKernelError", "The cell's process died."
+        if time.monotonic() > self._deadline:
+            name, text = "CellTimeoutError", f"The cell was stopped after {seconds} seconds."
+        outputs.append(
+            nbformat.v4.new_output("error", ename=name, evalue=text, traceback=[f"{name}: {text}"])
+        )
+        return False
+
+    def _add(self, outputs: list[Any], output: Any, message: dict[str, Any]) -> None:
+        if message.get("update"):
+            self._displays.get(message["display"], {}).update(output)
+        elif output.output_type != "stream":
+            outputs.append(
+                self._displays.setdefault(message["display"], output) if message.get("display") else output
+            )
+        elif self._room > 0:
+            self._room -= len(output.text)
+            if outputs and outputs[-1].get("name") == output.name:
+                outputs[-1].text += output.text
+            else:
+                outputs.append(output)
+
+    def _read(self) -> Iterator[dict[str, Any]]:
+        """Messages, until the child dies or the deadline passes. Raw writes to its streams count too."""
+        channel, stdout, stderr = self._readers
+        poller, pending = select.poll(), bytearray()
+        for reader in (stdout, stderr, channel):
+            poller.register(reader, select.POLLIN)
+        while time.monotonic() <= self._deadline:
+            ready = poller.poll(200)
+            # A process that the cell forked can hold the channel open after the cell's own has died.
+            if not ready and os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                return
+            for reader, _ in ready:
+                chunk = os.read(reader, 1 << 16)
+                if reader == channel and not chunk:
+                    return
+                if not chunk:
+                    poller.unregister(reader)
+                elif reader != channel:
+                    name, text = "stdout" if reader == stdout else "stderr", chunk.decode("utf-8", "replace")
+                    yield {"output": {"output_type": "stream", "name": name, "text": text}}
+                else:
+                    pending += chunk
+                    if b"\n" in chunk:
+                        *lines, pending = pending.split(b"\n")
+                        yield from map(json.loads, lines)
+
+    def close(self) -> None:
+        for kill in (os.kill, os.killpg):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                kill(self._pid, signal.SIGKILL)
+        os.waitpid(self._pid, 0)
+        for reader in self._readers:
+            os.close(reader)
+
+
+def _run_child(
+    parent: int,
+    sources: list[str],
+    folder: str,
+    env: Mapping[str, str],
+    channel: int,
+    stdout: int,
+    stderr: int,
+) -> NoReturn:
+    try:
+        from reviewkit.batch.shell import Shell
+
+        die_with(parent)
+        os.setsid()
+        for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (stdout, 1), (stderr, 2)):
+            os.dup2(source, target)
+        os.chdir(folder)
+        os.environ.update({"MPLBACKEND": "module://matplotlib_inline.backend_inline", **env})
+        shell = _primed.pop() if _primed else Shell.create()
+        shell.run_cells(sources, os.fdopen(channel, "wb"))
+    finally:
+        os._exit(0)

@@ -1,0 +1,152 @@
+"""One papermill run."""
+
+import ast
+import contextlib
+import functools
+import importlib
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from reviewkit.errors import InputError
+from reviewkit.files import read_text
+from reviewkit.pins import digest_json
+
+EngineName = Literal["fork", "kernel"]
+
+
+@dataclass(frozen=True)
+class Template:
+    """A notebook to run, by its cells alone: saving it with outputs changes nothing."""
+
+    path: Path
+    digest: str
+    code: tuple[str, ...]
+
+    @classmethod
+    def load(cls, path: Path) -> "Template":
+        try:
+            cells = json.loads(read_text(path))["cells"]
+            parts = [
+                (cell["cell_type"], "".join(cell["source"]), cell["metadata"].get("tags", []))
+                for cell in cells
+            ]
+        except (ValueError, LookupError, TypeError):
+            raise InputError(
+                f"{path} is not a notebook.", "Repair it, or copy it from a new cohort."
+            ) from None
+        return cls(path, digest_json(parts), tuple(source for kind, source, _ in parts if kind == "code"))
+
+    def preload(self) -> None:
+        """Import the heavy libraries that the notebook does, once, before any fork."""
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Threads and forks do not mix.
+        for source in self.code:
+            with contextlib.suppress(SyntaxError, ImportError):
+                for node in ast.parse(source).body:
+                    names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+                    for name in {"numpy", "pandas", "scipy", "matplotlib"}.intersection(names):
+                        importlib.import_module(name)
+
+
+@dataclass(frozen=True)
+class Executed:
+    text: str
+    failure: str | None
+    """A fixed sentence, if a cell failed."""
+
+
+def run_notebook(
+    template: Template,
+    parameters: Mapping[str, str],
+    *,
+    stage: Path,
+    folder: Path,
+    engine: EngineName,
+    seconds: int,
+    env: Mapping[str, str] | None = None,
+) -> Executed:
+    """Run a notebook in `folder`, saving it in `stage`. One that fails is still returned, and readable."""
+    import papermill
+
+    output, failure = stage / "executed.ipynb", None
+    folder.mkdir(exist_ok=True)
+    with _options(engine, folder, env or {}) as options:
+        try:
+            # papermill passes both paths through str.format.
+            paths = (str(path).replace("{", "{{").replace("}", "}}") for path in (template.path, output))
+            papermill.execute_notebook(
+                *paths,
+                dict(parameters),
+                kernel_name="python3",
+                language="python",
+                progress_bar=False,
+                execution_timeout=seconds,
+                request_save_on_cell_execute=engine == "kernel",
+                **options,
+            )
+        except papermill.PapermillExecutionError as error:
+            failure = f"The notebook failed in cell {error.exec_count} with {error.ename}."
+        except OSError as error:
+            if error.errno:
+                raise
+            failure = f"The notebook was stopped by {type(error).__name__}."
+        except Exception as error:
+            failure = f"The notebook was stopped by {type(error).__name__}."
+    notebook = json.loads(read_text(output if output.exists() else template.path))
+    # Paths can hold names, and widget state can hold anything that a cell ever had.
+    notebook["metadata"].pop("widgets", None)
+    notebook["metadata"].get("papermill", {}).update(input_path=template.path.name, output_path=None)
+    ended_early = any(
+        each["output_type"] == "error" for cell in notebook["cells"] for each in cell.get("outputs", ())
+    )
+    failure = failure or ("The notebook exited before its last cell." if ended_early else None)
+    return Executed(json.dumps(notebook, ensure_ascii=False) + "\n", failure)
+
+
+@contextlib.contextmanager
+def _options(engine: EngineName, folder: Path, env: Mapping[str, str]) -> Iterator[dict[str, Any]]:
+    if engine == "fork" and sys.platform == "linux":
+        _register()
+        yield {"engine_name": "reviewkit", "folder": str(folder), "env": env}
+        return
+    from jupyter_client.kernelspec import KernelSpecManager
+    from jupyter_client.manager import AsyncKernelManager
+
+    from reviewkit.sandbox.scratch import scratch_folder
+
+    with scratch_folder() if sys.platform == "linux" else contextlib.nullcontext() as sockets:
+
+        class OwnKernel(AsyncKernelManager):
+            """This Python, whatever kernels are registered, on sockets that no other can clash with."""
+
+            def __init__(self, **options: Any) -> None:
+                if sockets:
+                    options |= {
+                        "transport": "ipc",
+                        "ip": f"{sockets}/k",
+                        "connection_file": f"{sockets}/k.json",
+                    }
+                super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
+
+            async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+                quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+                await super().start_kernel(
+                    **options | quiet | {"cwd": str(folder), "env": {**os.environ, **env}}
+                )
+
+        yield {"kernel_manager_class": OwnKernel, "store_widget_state": False}
+
+
+@functools.cache
+def _register() -> None:
+    """The entry point registers the engine too, but only for an installed package."""
+    from papermill.engines import papermill_engines
+
+    from reviewkit.batch.engine import ForkEngine
+
+    papermill_engines.register("reviewkit", ForkEngine)

@@ -1,0 +1,124 @@
+"""Commands for keeping a cohort right: checking, correcting and deleting."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import reviewkit as rk
+from reviewkit.cli.printing import (
+    By,
+    CohortArgument,
+    IdArgument,
+    Reason,
+    finish,
+    say,
+    say_notice,
+    say_table,
+    show_progress,
+)
+
+app = typer.Typer()
+
+Yes = Annotated[bool, Option("--yes", help="Do it. Without this, only show what would happen.")]
+
+
+@app.command()
+def verify(cohort: CohortArgument) -> None:
+    """Hash everything again, and repeat the leak audit."""
+    found = rk.verify(cohort)
+    if not found.complete:
+        say_notice("This copy has no sealed/, so the cases, the signatures and the seal were not checked.")
+    finish(found.problems)
+    say(f"Verified {found.candidates} candidates: nothing is edited, missing or foreign.")
+
+
+@app.command()
+def pin(
+    source: Annotated[str, Argument(metavar="FILE_OR_URL")],
+    expect: Annotated[str | None, Option(metavar="SHA256", help="Fail on any other hash.")] = None,
+    cohort: Annotated[Path | None, Option(help="Record the URL as this cohort's hosted fixture.")] = None,
+) -> None:
+    """Hash the exact bytes of a file or a URL."""
+    found = rk.pin_hosted(cohort, source, expect) if cohort else rk.pin(source, expect)
+    say(f"{found.sha256}  {found.source}")
+
+
+@app.command()
+def choose(
+    cohort: CohortArgument,
+    candidate: IdArgument,
+    by: By,
+    reason: Reason,
+    attempt: Annotated[int | None, Option(help="The attempt that counts, from 1.")] = None,
+    entry: Annotated[str | None, Option(help="The file to use as the entry file.")] = None,
+) -> None:
+    """Choose a candidate's attempt or entry file."""
+    record = rk.choose(cohort, candidate, by=by, reason=reason, attempt=attempt, entry=entry)
+    say(f"Recorded. Attempt {record.number} of {candidate} counts. Run `reviewkit grade`.")
+
+
+@app.command()
+def explain(cohort: CohortArgument, candidate: IdArgument) -> None:
+    """Show a candidate's hidden failures. This is logged."""
+    failures = rk.explain(cohort, candidate)
+    say_notice("These values are sealed: keep them out of notes, tickets and chat.")
+    for each in failures:
+        say(f"\n{each.case}  {each.check}: {each.reason}")
+        for label, value in (("input", each.input), ("expected", each.expected), ("got", each.got)):
+            if value:
+                say(f"  {label:9}" + value.replace("\n", "\n" + " " * 11))
+    say(f"\n{len(failures)} hidden cases did not pass.")
+
+
+@app.command()
+def void(cohort: CohortArgument, case: str, by: By, reason: Reason, yes: Yes = False) -> None:
+    """Leave a wrong case out, and regrade everyone."""
+    _say_amended(rk.void(cohort, case, by=by, reason=reason, yes=yes, progress=show_progress))
+
+
+@app.command()
+def adopt(cohort: CohortArgument, packet: str, by: By, reason: Reason, yes: Yes = False) -> None:
+    """Adopt a corrected packet, and regrade everyone."""
+    _say_amended(rk.adopt(cohort, packet, by=by, reason=reason, yes=yes, progress=show_progress))
+
+
+def _say_amended(amended: "rk.Amended") -> None:
+    def shown(ruling: "rk.Ruling") -> str:
+        return ruling.verdict if ruling.score is None else f"{ruling.verdict} ({ruling.score})"
+
+    if amended.changes:
+        rows = [
+            (each.candidate, shown(each.before), shown(each.after), each.decision) for each in amended.changes
+        ]
+        say_table(["id", "before", "after", "already decided"], rows)
+    verdicts = [each for each in amended.changes if each.before.verdict != each.after.verdict]
+    decided = sum(each.decision is not None for each in verdicts)
+    say(f"Verdicts that change: {len(verdicts)}. Of those, already decided: {decided}.")
+    if amended.run is None:
+        say("This was a preview. Add --yes to do it.")
+    else:
+        say(f"Regraded {len(amended.run.graded)}. Marks are kept, and earlier results are in history/.")
+        finish(amended.run.problems)
+
+
+@app.command()
+def forget(cohort: CohortArgument, candidate: IdArgument, yes: Yes = False) -> None:
+    """Delete everything about one person."""
+    from reviewkit.workflows.forget import BEYOND_REACH
+
+    outcome = rk.forget(cohort, candidate, yes=yes)
+    say("\n  ".join(["Removed:" if outcome.done else "This would remove:", *outcome.paths]))
+    if not outcome.done:
+        say("It would also take them out of the reports and others' leads. Add --yes to do it.")
+    elif outcome.mentions:
+        say(
+            "\n  ".join(
+                ["Their name, or the same words, are in others' files, left as they are:", *outcome.mentions]
+            )
+        )
+    elif not outcome.problems:
+        say("The reports are rebuilt, and a search of the cohort finds nothing of them.")
+    say(BEYOND_REACH)
+    finish(outcome.problems)

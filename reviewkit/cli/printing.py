@@ -1,0 +1,107 @@
+"""What commands share: common arguments, and printing in which users' text stays text."""
+
+import logging
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from reviewkit.files import printable
+
+if TYPE_CHECKING:
+    from reviewkit.cohort.standings import Standing
+
+CohortArgument = Annotated[Path, typer.Argument(metavar="COHORT", help="The cohort's folder.")]
+IdArgument = Annotated[str, typer.Argument(metavar="ID", help="A candidate's id, as `status` shows it.")]
+By = Annotated[str, typer.Option(help="Your name, for the record.")]
+Reason = Annotated[str, typer.Option(help="Why, for the record.")]
+Names = Annotated[bool, typer.Option("--names", help="Show names, which are read from sealed/.")]
+
+_COLOURS = {"advance": "green", "needs-review": "yellow", "gate-failed": "red", "ungraded": "dim"}
+
+
+def say(text: str) -> None:
+    print(printable(text))
+
+
+def say_notice(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def say_error(text: str) -> None:
+    say_notice(f"Error: {text}")
+
+
+def finish(problems: Iterable[object], exit_code: int = 1) -> None:
+    """Print each problem, and exit with `exit_code` if there was one."""
+    listed = list(problems)
+    for problem in listed:
+        say_error(str(problem))
+    if listed:
+        raise typer.Exit(exit_code)
+
+
+class Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say_notice(f"{'Warning: ' if record.levelno >= logging.WARNING else ''}{record.getMessage()}")
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False)
+    for title in header:
+        table.add_column(title, no_wrap=title != header[-1], overflow="fold")
+    for row in rows:
+        cells = ["" if cell is None else " ".join(printable(str(cell)).split("\n")) for cell in row]
+        table.add_row(*(Text(cell, _COLOURS.get(cell, "")) for cell in cells))
+    console = Console(width=None if sys.stdout.isatty() else 1000)
+    with console.capture() as captured:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def say_standings(standings: Sequence["Standing"], names: Mapping[str, str] | None = None) -> None:
+    from reviewkit.cohort.standings import ranks
+
+    places = ranks(standings)
+
+    def row(each: "Standing") -> list[object]:
+        short = [
+            f"{line.check.id} ({line.status})"
+            for line in each.checks
+            if line.status != "pass" and line.check.counts
+        ]
+        notes = [", ".join(short).replace(" (fail)", "") if each.score is not None else each.ruling.why]
+        notes += [*each.result.holds] if each.result and each.checks else []
+        if each.decision:
+            notes.append(
+                f"decided: {each.decision.choice}{', on an earlier result' if each.decision_outdated else ''}"
+            )
+        rank = "agent" if each.candidate.baseline else places.get(each.id)
+        name = [names.get(each.id)] if names is not None else []
+        return [rank, each.id, *name, each.verdict, each.score, "; ".join(filter(None, notes))]
+
+    header = [
+        "rank",
+        "id",
+        *(["name"] if names is not None else []),
+        "verdict",
+        "score",
+        "short of full marks",
+    ]
+    say_table(header, map(row, standings))
+
+
+def show_progress(done: int, total: int) -> None:
+    """A bar on a terminal, and a line for each tenth elsewhere. No thread, since workers are forked."""
+    if sys.stderr.isatty():
+        filled = 30 * done // total
+        bar = "\N{FULL BLOCK}" * filled + "\N{LIGHT SHADE}" * (30 - filled)
+        print(f"\r{bar} {done}/{total}", end="\n" if done == total else "", file=sys.stderr, flush=True)
+    elif done and 10 * done // total > 10 * (done - 1) // total:
+        say_notice(f"{done}/{total} done")

@@ -1,0 +1,1 @@
+"""The cohort folder: intake, results and reviews."""

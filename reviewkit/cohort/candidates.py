@@ -1,0 +1,79 @@
+"""Who sent what: the public record of a candidate, and the sealed one."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from reviewkit.graders.models import Usage
+from reviewkit.records import Model, Record, now
+
+ID_PATTERN = r"c-[0-9a-f]{6}"
+
+
+class Attempt(Model):
+    digest: str = Field(pattern=r"^[0-9a-f]{64}$")
+    added: datetime = Field(default_factory=now)
+    notes: tuple[str, ...] = ()
+
+
+class Choice(Model):
+    """A lead's say on which attempt counts, or on where its entry file is."""
+
+    attempt: str
+    entry: int | None = None
+    """The entry file's place in path order. Its name might hold the candidate's own."""
+    attempts_then: int
+    author: str
+    reason: str
+    time: datetime = Field(default_factory=now)
+
+
+class Baseline(Model):
+    """Marks a candidate as one trial of an agent."""
+
+    subject: str
+    trial: int
+    usage: Usage = Field(default_factory=Usage)
+
+
+class Candidate(Record):
+    id: str = Field(pattern=f"^{ID_PATTERN}$")
+    attempts: list[Attempt] = Field(min_length=1)
+    choices: list[Choice] = Field(default_factory=list)
+    baseline: Baseline | None = None
+
+    @property
+    def number(self) -> int:
+        """Which attempt counts, from 1: the newest, unless a lead has chosen another since it came."""
+        digests = [attempt.digest for attempt in self.attempts]
+        current = [choice.attempt for choice in self.choices if choice.attempts_then == len(digests)]
+        return digests.index(current[-1]) + 1 if current and current[-1] in digests else len(digests)
+
+    @property
+    def attempt(self) -> Attempt:
+        return self.attempts[self.number - 1]
+
+    @property
+    def digest(self) -> str:
+        return self.attempt.digest
+
+    @property
+    def previous(self) -> Attempt | None:
+        return self.attempts[self.number - 2] if self.number > 1 else None
+
+    @property
+    def entry(self) -> int | None:
+        """The recorded override of the entry file, for the attempt that counts."""
+        chosen = [
+            each.entry for each in self.choices if each.attempt == self.digest and each.entry is not None
+        ]
+        return chosen[-1] if chosen else None
+
+
+class Person(Record):
+    """Sealed: who a pseudonym stands for."""
+
+    name: str
+    email: str = ""
+    sources: dict[str, str] = Field(default_factory=dict)
+    """Where each attempt came from, by its digest."""

@@ -1,0 +1,274 @@
+"""A cohort on disk: where everything is, and reading it back."""
+
+import contextlib
+import functools
+import hmac
+import json
+import logging
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from reviewkit.cohort.candidates import ID_PATTERN, Candidate
+from reviewkit.cohort.events import Event
+from reviewkit.cohort.results import Result
+from reviewkit.cohort.settings import Settings
+from reviewkit.cohort.vault import RESTORE, Vault
+from reviewkit.errors import InputError, PinError
+from reviewkit.files import PARTIAL, StrPath, Tree, read_tree, remove, write_atomic
+from reviewkit.graders.cases import Case, read_cases
+from reviewkit.packet.packet import Packet
+from reviewkit.pins import digest_bytes, digest_tree
+from reviewkit.records import NewerFormatError, suggest
+from reviewkit.seal import Seal, find_credentials, mask
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+log = logging.getLogger("reviewkit")
+
+NEXT = "sealed/next"
+"""A corrected packet waits here, whole, while it is moved into place."""
+
+
+class BadResultError(PinError):
+    """A result is damaged, edited or another's. It costs one candidate their grade, until the next run."""
+
+
+class Cohort:
+    """A cohort's folder, as it was when opened. Reading works on a copy without `sealed/`, on any system."""
+
+    def __init__(self, path: StrPath) -> None:
+        if path is None:  # A notebook's parameter that nobody set.
+            raise InputError("No cohort was given.", "Set `cohort` to the cohort's folder.")
+        self.path = Path(path).resolve()
+        if not (self.path / "cohort.toml").is_file():
+            raise InputError(
+                f"{path} is not a cohort: it has no cohort.toml.", "Start one with `reviewkit init`."
+            )
+        if self.has_vault and (self.path / NEXT).is_dir():
+            with self._lock():
+                finish_adoption(self.path)
+        self.settings = Settings.load(self.path / "cohort.toml")
+
+    @classmethod
+    def open(cls, cohort: "CohortLike") -> "Cohort":
+        """The cohort as it is now."""
+        return cls(cohort.path if isinstance(cohort, Cohort) else cohort)
+
+    def __repr__(self) -> str:
+        return f"<Cohort {self.name}: {self.settings.packet}, {len(self.ids())} candidates>"
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @functools.cached_property
+    def packet(self) -> Packet:
+        """The packet. Its rubric is checked against its pin, since every verdict derives from it."""
+        manifest = self.path / "packet" / "packet.toml"
+        if not manifest.is_file() or digest_bytes(manifest.read_bytes()) != self.settings.manifest_pin:
+            raise PinError("packet/packet.toml does not match its pin in cohort.toml.", RESTORE)
+        return Packet(manifest.parent, self.path / "sealed" / "packet")
+
+    @functools.cached_property
+    def handout(self) -> Tree:
+        """What candidates were given. Reading it checks the pin of the whole public half."""
+        try:
+            found = public_pin(self.packet.public_files, (self.path / "public-cases.jsonl").read_bytes())
+        except (OSError, InputError):
+            found = None
+        if found != self.settings.public_pin:
+            raise PinError("packet/ or public-cases.jsonl does not match its pin in cohort.toml.", RESTORE)
+        return self.packet.handout(self.settings.runtime_major)
+
+    def public_cases(self) -> list[Case]:
+        cases = read_cases(self.path / "public-cases.jsonl")
+        return [case for case in cases if case.id not in self.settings.voided]
+
+    @functools.cached_property
+    def has_vault(self) -> bool:
+        try:
+            return any((self.path / "sealed").iterdir())
+        except OSError:
+            return False
+
+    @functools.cached_property
+    def vault(self) -> Vault:
+        if not self.has_vault:
+            raise InputError(
+                f"This needs {self.name}/sealed/, which this copy lacks or you may not read.",
+                "Run it on the lead's copy.",
+            )
+        return Vault(self.packet, self.settings)
+
+    # Candidates
+
+    def ids(self) -> list[str]:
+        found = (path.parent.name for path in self.path.glob("submissions/c-*/candidate.json"))
+        return sorted(
+            each for each in found if re.fullmatch(ID_PATTERN, each) and not self.is_forgotten(each)
+        )
+
+    def names(self) -> dict[str, str]:
+        """Who each id stands for. It needs `sealed/`."""
+        return {candidate: person.name for candidate, person in self.vault.people().items()}
+
+    def receipt_path(self, candidate: str) -> Path:
+        """Among the reviews, so that it travels with them."""
+        return self.path / "reviews" / f"forgotten-{digest_bytes(candidate.encode())}.json"
+
+    def is_forgotten(self, candidate: str) -> bool:
+        return self.receipt_path(candidate).exists()
+
+    def candidate_path(self, candidate: str) -> Path:
+        return self.path / "submissions" / candidate / "candidate.json"
+
+    def candidate(self, candidate: str) -> Candidate:
+        known = re.fullmatch(ID_PATTERN, candidate) and self.candidate_path(candidate).is_file()
+        if not known or self.is_forgotten(candidate):
+            raise InputError(f"{self.name} has no candidate {candidate!r}.", suggest(candidate, self.ids()))
+        return Candidate.load(self.candidate_path(candidate))
+
+    def attempt_path(self, candidate: str, digest: str) -> Path:
+        return self.path / "submissions" / candidate / digest
+
+    def files(self, candidate: str, digest: str) -> Tree:
+        """An attempt as it was sent, unmasked."""
+        files = read_tree(self.attempt_path(candidate, digest))
+        if digest_tree(files) != digest:
+            raise PinError(
+                f"The submission of {candidate} was changed after it was added.",
+                "Add its source again to restore it.",
+            )
+        return files
+
+    # Results
+
+    def result_path(self, candidate: str) -> Path:
+        return self.path / "results" / f"{candidate}.json"
+
+    def notebook_path(self, candidate: str) -> Path:
+        return self.path / "notebooks" / f"{candidate}.ipynb"
+
+    def result(self, candidate: str) -> Result | None:
+        """The stored result, stale or not."""
+        path = self.result_path(candidate)
+        if not path.exists():
+            return None
+        try:
+            document = Result.read(path)
+            result = Result.parse(document, path.name)
+        except NewerFormatError:
+            raise
+        except InputError:
+            raise BadResultError(f"The result of {candidate} is damaged.", "Grade again.") from None
+        signed = not self.has_vault or hmac.compare_digest(
+            self.vault.sign(document).encode(), result.signature.encode()
+        )
+        if not signed or result.candidate != candidate:
+            raise BadResultError(
+                f"The result of {candidate} was edited, or is not this cohort's.", "Grade again."
+            )
+        return result
+
+    def save_result(self, result: Result) -> None:
+        """Sign, audit and store a result. The one that it replaces goes to the history."""
+        path = self.result_path(result.candidate)
+        text = result.replace(signature=self.vault.sign(json.loads(result.to_text()))).to_text()
+        self.vault.materials.seal.audit(f"results/{path.name}", text)
+        if path.exists() and (earlier := path.read_bytes()) != text.encode():
+            write_atomic(self.history_path(result.candidate) / f"{digest_bytes(earlier)[:16]}.json", earlier)
+        write_atomic(path, text)
+
+    def history_path(self, candidate: str) -> Path:
+        return self.path / "history" / candidate
+
+    # Reviews
+
+    def events(self, candidate: str | None = None) -> Iterator[Event | Path]:
+        """Reviews in no order, with hidden values and credentials masked. A damaged one comes as its path."""
+        for path in self.path.glob(f"reviews/{candidate or 'c-'}*.json"):
+            try:
+                event = Event.load(path)
+            except NewerFormatError:
+                raise
+            except InputError:
+                yield path
+                continue
+            texts = {"text": self.masked(event.text), "author": self.masked(event.author)}
+            yield event.replace(**texts, quotes=tuple(map(self.masked, event.quotes)))
+
+    def masked(self, text: str) -> str:
+        """A person's own words, less any credential and, beside `sealed/`, any hidden value."""
+        return mask(text, [*self._seal.find(text), *find_credentials(text)]) if text else text
+
+    @functools.cached_property
+    def _seal(self) -> Seal:
+        try:
+            return self.vault.materials.seal if self.has_vault else Seal()
+        except PinError:
+            return Seal()  # A broken pin stops grading and publishing, and not reading or marking.
+
+    # Writing
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator["Cohort"]:
+        """Be the one writer, of anything but reviews. Gives the cohort as the last writer left it."""
+        with self._lock() as first:
+            if first:
+                self._sweep()
+            yield Cohort(self.path)
+
+    @contextlib.contextmanager
+    def _lock(self) -> Iterator[bool]:
+        lock = _file_lock(self.path / ".lock")
+        try:
+            lock.acquire(timeout=0)
+        except TimeoutError:
+            log.warning("Waiting for another reviewkit command on %s to finish.", self.name)
+            lock.acquire()
+        try:
+            yield lock.lock_counter == 1
+        finally:
+            lock.release()
+
+    def _sweep(self) -> None:
+        """Remove what a killed writer left. Reviews are written without the lock, so theirs are let be."""
+        for pattern in ("", "*/", "submissions/*/", "history/*/", "sealed/*/", "analysis/*/"):
+            for path in self.path.glob(f"{pattern}{PARTIAL}*"):
+                if path.parent.name != "reviews":
+                    remove(path)
+
+
+CohortLike = StrPath | Cohort
+
+
+@functools.cache
+def _file_lock(path: Path) -> "BaseFileLock":
+    from filelock import FileLock
+
+    return FileLock(path)
+
+
+def public_pin(public_files: Tree, public_cases: bytes) -> str:
+    return digest_tree(public_files | {"public-cases.jsonl": public_cases})
+
+
+def finish_adoption(cohort: Path) -> None:
+    """Move a corrected packet into place. Each step can be repeated, so a kill only delays it."""
+    waiting = cohort / NEXT
+    for name in (
+        "packet",
+        "packages",
+        "public-cases.jsonl",
+        "sealed/packet",
+        "sealed/cases.jsonl",
+        "cohort.toml",
+    ):
+        if (waiting / name).exists():
+            if (waiting / name).is_dir():
+                remove(cohort / name)
+            (waiting / name).replace(cohort / name)
+    remove(waiting)

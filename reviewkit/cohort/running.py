@@ -1,0 +1,57 @@
+"""What it takes to run a cohort's submission: its pins, its sandbox and its entry file."""
+
+import difflib
+from pathlib import PurePosixPath
+
+from reviewkit.cohort.candidates import Candidate
+from reviewkit.cohort.cohort import Cohort
+from reviewkit.cohort.vault import RESTORE
+from reviewkit.errors import PinError
+from reviewkit.files import Tree
+from reviewkit.graders.submission import Entry
+from reviewkit.packet.packages import digest_packages
+from reviewkit.pins import find_runtime
+from reviewkit.sandbox.sandbox import Sandbox
+
+
+def sandbox_for(cohort: Cohort) -> Sandbox:
+    """A sandbox with the cohort's runtime, limits and packages. Another major is a broken pin."""
+    settings = cohort.settings
+    runtime = find_runtime(settings.language)
+    if runtime.major != settings.runtime_major:
+        raise PinError(
+            f"This cohort is pinned to {settings.runtime}, and this machine has {runtime}.",
+            f"Install {settings.runtime}, and set REVIEWKIT_{settings.language.upper()} to its path.",
+        )
+    packages = cohort.path / "packages" if settings.packages_pin else None
+    limits = cohort.packet.limits(settings.quick_limits)
+    return Sandbox.find(runtime, settings.isolation).configured(limits, [cohort.path], packages)
+
+
+def check_files(cohort: Cohort, sealed: bool = False, packages: bool = True) -> None:
+    """Check the pins of the packet, the packages and, if `sealed/` is there or is required, the cases."""
+    _ = cohort.handout, (sealed or cohort.has_vault) and cohort.vault.materials
+    if packages and cohort.settings.packages_pin not in (None, digest_packages(cohort.path / "packages")):
+        raise PinError("packages/ does not match its pin in cohort.toml.", RESTORE)
+
+
+def locate_entry(cohort: Cohort, candidate: Candidate, files: Tree) -> tuple[Tree, Entry]:
+    """The files and entry to run, after any recorded override."""
+    entry = cohort.packet.manifest.entry
+    if candidate.entry is None:
+        return files, entry
+    chosen = list(files)[candidate.entry]
+    if entry.function:
+        return files, entry.replace(file=chosen)
+    # A command expects its own name and place, so the folder around the chosen file becomes the root.
+    root = "".join(f"{part}/" for part in chosen.split("/")[: -len(entry.file.split("/"))])
+    rooted = {name.removeprefix(root): data for name, data in files.items() if name.startswith(root)}
+    return rooted | {entry.file: files[chosen]}, entry
+
+
+def likely_entry(wanted: str, files: Tree) -> str | None:
+    """The file that was probably meant: in another place or case, or with a slightly different name."""
+    by_leaf = {PurePosixPath(name).name.lower(): name for name in sorted(files, key=len, reverse=True)}
+    nearest = difflib.get_close_matches(PurePosixPath(wanted).name.lower(), by_leaf, n=1, cutoff=0.7)
+    same_kind = [name for name in files if PurePosixPath(name).suffix == PurePosixPath(wanted).suffix]
+    return by_leaf[nearest[0]] if nearest else same_kind[0] if len(same_kind) == 1 else None

@@ -1,0 +1,77 @@
+"""cohort.toml: the cohort's public record."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field, PositiveInt
+
+from reviewkit.hosted import Pin
+from reviewkit.pins import Language, digest_json
+from reviewkit.records import Model, Record, now
+from reviewkit.sandbox.backend import Isolation
+
+
+class CheckRecord(Model):
+    """What a reader without `sealed/` may know of a check."""
+
+    claim: str
+    definition: str
+    """Equal in two cohorts only if the check means the same in both."""
+    hidden: list[str]
+    """The opaque ids of its hidden cases."""
+
+
+class Amendment(Model):
+    """A correction to the cases or the packet, after the cohort began."""
+
+    kind: Literal["void", "adopt"]
+    subject: str
+    """The case's id, or the hash of the packet adopted."""
+    author: str
+    reason: str
+    time: datetime = Field(default_factory=now)
+
+
+class JudgePin(Model):
+    """The model that proposes marks. Its prompt is sealed, and known here by its hash."""
+
+    model: str
+    settings: dict[str, Any]
+    prompt: str
+
+    @property
+    def digest(self) -> str:
+        return digest_json(self.model_dump())
+
+
+class Settings(Record):
+    packet: str
+    packet_pin: str
+    manifest_pin: str
+    public_pin: str
+    """The public half and the public cases, so that a copy without `sealed/` can check them."""
+    case_file_pin: str
+    packages_pin: str | None = None
+    language: Language
+    runtime_major: str
+    isolation: Isolation | None = None
+    """Set to insist on one kind of sandbox."""
+    marks_needed: PositiveInt = 1
+    quick_limits: bool = False
+    hosted: Pin | None = None
+    judge: JudgePin | None = None
+    amendments: list[Amendment] = Field(default_factory=list)
+    checks: dict[str, CheckRecord]
+
+    @property
+    def voided(self) -> set[str]:
+        return {amendment.subject for amendment in self.amendments if amendment.kind == "void"}
+
+    @property
+    def cases_pin(self) -> str:
+        """The cases that count: the file's hash, until one is voided."""
+        return digest_json([self.case_file_pin, sorted(self.voided)]) if self.voided else self.case_file_pin
+
+    @property
+    def runtime(self) -> str:
+        return f"{self.language} {self.runtime_major}"

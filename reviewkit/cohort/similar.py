@@ -1,0 +1,104 @@
+"""Which submissions resemble each other, as found at grading time. A lead, and never a score."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from reviewkit.cohort.candidates import Candidate
+from reviewkit.cohort.cohort import Cohort
+from reviewkit.cohort.masking import SHOWN
+from reviewkit.errors import InputError
+from reviewkit.files import Tree, as_text
+from reviewkit.graders.similarity import Fingerprint, Match, compare, fingerprint
+from reviewkit.packet.packet import REFERENCE
+from reviewkit.pins import digest_json
+from reviewkit.records import Record
+from reviewkit.version import __version__
+
+
+class Resemblances(Record):
+    inputs: str = ""
+    baseline: float = 0
+    matches: tuple[Match, ...] = ()
+    attempts: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """The digest of each attempt that a match is about."""
+
+    def current(self, digests: Mapping[str, str]) -> list[Match]:
+        """The matches whose attempts still count."""
+        live = {REFERENCE, *(each for each, digest in self.attempts.items() if digests.get(each) == digest)}
+        return [match for match in self.matches if {match.one, match.other} <= live]
+
+
+class _Stored(Record):
+    inputs: str
+    fingerprint: Fingerprint
+
+
+def resemblances_path(cohort: Cohort) -> Path:
+    return cohort.path / "analysis" / "similarity.json"
+
+
+def load_resemblances(cohort: Cohort) -> Resemblances:
+    try:
+        return Resemblances.load(resemblances_path(cohort))
+    except InputError:
+        return Resemblances()  # It is derived, and the next grading writes it again.
+
+
+def _fingerprint(files: Tree, handout: Tree) -> Fingerprint:
+    def texts(tree: Tree) -> list[tuple[str, str]]:
+        return [(name, (as_text(data) or "")[:SHOWN]) for name, data in tree.items()]
+
+    return fingerprint(texts(files), texts(handout))
+
+
+def fingerprint_of(cohort: Cohort, candidate: Candidate) -> Fingerprint:
+    """Kept under `sealed/`, so that one new submission does not mean reading them all again."""
+    path = cohort.vault.path / "fingerprints" / f"{candidate.id}.json"
+    inputs = digest_json([candidate.digest, cohort.settings.public_pin, __version__])
+    try:
+        if (stored := _Stored.load(path)).inputs == inputs:
+            return stored.fingerprint
+    except InputError:
+        pass
+    made = _fingerprint(cohort.files(candidate.id, candidate.digest), cohort.handout)
+    _Stored(inputs=inputs, fingerprint=made).save(path)
+    return made
+
+
+class _Fingerprints(Mapping[str, Fingerprint]):
+    """Loaded when asked for, since thousands need not be in memory at once."""
+
+    def __init__(self, cohort: Cohort, people: Mapping[str, Candidate]) -> None:
+        self._cohort, self._people = cohort, people
+        self._names = [*people, *([REFERENCE] if REFERENCE in cohort.packet.solution_names() else [])]
+
+    def __getitem__(self, name: str) -> Fingerprint:
+        cohort = self._cohort
+        if name == REFERENCE:
+            return _fingerprint(
+                cohort.packet.solution(REFERENCE, cohort.settings.runtime_major), cohort.handout
+            )
+        return fingerprint_of(cohort, self._people[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def update_resemblances(cohort: Cohort) -> None:
+    """Compare every person's attempt with the others and the reference, if any has changed."""
+    people = {each.id: each for each in map(cohort.candidate, cohort.ids()) if each.baseline is None}
+    inputs = digest_json(
+        [[each.digest for each in people.values()], [*people], cohort.settings.packet_pin, __version__]
+    )
+    if load_resemblances(cohort).inputs == inputs:
+        return
+    found = compare(_Fingerprints(cohort, people))
+    named = sorted({name for match in found.matches for name in (match.one, match.other)} - {REFERENCE})
+    attempts = {name: people[name].digest for name in named}
+    stored = Resemblances(
+        inputs=inputs, baseline=found.baseline, matches=tuple(found.matches), attempts=attempts
+    )
+    stored.save(resemblances_path(cohort))

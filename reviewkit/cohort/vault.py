@@ -1,0 +1,102 @@
+"""The `sealed/` folder."""
+
+import functools
+import hmac
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from reviewkit.cohort.candidates import Person
+from reviewkit.cohort.settings import Settings
+from reviewkit.errors import PinError
+from reviewkit.files import bundled, decode, read_tree
+from reviewkit.graders.cases import Case, read_cases
+from reviewkit.packet.packet import Packet
+from reviewkit.pins import digest_bytes, digest_json
+from reviewkit.seal import Seal
+
+RESTORE = (
+    "Restore it from a backup. To change a packet on purpose, use `reviewkit adopt` or `reviewkit void`."
+)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Materials:
+    """A cohort's packet and cases, as pinned."""
+
+    packet: Packet
+    cases: list[Case]
+    """Voided ones too, which must still not leak."""
+    seal: Seal
+
+
+_materials: dict[tuple[Path, str, str], Materials] = {}
+
+
+class Vault:
+    def __init__(self, packet: Packet, settings: Settings) -> None:
+        self.path = packet.sealed_path.parent
+        self._packet = packet
+        self._settings = settings
+
+    @functools.cached_property
+    def secret(self) -> bytes:
+        try:
+            return bytes.fromhex((self.path / "secret").read_text(encoding="ascii"))
+        except (OSError, ValueError):
+            raise PinError("sealed/secret is missing or damaged.", "Restore it from a backup.") from None
+
+    @functools.cached_property
+    def materials(self) -> Materials:
+        """Hashed anew for each `Vault`, and parsed once for each process and its forks."""
+        case_file = self.path / "cases.jsonl"
+        if not case_file.is_file() or digest_bytes(case_file.read_bytes()) != self._settings.case_file_pin:
+            raise PinError("sealed/cases.jsonl does not match its pin in cohort.toml.", RESTORE)
+        packet = self._packet
+        if not (packet.path / "prompt.md").is_file() or packet.digest != self._settings.packet_pin:
+            raise PinError(
+                "The packet in packet/ and sealed/packet/ does not match its pin in cohort.toml.", RESTORE
+            )
+        key = (self.path, packet.digest, self._settings.case_file_pin)
+        if key not in _materials:
+            cases = read_cases(case_file)
+            claims = [check.claim for check in self._settings.checks.values()]
+            _materials.clear()
+            _materials[key] = Materials(packet, cases, packet.seal(cases, "\n".join([_own_text(), *claims])))
+        return _materials[key]
+
+    def sign(self, document: dict[str, object]) -> str:
+        unsigned = {key: value for key, value in document.items() if key != "signature"}
+        return hmac.digest(self.secret, b"result" + digest_json(unsigned).encode(), "sha256").hex()
+
+    def pseudonym(self, person: Person, salt: int) -> str:
+        return (
+            "c-"
+            + hmac.digest(
+                self.secret, json.dumps([person.name, person.email, salt]).encode(), "sha256"
+            ).hex()[:6]
+        )
+
+    def person_path(self, candidate: str) -> Path:
+        return self.path / "names" / f"{candidate}.json"
+
+    def evidence_path(self, candidate: str) -> Path:
+        return self.path / "evidence" / f"{candidate}.json"
+
+    def person(self, candidate: str) -> Person | None:
+        return Person.load(path) if (path := self.person_path(candidate)).exists() else None
+
+    def people(self) -> dict[str, Person]:
+        return {path.stem: Person.load(path) for path in sorted(self.path.glob("names/c-*.json"))}
+
+    def log(self, **entry: str) -> None:
+        """Append a line to the record of who looked at hidden values."""
+        with (self.path / "access.log").open("a", encoding="utf-8") as file:
+            file.write(json.dumps(entry) + "\n")
+
+
+@functools.cache
+def _own_text() -> str:
+    """What reviewkit writes into every page and notebook. A hidden input found there is no secret."""
+    folders = (Path(__file__).parent.parent / "reports" / "templates", bundled("notebooks"))
+    return "\n".join(decode(data) for folder in folders for data in read_tree(folder).values())

@@ -1,0 +1,1 @@
+"""Loaders, statistics and pages. They read results and reviews, and never a hidden case."""

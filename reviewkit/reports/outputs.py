@@ -1,0 +1,88 @@
+"""What an executed notebook adds to a report, made safe to send."""
+
+import base64
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from markupsafe import Markup
+
+from reviewkit.files import printable, to_bytes
+
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_STYLES = {"width", "left", "height", "color", "background-color", "font-weight", "text-align"}
+
+
+def added_cells(notebook: str) -> list[Markup]:
+    """The prose and outputs of a notebook, less its guide and the parts that a report remakes."""
+    try:
+        return [part for cell in json.loads(notebook)["cells"] for part in _parts(cell)]
+    except (ValueError, LookupError, TypeError):
+        return [_plain("The saved notebook is damaged. Run `reviewkit grade --force`.")]
+
+
+def _parts(cell: dict[str, Any]) -> Iterator[Markup]:
+    tags = cell["metadata"].get("tags", ())
+    if "not-in-report" in tags or "papermill-error-cell-tag" in tags:
+        return
+    if cell["cell_type"] == "markdown":
+        yield _markdown("".join(cell["source"]))
+    for output in cell.get("outputs", ()):
+        if output["output_type"] == "stream":
+            yield _plain("".join(output["text"]))
+        elif output["output_type"] == "error":
+            yield _plain(f"{output['ename']}: {output['evalue']}")
+        elif not output["metadata"].get("reviewkit"):
+            yield _richest(
+                {kind: "".join(value) for kind, value in output["data"].items() if "json" not in kind}
+            )
+
+
+def _richest(data: dict[str, str]) -> Markup:
+    if "text/html" in data:
+        return _sanitised(data["text/html"])
+    if "text/markdown" in data:
+        return _markdown(data["text/markdown"])
+    if "image/svg+xml" in data:
+        data = data | {"image/svg+xml": base64.b64encode(to_bytes(data["image/svg+xml"])).decode()}
+    for kind in ("image/png", "image/jpeg", "image/svg+xml"):
+        if kind in data:
+            return Markup('<img src="data:{};base64,{}" alt="{}">').format(
+                kind, data[kind], data.get("text/plain", "")
+            )
+    return _plain(data.get("text/plain", ""))
+
+
+def _plain(text: str) -> Markup:
+    return Markup("<pre>{}</pre>").format(printable(_COLOURS.sub("", text)))
+
+
+def _markdown(text: str) -> Markup:
+    from markdown_it import MarkdownIt
+
+    return _sanitised(MarkdownIt().enable("table").render(text))
+
+
+def _sanitised(html: str) -> Markup:
+    """No script, and nothing that a browser would fetch."""
+    import nh3
+
+    def only_inline_images(tag: str, attribute: str, value: str) -> str | None:
+        inline = value.startswith("data:image/")
+        return (
+            None
+            if (attribute == "src" and not inline) or (attribute == "href" and "data:" in value.lower())
+            else value
+        )
+
+    attributes = {**nh3.ALLOWED_ATTRIBUTES, "*": {"class", "style", "title"}}
+    cleaned = nh3.clean(
+        printable(html),
+        tags=nh3.ALLOWED_TAGS | {"section", "tfoot"},
+        attributes=attributes,
+        attribute_filter=only_inline_images,
+        filter_style_properties=_STYLES,
+        url_schemes={"http", "https", "data"},
+    )
+    return Markup(cleaned)

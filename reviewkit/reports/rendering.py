@@ -1,0 +1,113 @@
+"""Templates, escaping and highlighting."""
+
+import functools
+import html
+import re
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+from markupsafe import Markup, escape
+
+from reviewkit.files import printable
+from reviewkit.packet.manifest import tidy_points
+
+if TYPE_CHECKING:
+    import jinja2
+
+_TEMPLATES = Path(__file__).parent / "templates"
+_LEXERS = {
+    **dict.fromkeys((".js", ".mjs", ".cjs"), "javascript"),
+    **dict.fromkeys((".json", ".jsonl"), "json"),
+    ".py": "python",
+    ".ts": "typescript",
+    ".toml": "toml",
+    ".sh": "bash",
+    ".diff": "diff",
+}
+# Lexers are regular expressions, and a candidate's file must not be able to stall one.
+_LONGEST_HIGHLIGHTED = 60_000
+_LONG_LINE = re.compile(r"^.{1000}", re.MULTILINE)
+
+
+@functools.cache
+def stylesheet() -> Markup:
+    return Markup(re.sub(r"\s*\n\s*", "", (_TEMPLATES / "style.css").read_text(encoding="utf-8")))
+
+
+@functools.cache
+def environment() -> "jinja2.Environment":
+    import jinja2
+
+    made = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        auto_reload=False,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    made.filters |= {"points": tidy_points, "percent": _percent, "claim": _with_code, "highlight": highlight}
+    made.globals["stylesheet"] = stylesheet
+    return made
+
+
+def render(macro: str, *args: Any, **kwargs: Any) -> Markup:
+    """Call a macro, named as `file.macro`. Every value that it shows is escaped."""
+    file, name = macro.split(".")
+    return Markup(getattr(environment().get_template(f"{file}.html").module, name)(*args, **kwargs))
+
+
+def _percent(share: float | None) -> str:
+    """Never rounded to none or to all."""
+    if share is None:
+        return "\N{EN DASH}"
+    return f"{share if share in (0, 1) else min(max(share, 0.01), 0.99):.0%}"
+
+
+def _with_code(text: str) -> Markup:
+    return Markup(re.sub(r"`+([^`]+)`+", r"<code>\1</code>", escape(printable(text))))
+
+
+def highlight(text: str, name: str = "") -> list[Markup]:
+    """Each line as HTML, coloured by the file's extension."""
+    text = printable(text).removesuffix("\n")
+    lexer = _LEXERS.get(PurePosixPath(name).suffix.lower())
+    if lexer is None or len(text) > _LONGEST_HIGHLIGHTED or _LONG_LINE.search(text):
+        return [escape(line) for line in text.split("\n")]
+    return [Markup(line) for line in highlighter(lexer)(text + "\n").removesuffix("\n").split("\n")]
+
+
+@functools.cache
+def highlighter(language: str) -> Callable[[str], str]:
+    import pygments
+    from pygments.formatters.html import HtmlFormatter
+    from pygments.lexers import get_lexer_by_name
+
+    lexer, formatter = get_lexer_by_name(language, stripnl=False), HtmlFormatter(nowrap=True)
+    return lambda text: pygments.highlight(text, lexer, formatter)
+
+
+class View:
+    """Something to look at: HTML in a notebook or a widget, and plain text elsewhere."""
+
+    def __init__(self, body: str, in_report: bool = False) -> None:
+        self.body = Markup(body)
+        self._in_report = in_report
+        """Whether reports make this part afresh themselves, with the latest marks."""
+
+    def __html__(self) -> str:
+        return self.body
+
+    def _repr_html_(self) -> str:
+        return f'<style>{stylesheet()}</style><div class="rk">{self.body}</div>'
+
+    def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, str], dict[str, bool]]:
+        return {"text/html": self._repr_html_()}, {"reviewkit": True} if self._in_report else {}
+
+    def __repr__(self) -> str:
+        text = re.sub(r"(?s)<details.*?</summary>|\s*\n\s*", " ", self.body)
+        text = re.sub(r"</(?:p|tr|li|h\d|div|dd|pre|section)>", "\n", text)
+        text = html.unescape(re.sub(r"<[^<>]*>", "", re.sub(r"</(?:t[dh]|dt|small)>|<br>", "  ", text)))
+        return "\n".join(line.strip() for line in text.split("\n") if line.strip())

@@ -1,0 +1,1 @@
+"""Whole jobs: grade, publish, verify, amend, forget, bench and demo."""

@@ -1,0 +1,72 @@
+"""`demo`: a cohort for each built-in packet, in which the packet's own solutions are the candidates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from reviewkit.cohort.cohort import Cohort, log
+from reviewkit.cohort.creation import init
+from reviewkit.cohort.intake import Register
+from reviewkit.cohort.reviews import mark
+from reviewkit.cohort.sources import Source, Unpacked
+from reviewkit.errors import PinError
+from reviewkit.files import StrPath
+from reviewkit.packet.packet import Packet, builtin_packets
+from reviewkit.workflows.grade import GradeRun, Progress, grade
+from reviewkit.workflows.publish import report
+
+_SAMPLE = "A sample, made up for the demo."
+
+
+@dataclass(frozen=True)
+class Demo:
+    runs: dict[Path, GradeRun]
+    """By cohort. The first is the one to open, and shows the comparison."""
+    skipped: list[str]
+
+
+def demo(folder: StrPath, packets: Sequence[str] = (), progress: Progress | None = None) -> Demo:
+    """Build and grade the demo below `folder`. Running it again only brings it up to date."""
+    usable, skipped = [], []
+    for packet in map(Packet.find, packets or builtin_packets()):
+        try:
+            packet.runtime()
+            usable.append(packet)
+        except PinError as error:
+            skipped.append(f"{packet.manifest.name} is skipped. {error}")
+    usable.sort(key=lambda packet: -len(packet.solution_names()))
+    plans = {Path(folder, each.manifest.name): (each, each.solution_names()) for each in usable}
+    if not plans:
+        return Demo({}, skipped)
+    first = next(iter(plans))
+    second = first.with_name(f"{first.name}-autumn")
+    plans[second] = usable[0], usable[0].solution_names()[:6]
+
+    runs = {}
+    for path in [second, *(path for path in plans if path != second)]:
+        log.info("Grading %s", path.name)
+        _fill(path, *plans[path])
+        runs[path] = grade(path, progress=progress)
+    report(first, compare=[second])
+    return Demo({path: runs[path] for path in plans}, skipped)
+
+
+def _fill(path: Path, packet: Packet, names: list[str]) -> None:
+    cohort = Cohort(path) if (path / "cohort.toml").exists() else init(path, packet, quick_limits=True)
+    with cohort.locked() as opened:
+        register, major = Register(opened), opened.settings.runtime_major
+        added = [
+            register.store(Source(name, name), Unpacked(packet.solution(name, major), ())) for name in names
+        ]
+    # Two sample reviewers agree on the first candidate and differ on the second.
+    for index, candidate in enumerate(each for each in added[:2] if each.change == "new candidate"):
+        for check in (check for check in packet.manifest.checks if check.manual):
+            mark(path, candidate.id, check.id, check.points, by="Sample reviewer A", note=_SAMPLE)
+            mark(
+                path,
+                candidate.id,
+                check.id,
+                0 if index else check.points,
+                by="Sample reviewer B",
+                note=_SAMPLE,
+            )
