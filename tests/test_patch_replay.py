@@ -100,7 +100,11 @@ def test_the_fixture_has_one_failing_test(tmp_path):
     assert "FAILED (failures=1)" in run.stderr
 
 
-@pytest.mark.parametrize(("files", "status"), [(REFERENCE, 0), (HANDOUT, 1)], ids=["reference", "hand-out"])
+@pytest.mark.parametrize(
+    ("files", "status"),
+    [(REFERENCE | {TRACE: REFERENCE[TRACE].rstrip()}, 0), (HANDOUT, 1)],
+    ids=["reference", "hand-out"],
+)
 def test_the_self_check(tmp_path, files, status):
     reviewkit.write_tree(tmp_path, files)
     run = subprocess.run([sys.executable, "self_check.py"], cwd=tmp_path, capture_output=True, text=True)

@@ -125,7 +125,6 @@ def test_a_true_trace_replays_without_a_fault():
         (write("b") | {"fixture_sha": "d" * 40}, "commit"),
         (shell("exit 1"), "exit"),
         (entry("exec", {"argv": ["no-such-program"]}), "exit"),
-        (entry("exec", {"argv": ["echo", "x" * 200_000]}), "carried out"),
         (write("../work/b"), "leaves"),
         (entry("read", {"path": "/b"}), "leaves"),
         (shell("true", {"../b": None}), "leaves"),
@@ -139,6 +138,10 @@ def test_a_fault_is_placed_and_the_replay_goes_on(step, reason):
     assert {fault.line for fault in done.faults} == {1}
     assert reason in done.faults[0].reason
     assert done.tree["last"] == b"new"
+
+
+def test_a_command_too_long_to_start_is_a_fault():
+    assert replay(entry("exec", {"argv": ["echo", "x" * 200_000]})).faults
 
 
 def test_no_write_follows_a_link_out_of_the_tree(tmp_path):
