@@ -1,0 +1,1 @@
+"""ipywidgets over the reports, and the servers that show them."""
