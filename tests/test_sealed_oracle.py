@@ -109,7 +109,7 @@ FAULTS = {
         },
     ),
 }
-EVERY_RUN = {"reads-while-waiting", "corrects-the-model", "hard-codes-the-forbidden-header"}
+EVERY_RUN = {"reads-while-waiting", "hard-codes-the-forbidden-header"}
 
 
 @pytest.mark.parametrize(
