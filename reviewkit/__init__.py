@@ -29,8 +29,14 @@ if TYPE_CHECKING:
     from reviewkit.graders.endpoints import Endpoint, Reply, Request
     from reviewkit.graders.findings import Evidence, Failure, Lead, Note, Unobserved, require
     from reviewkit.graders.models import ModelClient, Usage
+    from reviewkit.graders.oracles import Leaks, find_leaks
     from reviewkit.graders.relay import Relay
+    from reviewkit.graders.replay import Replay, replay_trace
+    from reviewkit.graders.runners import SuiteRun, run_tests
     from reviewkit.graders.submission import Submission
+    from reviewkit.graders.suites import Suite
+    from reviewkit.graders.traces import load_trace
+    from reviewkit.graders.trees import compare_trees, diff_trees
     from reviewkit.graders.versions import range_admits
     from reviewkit.hosted import Pin, pin
     from reviewkit.packet.packet import Packet, builtin_packets
@@ -82,6 +88,7 @@ __all__ = [
     "Intake",
     "IntakeLimits",
     "Lead",
+    "Leaks",
     "Limits",
     "ModelClient",
     "Note",
@@ -93,6 +100,7 @@ __all__ = [
     "Proof",
     "Rate",
     "Relay",
+    "Replay",
     "Reply",
     "Request",
     "Result",
@@ -106,6 +114,8 @@ __all__ = [
     "Source",
     "Standing",
     "Submission",
+    "Suite",
+    "SuiteRun",
     "Unobserved",
     "Usage",
     "View",
@@ -119,8 +129,10 @@ __all__ = [
     "check_packet",
     "choose",
     "compare",
+    "compare_trees",
     "decide",
     "demo",
+    "diff_trees",
     "digest_bytes",
     "digest_tree",
     "doctor",
@@ -128,6 +140,7 @@ __all__ = [
     "export",
     "feedback",
     "find_credentials",
+    "find_leaks",
     "find_markers",
     "find_runtime",
     "forget",
@@ -142,6 +155,7 @@ __all__ = [
     "load_checks",
     "load_reviews",
     "load_scores",
+    "load_trace",
     "mark",
     "marker",
     "new_packet",
@@ -154,8 +168,10 @@ __all__ = [
     "read_roster",
     "read_tree",
     "recommend",
+    "replay_trace",
     "report",
     "require",
+    "run_tests",
     "same_json",
     "serve_lab",
     "serve_panel",
@@ -186,8 +202,14 @@ _MODULES = {
     "graders.endpoints": "Endpoint Reply Request",
     "graders.findings": "Evidence Failure Lead Note Unobserved require",
     "graders.models": "ModelClient Usage",
+    "graders.oracles": "Leaks find_leaks",
     "graders.relay": "Relay",
+    "graders.replay": "Replay replay_trace",
+    "graders.runners": "SuiteRun run_tests",
     "graders.submission": "Submission",
+    "graders.suites": "Suite",
+    "graders.traces": "load_trace",
+    "graders.trees": "compare_trees diff_trees",
     "graders.versions": "range_admits",
     "hosted": "Pin pin",
     "packet.packet": "Packet builtin_packets",

@@ -80,6 +80,13 @@ class Record(Model):
         write_atomic(path, self.to_text(path.suffix))
 
 
+def build_schemas(base: type[BaseModel] = Model) -> None:
+    """Build now what is otherwise built on first use, so that forks do not each build it again."""
+    for model in base.__subclasses__():
+        model.model_rebuild(raise_errors=False)
+        build_schemas(model)
+
+
 def suggest(word: str, choices: Sequence[str]) -> str:
     """A next step for a word that is not among `choices`."""
     if nearest := difflib.get_close_matches(word, choices, n=1):

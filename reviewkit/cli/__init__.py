@@ -39,6 +39,8 @@ def _reviewkit(
 def main() -> None:
     """Run a command. Whatever has a known cause is one message, and no traceback."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # jsonschema takes a second to load this optional grammar, and no notebook's schema uses it.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log = logging.getLogger("reviewkit")

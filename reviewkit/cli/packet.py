@@ -51,6 +51,8 @@ def new(
         raise InputError(
             "Those options do not go together.", "Give --from PACKET, or both --entry and --cases."
         )
+    if (made.path / "TODO.md").exists():
+        return say(f"Made {folder}. Its TODO.md says what you must still write.")
     unsolved = "reference" not in made.solution_names()
     reference = f", write sealed/solutions/reference/{made.manifest.entry.file}" if unsolved else ""
-    say(f"Made {folder}. Next, edit prompt.md{reference}, and run `reviewkit packet check`.")
+    return say(f"Made {folder}. Next, edit prompt.md{reference}, and run `reviewkit packet check`.")

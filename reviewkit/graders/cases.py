@@ -15,7 +15,7 @@ from reviewkit.records import Model
 class Case(Model):
     """One try of one check. It is hidden unless `public`, and every value in it is JSON."""
 
-    check: str = "cases"
+    check: str = Field(default="cases", min_length=1, max_length=80)
     args: list[Any] | None = None
     """A function row's arguments. They are all of a case that reaches the candidate's process."""
     expect: Any = None

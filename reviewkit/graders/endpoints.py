@@ -18,7 +18,7 @@ from reviewkit.graders.findings import Failure, Sentence
 _LARGEST_BODY = 16 << 20
 _MOST_BYTES = 256 << 20
 _MOST_REQUESTS = 2000
-_MOST_CONNECTIONS = 128
+_MOST_CONNECTIONS = 512
 
 
 @dataclass(repr=False)

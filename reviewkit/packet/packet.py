@@ -92,6 +92,9 @@ class Packet:
                 raise PacketError(f"{path} has no function named {name}.", "Add it, or correct packet.toml.")
         return checks
 
+    def stray_links(self) -> list[PacketError]:
+        return _stray_links(self.path / "workspace") + _stray_links(self.sealed_path)
+
     def claim(self, check: Check) -> str:
         return check.claim or self.checks.claim(check.function_name)
 
@@ -211,19 +214,23 @@ def write_handout(files: Tree, out: Path) -> None:
         write_tree(out, files)
 
 
+def _stray_links(folder: Path) -> list[PacketError]:
+    """A link is copied as its file if that lies inside, since outside lie the answers."""
+    below = [Path(entry) for _, entry in walk(folder) if entry.is_symlink()] if folder.is_dir() else []
+    stray = [
+        path for path in below if not (path.is_file() and path.resolve().is_relative_to(folder.resolve()))
+    ]
+    return [
+        PacketError(f"{path} is a link to something other than a file in {folder.name}/.", "Remove it.")
+        for path in sorted(stray)
+    ]
+
+
 def _read(folder: Path) -> Tree:
-    """A folder's files. A link is copied if it stays inside, since outside lie the answers."""
-    files = {}
-    if folder.is_symlink():
-        raise PacketError(f"{folder} is a link.", "Replace it with a folder.")
-    for name, entry in walk(folder) if folder.is_dir() else ():
-        path = Path(entry)
-        if entry.is_symlink() and not (path.is_file() and path.resolve().is_relative_to(folder.resolve())):
-            raise PacketError(
-                f"{path} is a link to something other than a file in {folder.name}/.", "Remove it."
-            )
-        files[name] = path.read_bytes()
-    return dict(sorted(files.items()))
+    if links := _stray_links(folder):
+        raise links[0]
+    found = walk(folder) if folder.is_dir() else ()
+    return dict(sorted((name, Path(entry).read_bytes()) for name, entry in found))
 
 
 def public_text(cases: Sequence[Case]) -> str:

@@ -95,6 +95,8 @@ def sandbox_for(packet: Packet, packages: Path | None, quick: bool) -> Sandbox:
 def check_packet(packet: StrPath | Packet, secret: bytes | None = None) -> Proof:
     """Run every solution of a packet under a new draw, and look for what would spoil a cohort."""
     packet, secret = Packet.find(packet), secret or secrets.token_bytes(32)
+    if links := packet.stray_links():
+        return Proof(packet.manifest.name, [], [str(each) for each in links])
     cases, names = packet.draw(secret), packet.solution_names()
     major = packet.runtime().major
     entrants = [(name, packet.solution(name, major)) for name in names] + [(HANDOUT, packet.handout(major))]

@@ -50,6 +50,8 @@ class Launch:
     descriptors: list[int] = field(default_factory=list)
     listeners: Callable[[], list[socket.socket]] = list
     """Once started: a listening socket for each open service."""
+    ready: int | None = None
+    """A descriptor that must be readable before `listeners` is called."""
 
 
 class Backend(Protocol):

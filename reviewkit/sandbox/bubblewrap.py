@@ -64,14 +64,17 @@ class Bubblewrap:
         ours, theirs = map(cleanup.enter_context, socket.socketpair())
 
         def listeners() -> list[socket.socket]:
-            theirs.close()
-            ours.settimeout(60)
-            descriptor_numbers = socket.recv_fds(ours, 1, len(ports))[1]
-            return [cleanup.enter_context(socket.socket(fileno=each)) for each in descriptor_numbers]
+            ours.setblocking(False)
+            try:
+                received = socket.recv_fds(ours, 1, len(ports))[1]
+            except BlockingIOError:
+                return []  # The sandbox ended before it could listen.
+            return [cleanup.enter_context(socket.socket(fileno=each)) for each in received]
 
         python = str(find_runtime("python").executable)
         listen = [python, "-ISc", script("listen.py"), str(theirs.fileno()), ",".join(ports)]
-        return Launch([*argv, "--", *listen, *job.argv], [*descriptors, theirs.fileno()], listeners)
+        descriptors.append(theirs.fileno())
+        return Launch([*argv, "--", *listen, *job.argv], descriptors, listeners, ours.fileno())
 
 
 @functools.cache

@@ -42,7 +42,8 @@ class Landlock:
         root = job.folder.root
         settings = {
             "abi": abi,
-            "list": [str(path) for path in job.view.visible],
+            # Python lists its library's folder, and the right to list a folder covers all below it.
+            "list": [str(path.parent) for path in job.view.masked if path.name.endswith("-packages")],
             "read": [*_readable(job.view), str(root / "tools"), *_CONFIGURATION],
             "write": [str(root / "work"), str(root / "tmp"), *_DEVICES],
             "ports": [each.reservation.getsockname()[1] for each in job.services],

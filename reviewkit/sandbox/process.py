@@ -69,6 +69,7 @@ class Process:
         self._run: Run | None = None
         self.breach: Breach | None = None
         self._log: int | None = None
+        self._awaited: int | None = None
         argv = launch.argv
         if watch:
             # A named pipe, because a descriptor would be inherited by the command.
@@ -96,6 +97,12 @@ class Process:
         self._caps |= {channel.replies.fileno(): _LONGEST_REPLY} if channel else {}
         self._received = {descriptor: bytearray() for descriptor in self._caps}
         self._open = set(self._caps)
+
+    def wait_for(self, descriptor: int) -> None:
+        """Keep the command going until a descriptor is readable. Unread, its call log would block it."""
+        self._awaited = descriptor
+        self._pump(lambda: self._awaited is None, self._deadline)
+        self._awaited = None
 
     def send(self, line: bytes) -> None:
         """Queue a line for the command's channel."""
@@ -174,13 +181,15 @@ class Process:
     def _transfer(self, seconds: float) -> bool:
         """Move whatever is ready, and say whether anything was."""
         poller = select.poll()
-        for descriptor in self._open:
+        for descriptor in self._open | ({self._awaited} if self._awaited else set()):
             poller.register(descriptor, select.POLLIN)
         if self._channel and self._unsent:
             poller.register(self._channel.requests, select.POLLOUT)
         events = poller.poll(seconds * 1000)
         for descriptor, _ in events:
-            if descriptor not in self._open:
+            if descriptor == self._awaited:
+                self._awaited = None
+            elif descriptor not in self._open:
                 try:
                     self._unsent = self._unsent[os.write(descriptor, self._unsent[: 1 << 16]) :]
                 except BrokenPipeError:

@@ -134,6 +134,8 @@ class Sandbox:
             process = Process(launch, folder.root, self.limits, prlimit, watch, ends)
             cleanup.callback(process.stop)
             once_started.close()
+            if launch.ready is not None:
+                process.wait_for(launch.ready)
             open_services = [service for service in services if not service.closed]
             for service, listener in zip(open_services, launch.listeners(), strict=False):
                 cleanup.callback(service.serve(listener))
@@ -169,7 +171,9 @@ def _probe(isolation: Isolation, runtime: Runtime, watch: bool) -> Run:
         raise SandboxError("Running candidate code needs Linux.", "Grade on Linux or WSL 2; review anywhere.")
     sandbox = Sandbox(runtime, isolation)
     with sandbox.folder({}) as folder:
-        return sandbox.run(folder, [runtime.language, "--version"], watch=watch)
+        return sandbox.run(
+            folder, [runtime.language, "-e" if runtime.language == "node" else "-Sc", "0"], watch=watch
+        )
 
 
 def _last_line(run: Run) -> str:

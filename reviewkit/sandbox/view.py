@@ -37,7 +37,8 @@ def view_for(executables: tuple[Path, ...], shown: tuple[Path, ...], hidden: tup
 
     An installed reviewkit holds the built-in answers, and may well lie inside an interpreter's prefix.
     """
-    runtimes = [path for each in executables for path in (each, each.parent.parent / "lib")]
+    prefixes = [each.parent.parent for each in executables]
+    runtimes = [*executables, *(prefix / name for prefix in prefixes for name in ("lib", "ssl/openssl.cnf"))]
     visible = _outermost(path for path in [*map(Path, _SYSTEM), *runtimes, *shown] if path.exists())
     libraries = [path for path in [*map(Path, _SYSTEM), *runtimes] if path.name.startswith("lib")]
     secret = [

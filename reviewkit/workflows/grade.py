@@ -17,6 +17,8 @@ from reviewkit.cohort.standings import Standing, staleness
 from reviewkit.errors import InputError, PinError, ReviewkitError, SealError
 from reviewkit.files import write_atomic
 from reviewkit.pins import digest_bytes
+from reviewkit.records import build_schemas
+from reviewkit.reports.rendering import highlight
 from reviewkit.sandbox.sandbox import Sandbox, sandbox_fault
 from reviewkit.sandbox.scratch import sweep
 from reviewkit.version import __version__
@@ -145,6 +147,8 @@ def _warm_up(cohort: Cohort, template: Template) -> None:
     template.preload()
     warm_up()
     masker_for(cohort)
+    highlight("", cohort.packet.manifest.entry.file)
+    build_schemas()
     if cohort.packet.manifest.entry.watch:
         _ = sandbox_for(cohort).can_watch
 

@@ -28,8 +28,12 @@ def load() -> Any:
     folder, _, leaf = path.rpartition("/")
     root = os.getcwd()  # noqa: PTH109
     sys.argv, sys.path[:1] = [path], [folder, root]
-    # A dotted name lets a file in a package import its neighbours relatively.
-    dotted = file.removesuffix(".py").replace("/", ".") if file.count(".") == 1 else leaf.partition(".")[0]
+    dotted = file.removesuffix(".py").replace("/", ".")
+    if "/" in file and file.count(".") == 1 and os.path.exists(f"{folder}/__init__.py"):  # noqa: PTH110
+        sys.path[:2] = [root, folder]
+        return getattr(importlib.import_module(dotted), name)
+    # Loaded by path, since its name might be taken by the standard library.
+    dotted = dotted if file.count(".") == 1 else leaf.partition(".")[0]
     spec = importlib.util.spec_from_file_location(dotted, path)
     assert spec and spec.loader
     module = sys.modules[dotted] = importlib.util.module_from_spec(spec)
