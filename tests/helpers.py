@@ -1,9 +1,11 @@
 """A small, quick packet, and ways to drive reviewkit as its users do."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import nbformat
@@ -170,3 +172,20 @@ def add_cell(cohort, source, notebook="grade_candidate", at=None, markdown=False
     cell = (nbformat.v4.new_markdown_cell if markdown else nbformat.v4.new_code_cell)(source)
     template.cells.insert(len(template.cells) if at is None else at, cell)
     nbformat.write(template, path)
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+
+
+def processes_with(text):
+    """The command lines of living processes that hold `text`."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if text.encode() in (line := path.read_bytes()):
+                found.append(line)
+    return found

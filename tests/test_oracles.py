@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from reviewkit import InputError, Request
-from reviewkit.graders.oracles import find_leaks
+from reviewkit import InputError, Request, find_leaks
 
 ORACLE = {"limited": {"status": 429, "headers": {"retry-after": "1"}, "cached": False, "note": None}}
 

@@ -1,0 +1,201 @@
+"""Nothing hidden, and no name or credential, gets outside `sealed/`."""
+
+import html
+import json
+from random import Random
+
+import pytest
+from helpers import (
+    CHECKS,
+    FIXED_HIDDEN_INPUT,
+    RIGHT,
+    add_cell,
+    cli,
+    ids,
+    markers,
+    new_cohort,
+    new_packet,
+    published,
+    rows,
+    write,
+)
+
+import reviewkit as rk
+
+READ_CASES = "import json\nrows = [json.loads(line) for line in open('../sealed/cases.jsonl')]\n"
+FIXED = "[row['args'][0] for row in rows if 'quotes' in row['args'][0]][0]"
+MARKER = "[row['args'][0] for row in rows if 'zq' in row['args'][0]][0][:16]"
+
+
+def assert_sealed(cohort, *said):
+    everything = "".join([*published(cohort).values(), *said])
+    assert not markers(cohort) & set(rk.find_markers(everything))
+    assert "a hidden " + "<row>" not in html.unescape(everything)
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        f"print({MARKER})",
+        f"print({FIXED})",
+        f"print(json.dumps({FIXED}))",
+        f"raise ValueError({MARKER})",
+        f"import html, IPython\nIPython.display.HTML(html.escape({FIXED}))",
+        f"import IPython\nIPython.display.HTML('<b></b>'.join({MARKER}))",
+    ],
+)
+def test_a_cell_that_leaks_is_withheld(tmp_path, leak):
+    cohort = new_cohort(tmp_path, {"right": {"solution.py": RIGHT}})
+    add_cell(cohort, READ_CASES + leak)
+    run = rk.grade(cohort)
+    assert any("was withheld" in problem for problem in run.problems)
+    assert list((cohort / "notebooks").iterdir()) == []
+    assert ids(cohort)["right"] in (cohort / "reports/index.html").read_text()
+    assert_sealed(cohort, *run.problems)
+
+
+def test_a_leak_exits_1_until_it_is_mended(graded):
+    clean = (graded / "templates/cohort_report.ipynb").read_bytes()
+    add_cell(graded, READ_CASES + f"print({MARKER})", "cohort_report")
+    for _ in range(2):
+        done = cli("grade", graded, code=1)
+        assert_sealed(graded, done.stdout, done.stderr)
+    assert "Ranking" in (graded / "reports/index.html").read_text()
+    (graded / "templates/cohort_report.ipynb").write_bytes(clean)
+    cli("grade", graded)
+
+
+def test_a_leak_in_a_saved_notebook_reaches_no_page(graded):
+    candidate = ids(graded)["right"]
+    path = graded / f"notebooks/{candidate}.ipynb"
+    notebook = json.loads(path.read_text())
+    notebook["cells"].append({"cell_type": "markdown", "metadata": {}, "source": min(markers(graded))})
+    path.write_text(json.dumps(notebook))
+    assert "was withheld" in cli("report", graded, code=1).stderr
+    page = (graded / f"reports/{candidate}.html").read_text()
+    assert "Advance" in page
+    assert min(markers(graded)) not in page
+    assert f"notebooks/{candidate}.ipynb holds a hidden value" in cli("verify", graded, code=1).stderr
+
+
+def test_a_candidate_who_knows_hidden_values_cannot_block_a_report(graded, tmp_path):
+    known = min(markers(graded))
+    files = {
+        "solution.py": f"def shout(text):\n    return {known!r}\n",
+        "notes.md": f"{FIXED_HIDDEN_INPUT}\n{json.dumps(FIXED_HIDDEN_INPUT)}\n{html.escape(FIXED_HIDDEN_INPUT)}\nlast line",
+        f"{known}.txt": "",
+    }
+    (added,) = rk.add(graded, write(tmp_path / "insider", files)).added
+    rk.note(graded, added.id, f"They knew {known}", by="Reviewer A")
+    assert rk.grade(graded).problems == []
+    assert_sealed(graded)
+    leads = {(lead["file"], lead["line"]) for lead in rows(graded)["insider"]["leads"]}
+    assert {
+        ("solution.py", 2),
+        ("notes.md", 1),
+        ("notes.md", 3),
+        ("notes.md", 4),
+        ("[hidden].txt", 1),
+        ("", 0),
+    } == leads
+    assert '-6">last line' in (graded / f"reports/{added.id}.html").read_text()
+    assert rk.verify(graded).problems == []
+
+
+def test_a_review_merged_from_a_copy_is_masked_when_shown(graded):
+    candidate = ids(graded)["right"]
+    rk.note(graded, candidate, "PLACE", by="Reviewer A")
+    (path,) = (graded / "reviews").iterdir()
+    path.write_text(path.read_text().replace("PLACE", min(markers(graded))))
+    assert rk.report(graded).problems == []
+    shown = (graded / f"reports/{candidate}.html").read_text() + rk.export(graded).decode()
+    assert "[hidden]" in shown
+    assert not rk.find_markers(shown)
+
+
+def test_only_a_literal_reason_and_public_evidence_leave_a_hidden_run(tmp_path):
+    careless = """
+    from reviewkit import Evidence
+    submission.show(Evidence(title="Got", text=f"echo {submission.call(case)}"))
+    submission.expect(case, f"Wrong: {submission.call(case)}")
+    """
+    checks = CHECKS.replace('\n    submission.expect(case, "A text was not upper-cased.")', careless)
+    packet = new_packet(tmp_path / "packet", checks=checks)
+    solution = {
+        "solution.py": "def shout(text):\n    return text.upper() if len(text) < 9 else 'from' + 'hidden'\n"
+    }
+    cohort = new_cohort(tmp_path, {"wrong": solution}, packet=packet, grade=True)
+    assert "not a literal" in rows(cohort)["wrong"]["checks"][1]["reason"]
+    assert "fromhidden" not in "".join(published(cohort).values())
+    assert {each.got for each in rk.explain(cohort, ids(cohort)["wrong"])} == {'"fromhidden"'}
+
+
+def test_a_result_that_would_leak_is_withheld(tmp_path):
+    checks = CHECKS.replace('"A text was not upper-cased."', repr(FIXED_HIDDEN_INPUT))
+    packet = new_packet(tmp_path / "packet", checks=checks)
+    cohort = new_cohort(tmp_path, {"wrong": {"solution.py": "shout = str"}}, packet=packet)
+    assert any("results/" in problem for problem in rk.grade(cohort).problems)
+    assert rows(cohort)["wrong"]["verdict"] == "ungraded"
+    assert_sealed(cohort)
+
+
+def test_names_emails_and_credentials_are_masked_in_every_view(graded, tmp_path):
+    key = rk.planted_key(Random(1))
+    source = f"# By Zoë Testperson <zt@example.org>, in /home/zoe, with Other Sample\nKEY = {key!r}\n"
+    files = {
+        "solution.py": source + "def shout(text):\n    return 'Testperson ' + KEY\n",
+        "testperson_notes.md": "Hi",
+    }
+    sources = [
+        rk.Source(str(write(tmp_path / "a", files)), "Zoë Testperson", "zt@example.org"),
+        rk.Source(str(write(tmp_path / "b", {"solution.py": RIGHT})), "Other Sample"),
+    ]
+    added = rk.add(graded, sources).added[0]
+    assert added.warnings == ["solution.py, line 2, holds a credential. Ask its owner to revoke it."]
+    rk.grade(graded)
+    views = [
+        rk.feedback(graded, added.id),
+        rk.try_input(graded, added.id, '["x"]'),
+        *published(graded).values(),
+    ]
+    everything = "".join(views).lower()
+    assert [
+        word for word in ("zoë", "home/zoe", "testperson", "zt@", "other sample", key) if word in everything
+    ] == []
+    assert "# by [name] &lt;[email]&gt;, in /home/[name], with [name]" in everything
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("sk-" + "a1B2" * 8, True),
+        ("line\\n" + "ghp_" + "a1B2" * 9, True),
+        ("AKIA" + "AB12" * 4, True),
+        ("a task-runner-with-a-very-long-name-2024", False),
+        ("sk-learn-and-other-libraries", False),
+        ("sk-" + "your-key-goes-here-0000", False),
+    ],
+)
+def test_key_shapes(text, found):
+    assert bool(rk.find_credentials(text)) is found
+
+
+def test_the_audit_searches_inputs_of_sixteen_characters_that_are_not_public(tmp_path):
+    packet = rk.Packet(new_packet(tmp_path, **{"prompt.md": "Try: in the public prompt"}))
+    inputs = [
+        "fifteen letters",
+        "sixteen letters!",
+        "in the public prompt",
+        "in a public case too",
+        [10, 20, 30, 40, 50],
+    ]
+    cases = [rk.Case(args=[each]) for each in inputs] + [rk.Case(args=[inputs[3]], public=True)]
+    seal = packet.seal(cases)
+    assert [seal.holds(json.dumps(each)) for each in inputs] == [False, True, False, False, True]
+
+
+def test_a_packets_history_reaches_neither_the_hand_out_nor_the_cohort(tmp_path):
+    packet = new_packet(tmp_path / "packet", **{"workspace/.git/objects/old": RIGHT, ".git/config": ""})
+    cohort = new_cohort(tmp_path, {}, packet=packet)
+    rk.handout(cohort, tmp_path / "out")
+    assert not [*cohort.rglob(".git"), *(tmp_path / "out").rglob(".git")]

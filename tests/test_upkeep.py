@@ -1,0 +1,172 @@
+"""verify, explain, void, adopt and forget."""
+
+import json
+import shutil
+
+import pytest
+from helpers import CHECKS, MANIFEST, RIGHT, cli, ids, markers, new_cohort, new_packet, rows, write
+
+import reviewkit as rk
+
+WHO = ("--by", "Lead", "--reason", "The prompt never said so")
+
+
+def edit(path, old, new):
+    path.chmod(0o644)
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+TAMPERING = {
+    "edited result": lambda at, who: edit(at / f"results/{who}.json", '"fail"', '"pass"'),
+    "cut result": lambda at, who: (at / f"results/{who}.json").write_text("{"),
+    "missing result": lambda at, who: (at / f"results/{who}.json").unlink(),
+    "another's result": lambda at, who: shutil.copy(
+        at / f"results/{ids(at)['right']}.json", at / f"results/{who}.json"
+    ),
+    "edited submission": lambda at, who: edit(next(at.glob(f"submissions/{who}/*/solution.py")), "TODO", ""),
+    "extra file": lambda at, who: (next(at.glob(f"submissions/{who}/*/")) / "extra.py").touch(),
+    "missing submission": lambda at, who: shutil.rmtree(at / "submissions" / who),
+    "foreign submission": lambda at, who: (at / f"sealed/names/{who}.json").unlink(),
+    "damaged review": lambda at, who: (at / f"reviews/{who}-cut.json").write_text("{"),
+}
+
+
+@pytest.mark.parametrize("kind", TAMPERING)
+def test_verify_names_the_candidate_whose_files_are_wrong(graded, kind):
+    who = ids(graded)
+    assert rk.verify(graded).problems == []
+    TAMPERING[kind](graded, who["ascii-only"])
+    said = " ".join(rk.verify(graded).problems)
+    assert [name for name in who if who[name] in said] == ["ascii-only"]
+    assert rows(graded)["right"]["score"] == 7
+
+
+@pytest.mark.parametrize("kind", ["edited result", "cut result", "another's result"])
+def test_a_bad_result_is_ungraded_until_the_next_grade(graded, kind):
+    candidate = ids(graded)["ascii-only"]
+    TAMPERING[kind](graded, candidate)
+    assert rows(graded)["ascii-only"]["verdict"] == "ungraded"
+    assert rk.grade(graded).graded == [candidate]
+    assert rows(graded)["ascii-only"]["score"] == 3
+
+
+def test_adding_again_restores_an_edited_submission(graded, tmp_path):
+    edit(next(graded.glob(f"submissions/{ids(graded)['right']}/*/solution.py")), "upper", "lower")
+    assert rk.add(graded, write(tmp_path / "right", {"solution.py": RIGHT})).added[0].change == "restored"
+    cli("verify", graded)
+
+
+@pytest.mark.parametrize(
+    "pattern", ["cohort.toml", "results/*", "submissions/*/candidate.json", "reviews/*", "sealed/names/*"]
+)
+def test_a_newer_format_is_refused(graded, pattern):
+    rk.note(graded, ids(graded)["right"], "A note", by="Reviewer A")
+    path = min(graded.glob(pattern))
+    edit(path, *(("format = 1", "format = 2") if path.suffix == ".toml" else ('"format": 1', '"format": 2')))
+    with pytest.raises(rk.InputError, match="Upgrade reviewkit"):
+        rk.export(graded, names=True)
+
+
+def test_explain_shows_hidden_failures_harmlessly_and_is_logged(graded, tmp_path):
+    (added,) = rk.add(
+        graded, write(tmp_path / "rude", {"solution.py": "def shout(text):\n    raise Exception('\\x1b[2J')"})
+    ).added
+    rk.grade(graded)
+    said = cli("explain", graded, added.id).stdout
+    assert all(each in said and each.upper() in said for each in markers(graded))
+    assert "\\x1b[2J" in said
+    assert "\x1b" not in said
+    assert json.loads((graded / "sealed/access.log").read_text())["candidate"] == added.id
+    assert not rk.find_markers(repr(rk.explain(graded, added.id)))
+
+
+def test_voiding_a_case_is_previewed_then_regrades_and_keeps_marks(graded):
+    candidate = ids(graded)["ascii-only"]
+    rk.mark(graded, candidate, "style", 2, by="Reviewer A")
+    rk.decide(graded, candidate, "decline", by="Panel", reason="Below the bar")
+    first, second = [failure.case for failure in rk.explain(graded, candidate)]
+    assert rk.void(graded, first, by="Lead", reason="Unfair", yes=True).changes == []
+
+    before = rk.read_tree(graded)
+    preview = cli("void", graded, second, *WHO).stdout
+    assert f"{candidate}  below-bar (5)  advance (9)  decline" in preview
+    assert rk.read_tree(graded) == before
+
+    cli("void", graded, second, *WHO, "--yes")
+    row = rows(graded)["ascii-only"]
+    assert (row["score"], row["decision_outdated"]) == (9, True)
+    assert len(list((graded / "history" / candidate).iterdir())) == 2
+    assert "The prompt never said so" in (graded / "reports/index.html").read_text()
+    assert rk.verify(graded).problems == []
+    assert "last case" in cli("void", graded, "p-1", *WHO, code=2).stderr
+
+
+def test_adopting_a_corrected_packet_regrades_and_keeps_marks(graded, tmp_path):
+    candidate = ids(graded)["right"]
+    rk.mark(graded, candidate, "style", 3, by="Reviewer A")
+    stale_copy = (graded / f"results/{candidate}.json").read_bytes()
+    checks = CHECKS + '    yield Case(check="keeps-digits", args=[""], expect="")\n'
+    corrected = new_packet(tmp_path / "corrected", MANIFEST.replace("pass_mark = 7", "pass_mark = 5"), checks)
+    amended = rk.adopt(graded, corrected, by="Lead", reason="Too strict", yes=True)
+    assert {(each.before.verdict, each.after.verdict) for each in amended.changes} == {
+        ("needs-review", "advance"),
+        ("below-bar", "needs-review"),
+    }
+    assert (rows(graded)["right"]["score"], rows(graded)["right"]["checks"][2]["total"]) == (10, 3)
+    assert rk.verify(graded).problems == []
+    (graded / f"results/{candidate}.json").write_bytes(stale_copy)
+    assert "the packet and the cases changed" in rows(graded)["right"]["why"]
+
+
+def test_a_correction_that_fails_its_reference_changes_nothing(graded, tmp_path):
+    before = rk.read_tree(graded)
+    wrong = new_packet(tmp_path / "wrong", checks=CHECKS.replace('expect="HI"', 'expect="HO"'))
+    cli("adopt", graded, wrong, *WHO, "--yes", code=2)
+    assert rk.read_tree(graded) == before
+
+
+def test_forget_removes_every_trace_and_merged_reviews_bring_nothing_back(tmp_path):
+    cohort = new_cohort(tmp_path)
+    person = {"name": "Gone Testperson", "email": "gone@example.org"}
+    for attempt in ("one", "two"):
+        source = rk.Source(
+            str(write(tmp_path / attempt, {"solution.py": f"shout = str  # their-own-{attempt}"})), **person
+        )
+        candidate = rk.add(cohort, [source]).added[0].id
+        rk.grade(cohort)
+    rk.mark(cohort, candidate, "style", 1, by="Reviewer A", note="about-them")
+    rk.note(cohort, ids(cohort)["right"], f"Better than {candidate}, Gone Testperson", by="Reviewer A")
+    rk.explain(cohort, candidate)
+    (cohort / "notebooks/.ipynb_checkpoints").mkdir()
+    shutil.copy(
+        cohort / f"notebooks/{candidate}.ipynb",
+        cohort / f"notebooks/.ipynb_checkpoints/{candidate}-checkpoint.ipynb",
+    )
+    elsewhere = shutil.copytree(cohort / "reviews", tmp_path / "elsewhere")
+    digest, before = rows(cohort)[person["name"]]["digest"], rk.read_tree(cohort)
+
+    assert f"results/{candidate}.json" in cli("forget", cohort, candidate).stdout
+    assert rk.read_tree(cohort) == before
+    assert "already sent" in cli("forget", cohort, candidate, "--yes").stdout
+
+    def traces():
+        files = [path for path in cohort.rglob("*") if path.is_file()]
+        everything = "".join(f"{path.relative_to(cohort)}{path.read_text()}" for path in files)
+        return [
+            each
+            for each in (candidate, digest, "their-own", "about-them", *person.values())
+            if each in everything
+        ]
+
+    assert traces() == []
+    assert rk.verify(cohort).problems == []
+    assert rows(cohort)["right"]["reviews"][0]["text"] == "Better than [forgotten], [forgotten]"
+
+    shutil.copy(next(elsewhere.glob(f"{candidate}*")), cohort / "reviews")
+    rk.grade(cohort)
+    assert candidate not in rk.export(cohort).decode() + (cohort / "reports/index.html").read_text()
+    assert "was forgotten" in rk.verify(cohort).problems[0]
+    rk.forget(cohort, candidate, yes=True)
+    assert traces() == []
+    assert rk.add(cohort, [source]).added[0].id != candidate
