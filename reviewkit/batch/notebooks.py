@@ -147,6 +147,6 @@ def _register() -> None:
     """The entry point registers the engine too, but only for an installed package."""
     from papermill.engines import papermill_engines
 
-    from reviewkit.batch.engine import ForkEngine
+    from reviewkit.batch.engines.fork import ForkEngine
 
     papermill_engines.register("reviewkit", ForkEngine)

@@ -1,8 +1,9 @@
 """The command line: argument parsing and printing. Each command is a thin call into the Python API."""
 
+import atexit
 import errno
+import gc
 import logging
-import os
 import sys
 from typing import Annotated
 
@@ -36,11 +37,18 @@ def _reviewkit(
     """Grade take-home submissions against sealed cases. Start with `reviewkit demo`."""
 
 
-def main() -> None:
-    """Run a command. Whatever has a known cause is one message, and no traceback."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+def _tune_process() -> None:
+    """Savings that a library may not make in its caller's process."""
     # jsonschema takes a second to load this optional grammar, and no notebook's schema uses it.
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    # Nearly every object comes from an import, and lives to the end.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
+
+def main() -> None:
+    """Run a command. Whatever has a known cause is one message, and no traceback."""
+    _tune_process()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log = logging.getLogger("reviewkit")

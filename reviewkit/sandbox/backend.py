@@ -1,5 +1,6 @@
 """What the two kinds of sandbox have in common."""
 
+import functools
 import socket
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -63,6 +64,7 @@ class Backend(Protocol):
     def confine(self, job: Job, cleanup: ExitStack) -> Launch: ...
 
 
+@functools.cache
 def script(name: str) -> str:
     """The source of a program that runs outside this package, where nothing of it can be imported."""
     return (Path(__file__).parent / "scripts" / name).read_text(encoding="utf-8")

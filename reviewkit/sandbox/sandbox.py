@@ -17,7 +17,7 @@ from reviewkit.sandbox.landlock import Landlock
 from reviewkit.sandbox.limits import Limits
 from reviewkit.sandbox.process import Channel, Process, Run
 from reviewkit.sandbox.scratch import scratch_folder
-from reviewkit.sandbox.view import view_for
+from reviewkit.sandbox.view import View, view_for
 from reviewkit.sandbox.watchdog import resource_limits
 
 BACKENDS: dict[str, Backend] = {"bubblewrap": Bubblewrap(), "landlock": Landlock()}
@@ -116,8 +116,6 @@ class Sandbox:
         """Start a command. With `channel`, two more arguments name the descriptors to read and to write."""
         backend = BACKENDS[self.isolation]
         prlimit = system_program("prlimit", "util-linux")
-        executables = {self.runtime.executable, *([find_runtime("python").executable] if services else [])}
-        shown = (*self.shown, *([self.packages] if self.packages else []), Path(prlimit))
         with contextlib.ExitStack() as cleanup, contextlib.ExitStack() as once_started:
             ends, theirs = _open_channel(cleanup, once_started) if channel else (None, [])
             limits = resource_limits(self.limits, own_namespace=self.isolation == "bubblewrap")
@@ -126,7 +124,7 @@ class Sandbox:
                 env=self._environment(folder) | dict(env or {}),
                 cwd=os.path.normpath(f"{folder.work}/{cwd}"),
                 folder=folder,
-                view=view_for(tuple(sorted(executables)), shown, self.hidden),
+                view=self.view(with_services=bool(services)),
                 services=services,
             )
             launch = backend.confine(job, cleanup)
@@ -140,6 +138,16 @@ class Sandbox:
             for service, listener in zip(open_services, launch.listeners(), strict=False):
                 cleanup.callback(service.serve(listener))
             yield process
+
+    def view(self, with_services: bool = False) -> View:
+        """What a command may read of this machine. Endpoints are set up by a Python inside."""
+        executables = {
+            self.runtime.executable,
+            *([find_runtime("python").executable] if with_services else []),
+        }
+        prlimit = Path(system_program("prlimit", "util-linux"))
+        shown = (*self.shown, *([self.packages] if self.packages else []), prlimit)
+        return view_for(tuple(sorted(executables)), shown, self.hidden)
 
     def _locate(self, program: str, folder: Folder) -> str:
         """Name the runtime in full, so that starting it is one call and not a search."""

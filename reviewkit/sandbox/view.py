@@ -50,7 +50,7 @@ def view_for(executables: tuple[Path, ...], shown: tuple[Path, ...], hidden: tup
         *([Path(sys.prefix)] if sys.prefix != sys.base_prefix else []),
     ]
     real = (Path(os.path.realpath(path)) for path in secret if path.is_dir())
-    return View(visible, _outermost(path for path in real if any(top in path.parents for top in visible)))
+    return View(visible, _outermost(path for path in real if not set(visible).isdisjoint(path.parents)))
 
 
 def _outermost(paths: Iterable[Path]) -> tuple[Path, ...]:

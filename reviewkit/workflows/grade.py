@@ -149,8 +149,10 @@ def _warm_up(cohort: Cohort, template: Template) -> None:
     masker_for(cohort)
     highlight("", cohort.packet.manifest.entry.file)
     build_schemas()
+    sandbox = sandbox_for(cohort)
+    sandbox.view()
     if cohort.packet.manifest.entry.watch:
-        _ = sandbox_for(cohort).can_watch
+        _ = sandbox.can_watch
 
 
 def _prove_worker(task: _Task, version: str) -> str | None:
@@ -169,7 +171,7 @@ def _prove_worker(task: _Task, version: str) -> str | None:
 
 def _grade_one(task: _Task, candidate: str) -> list[str]:
     """Run the notebook, then audit and publish what it made. The result goes last: it marks the end."""
-    from reviewkit.batch.engine import prime
+    from reviewkit.batch.engines.fork import prime
 
     if task.engine == "fork":
         prime()

@@ -177,7 +177,7 @@ def staging(cohort: Cohort) -> Iterator[Path]:
 
 def warm_up() -> None:
     """Load what every notebook needs, before forking."""
-    for module in ("papermill", "reviewkit.batch.engine", "reviewkit.batch.shell", "reviewkit.reports.views"):
+    for module in ("papermill", "reviewkit.batch.engines.fork", "reviewkit.batch.engines.shell", "reviewkit.reports.views"):
         importlib.import_module(module)
     for template in ("candidate.html", "cohort.html"):
         _ = environment().get_template(template).module

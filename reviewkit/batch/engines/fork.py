@@ -17,7 +17,7 @@ from papermill.engines import Engine
 from reviewkit.batch.lifetime import die_with
 
 if TYPE_CHECKING:
-    from reviewkit.batch.shell import Shell
+    from reviewkit.batch.engines.shell import Shell
 
 _MOST_TEXT = 16 << 20
 _primed: list["Shell"] = []
@@ -26,7 +26,7 @@ _forking = threading.Lock()
 
 def prime() -> None:
     """Make the shell once, so that each fork starts warm. Only for a process that exists to run notebooks."""
-    from reviewkit.batch.shell import Shell
+    from reviewkit.batch.engines.shell import Shell
 
     with _forking:
         if not _primed:
@@ -158,7 +158,7 @@ def _run_child(
     stderr: int,
 ) -> NoReturn:
     try:
-        from reviewkit.batch.shell import Shell
+        from reviewkit.batch.engines.shell import Shell
 
         die_with(parent)
         os.setsid()
