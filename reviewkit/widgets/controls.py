@@ -1,6 +1,7 @@
 """What the workbench and the panel are both made of."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 
 import ipywidgets as w
@@ -11,17 +12,23 @@ from reviewkit.reports.rendering import View, render
 Action = Callable[[], object]
 
 
+@functools.cache
+def _plain() -> w.Layout:
+    """A layout is a widget too, and each one slows the page's opening, so most share this."""
+    return w.Layout()
+
+
 def box(style: str, *children: w.Widget) -> w.Box:
     """A container, laid out by the rule `.rk-<style>` in widgets.css."""
-    return w.Box(children).add_class(f"rk-{style}")
+    return w.Box(children, layout=_plain(), _dom_classes=[f"rk-{style}"])
 
 
 def html(macro: str, *args: object) -> w.HTML:
-    return w.HTML(render(f"widgets.{macro}", *args))
+    return w.HTML(render(f"widgets.{macro}", *args), layout=_plain())
 
 
 def joined(*views: View, otherwise: str = "") -> str:
-    return "".join(view.body for view in views).strip() or render("widgets.hint", otherwise)
+    return "".join(view.body for view in views).strip() or str(render("widgets.hint", otherwise))
 
 
 def field(label: str, control: w.Widget) -> w.Box:
@@ -55,7 +62,7 @@ class Status:
             self.say(f"{error.strerror or error}. Check the cohort's folder, and try again.", "fail")
 
     def button(self, label: str, action: Action, style: str = "") -> w.Button:
-        button = w.Button(description=label, button_style=style)
+        button = w.Button(description=label, button_style=style, layout=_plain())
         button.on_click(self.reporting()(lambda _: action()))
         return button
 

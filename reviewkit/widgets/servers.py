@@ -3,8 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-
-import nbformat
+from typing import Any
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.errors import InputError
@@ -17,6 +16,13 @@ _HOSTING = Path(__file__).parent / "hosting"
 _POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'self'"
 _HEADERS = {"headers": {"Content-Security-Policy": _POLICY}}
 _OUR_KERNEL_ONLY = {"KernelSpecManager": {"allowed_kernelspecs": ["python3"]}}
+# A page that is closed asks for its kernel to be stopped, which is refused unless it was given this cookie.
+_SET_XSRF_COOKIE = """
+def set_cookie(handler, **_):
+    handler.xsrf_token
+
+c.VoilaConfiguration.prelaunch_hook = set_cookie
+"""
 
 
 def serve_lab(
@@ -79,7 +85,9 @@ def serve_panel(cohorts: Sequence[CohortLike], *, port: int | None = None, brows
         raise InputError("No cohort was given.", "Name at least one.")
     own = paths[0] / "templates" / "panel.ipynb"
     notebook = _read_notebook(own if own.exists() else bundled("notebooks") / own.name)
-    notebook.cells = [cell for cell in notebook.cells if "not-in-report" not in cell.metadata.get("tags", [])]
+    notebook["cells"] = [
+        cell for cell in notebook["cells"] if "not-in-report" not in cell.get("metadata", {}).get("tags", [])
+    ]
     with private_server(port) as server:
         config = _OUR_KERNEL_ONLY | {
             "Voila": {
@@ -92,6 +100,7 @@ def serve_panel(cohorts: Sequence[CohortLike], *, port: int | None = None, brows
                 "connection_dir_root": str(server.folder),
                 "tornado_settings": _HEADERS | {"allow_remote_access": False},
             },
+            "MappingKernelManager": {"cull_idle_timeout": 3600},  # Only kernels with no page left.
             "VoilaConfiguration": {
                 "template": "reviewkit",
                 "allow_template_override": "NO",
@@ -99,8 +108,8 @@ def serve_panel(cohorts: Sequence[CohortLike], *, port: int | None = None, brows
                 "file_allowlist": [],
             },
         }
-        files = {"voila.json": json.dumps(config), f"served/{own.name}": nbformat.writes(notebook)}
-        write_tree(server.folder, files)
+        write_tree(server.folder / "config", {"voila.json": json.dumps(config), "voila.py": _SET_XSRF_COOKIE})
+        write_tree(server.folder / "served", {own.name: json.dumps(notebook)})
         write_tree(server.folder / "data/voila/templates/reviewkit", read_tree(_HOSTING / "voila"))
         server.run("voila", "", {"REVIEWKIT_COHORTS": json.dumps(list(map(str, paths)))}, browser)
 
@@ -112,9 +121,10 @@ def _checked(cohort: CohortLike) -> Cohort:
     return opened
 
 
-def _read_notebook(path: Path) -> nbformat.NotebookNode:
+def _read_notebook(path: Path) -> dict[str, Any]:
     try:
-        notebook: nbformat.NotebookNode = nbformat.reads(read_text(path), as_version=4)
-    except (ValueError, AttributeError, nbformat.ValidationError):
+        notebook = dict(json.loads(read_text(path)))
+        notebook["cells"] = [dict(cell) for cell in notebook["cells"]]
+    except (ValueError, TypeError, KeyError):
         raise InputError(f"{path} is not a notebook.", "Remove it, to use the built-in one.") from None
     return notebook

@@ -109,7 +109,7 @@ def private_server(port: int | None) -> Iterator[Server]:
     try:
         with (
             contextlib.suppress(KeyboardInterrupt),
-            tempfile.TemporaryDirectory(prefix="reviewkit-", ignore_cleanup_errors=True) as folder,
+            tempfile.TemporaryDirectory(prefix="reviewkit-server-", ignore_cleanup_errors=True) as folder,
         ):
             yield Server(Path(folder), port)
     finally:

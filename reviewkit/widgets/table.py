@@ -65,6 +65,7 @@ class CandidateTable:
             tick.observe(functools.partial(self._pick, row), "value")
             opener = functools.partial(self._open, row, open_candidate)
             self._handles.append(box("handle", tick, status.button("Open", opener)))
+        self._handle_column = box("handles")
         self._tiles, self._table, self._count = w.HTML(), w.HTML(), w.HTML()
         self._back = status.button("← Previous", lambda: self._turn_to(self._page - 1))
         self._forward = status.button("Next →", lambda: self._turn_to(self._page + 1))
@@ -74,7 +75,7 @@ class CandidateTable:
             box("filters", *(field(label, control) for label, control in filters.items())),
             box("top", self._mode, box("row", self._count, self._back, self._forward)),
             status.widget,
-            box("grid", box("handles", *self._handles), self._table),
+            box("grid", self._handle_column, self._table),
         )
         self.show(views)
 
@@ -113,9 +114,9 @@ class CandidateTable:
         moved = sum(each.verdict != verdicts[each.id] for each in self._people)
         self._tiles.value = render("widgets.tiles", counts, manifest, pass_mark, moved)
         self._back.disabled, self._forward.disabled = self._page == 0, self._page == last_page
-        for row, (handle, tick) in enumerate(zip(self._handles, self._ticks, strict=True)):
-            handle.layout.display = None if row < len(self._shown) else "none"
-            tick.value = row < len(self._shown) and self._shown[row].id in self.picked
+        self._handle_column.children = self._handles[: len(self._shown)]
+        for each, tick in zip(self._shown, self._ticks, strict=False):
+            tick.value = each.id in self.picked
 
     def _open(self, row: int, open_candidate: Callable[[str], None]) -> None:
         if row < len(self._shown):

@@ -12,7 +12,8 @@
     const link = event.target.closest(".rk-screen a[data-notebook]");
     if (!link) return;
     event.preventDefault();
-    app.commands.execute("docmanager:open", { path: link.dataset.notebook });
+    const kernelPreference = { shouldStart: false, shutdownOnDispose: true }; // Reading needs no kernel.
+    app.commands.execute("docmanager:open", { path: link.dataset.notebook, kernelPreference });
   });
 
   const inFront = () => app.shell.currentWidget;

@@ -1,0 +1,374 @@
+"""The workbench and the panel, driven through their controls without a browser."""
+
+import html
+import re
+import shutil
+import socket
+import subprocess
+import sys
+
+import ipywidgets as w
+import nbformat
+import pytest
+from helpers import MANIFEST, RIGHT, cli, ids, markers, new_cohort, new_packet, write
+
+import reviewkit as rk
+from reviewkit.cohort.reviews import record
+from reviewkit.files import bundled
+
+A, B = "Reviewer A", "Reviewer B"
+NOTE = "A note for the team"
+
+
+class User:
+    """Sees and uses only what is in view."""
+
+    def __init__(self, screen):
+        self.screen = screen
+
+    def widgets(self, root=None):
+        root = root or self.screen.widget
+        yield root
+        children = getattr(root, "children", ())
+        for child in [children[root.selected_index]] if isinstance(root, w.Tab) else children:
+            yield from self.widgets(child)
+
+    def all(self, kind, **traits):
+        found = (each for each in self.widgets() if isinstance(each, kind))
+        return [each for each in found if all(getattr(each, name) == traits[name] for name in traits)]
+
+    @property
+    def markup(self):
+        return " ".join(each.value for each in self.all(w.HTML) if not each.value.startswith("<style>"))
+
+    @property
+    def text(self):
+        return " ".join(html.unescape(re.sub(r"<[^>]*>", "", self.markup)).split())
+
+    @property
+    def listed(self):
+        return re.findall(r'class="id">(c-\w+)<', self.markup)
+
+    @property
+    def queue(self):
+        return [value for _, value in self.all(w.Dropdown)[0].options]
+
+    def box(self, placeholder):
+        return self.all((w.Text, w.Textarea), placeholder=placeholder)[0]
+
+    def type(self, placeholder, text):
+        self.box(placeholder).value = text
+
+    def click(self, label, nth=0):
+        self.all(w.Button, description=label)[nth].click()
+
+    def tab(self, title):
+        (tabs,) = self.all(w.Tab)
+        tabs.selected_index = tabs.titles.index(title)
+
+    def choose(self, label, nth=0):
+        controls = self.all((w.Dropdown, w.RadioButtons, w.ToggleButtons))
+        offered = [
+            (control, index)
+            for control in controls
+            for index, option in enumerate(control.options)
+            if label in (option if isinstance(option, str) else option[0])
+        ]
+        control, index = offered[nth]
+        control.index = index
+
+
+def reviewing(cohort, name="right", reviewer=A):
+    user = User(rk.Workbench(cohort, reviewer))
+    user.choose(ids(cohort)[name])
+    return user
+
+
+def events(cohort, name="right"):
+    found = rk.standing(cohort, ids(cohort)[name]).events
+    return [(each.kind, each.author, each.points, each.choice, each.text) for each in found]
+
+
+def resubmit(cohort, folder):
+    rk.add(cohort, [write(folder / "right", {"solution.py": RIGHT + "# Again.\n"})])
+
+
+def test_it_asks_for_a_name(graded):
+    user = User(rk.Workbench(graded))
+    user.click("Start reviewing")
+    assert "The name is empty" in user.text
+    user.type("Your name", A)
+    assert "Reviewer A · 0 of 5 reviewed" in user.text
+
+
+def test_each_reviewer_has_an_order_of_their_own(graded):
+    orders = [User(rk.Workbench(graded, f"Reviewer {letter}")).queue for letter in "ABCDEF"]
+    assert len(set(map(tuple, orders))) > 1
+    assert User(rk.Workbench(graded, " reviewer  a")).queue == orders[0]
+    user = User(rk.Workbench(graded, A))
+    user.click("← Previous")
+    assert f"Your review of {orders[0][-1]}" in user.text
+
+
+def test_a_review_is_saved_once_and_the_queue_moves_on(graded):
+    user, candidate = reviewing(graded), ids(graded)["right"]
+    user.choose("2 · Readable")
+    user.type("Why (optional)", "Plain.")
+    user.type(NOTE, "Short.")
+    user.choose("Advance")
+    (button,) = user.all(w.Button, description="Save and next")
+    button.click()
+    button.click()
+    assert events(graded) == [
+        ("mark", A, 2, None, "Plain."),
+        ("note", A, None, None, "Short."),
+        ("recommendation", A, None, "advance", ""),
+    ]
+    assert "1 of 5 reviewed" in user.text
+    assert f"Your review of {user.queue[(user.queue.index(candidate) + 1) % 5]}" in user.text
+
+
+def test_a_draft_stays_with_its_candidate(graded):
+    user = reviewing(graded)
+    note = user.box(NOTE)
+    note.value = "Half"
+    user.choose(ids(graded)["ascii-only"])
+    note.value = "Half a thought"  # Typing that reaches the kernel after the move.
+    assert f"Unsaved: {ids(graded)['right']}" in user.text
+    user.click("Save")
+    assert "nothing new to save" in user.text
+    assert reviewing(graded, reviewer=B).box(NOTE).value == ""
+    reviewing(graded).click("Save")  # As after reloading the page.
+    assert events(graded) == [("note", A, None, None, "Half a thought")]
+    assert events(graded, "ascii-only") == []
+
+
+def test_a_new_attempt_refuses_the_save_and_keeps_the_draft(graded, tmp_path):
+    user = reviewing(graded)
+    user.type(NOTE, "About the first.")
+    resubmit(graded, tmp_path)
+    user.click("Save and next")
+    assert "Another attempt" in user.text
+    assert (events(graded), user.box(NOTE).value) == ([], "About the first.")
+
+
+def test_mistakes_are_messages(tmp_path):
+    manifest = re.sub(r"scale = .*", "", MANIFEST).replace(
+        "pass_mark", 'questions = ["Is it kind?"]\npass_mark'
+    )
+    packet = new_packet(tmp_path / "packet", manifest)
+    cohort = new_cohort(tmp_path, {"right": {"solution.py": RIGHT}}, packet=packet, grade=True)
+    user = reviewing(cohort)
+    assert "Is it kind?" in user.text
+    for typed, message in [("lots", "unreadable"), ("4", "out of range"), ("nan", "out of range")]:
+        user.type("Points, from 0 to 3", typed)
+        user.click("Save")
+        assert message in user.text
+    user.type("Points, from 0 to 3", "1.5")
+    (cohort / "reviews").rmdir()
+    (cohort / "reviews").touch()
+    user.click("Save")
+    assert "Check the cohort's folder" in user.text
+    (cohort / "reviews").unlink()
+    user.click("Save")
+    assert events(cohort) == [("mark", A, 1.5, None, "")]
+
+    cli("forget", cohort, ids(cohort)["right"], "--yes")
+    user.type(NOTE, "Too late.")
+    user.click("Save")
+    assert "has no candidate" in user.text
+    user.click("Refresh")
+    assert "Nobody has been added" in user.text
+
+
+def test_others_marks_appear_after_ones_own_and_can_be_adjudicated(graded):
+    rk.mark(graded, ids(graded)["right"], "style", 3, by=B, note="Lovely.")
+    user = reviewing(graded)
+    for title in ("Reviews", "Score sheet"):
+        user.tab(title)
+        assert B not in user.text
+    user.choose("0 · Hard")
+    user.click("Save")
+    assert "Reviewer B gave 3: Lovely." in user.text
+    user.choose("2 · Readable", nth=1)
+    user.click("Adjudicate")
+    assert "The reason is empty" in user.text
+    user.type("Why this settles it", "We talked.")
+    user.click("Adjudicate")
+    assert rk.standing(graded, ids(graded)["right"]).score == 9
+    assert "disagree" not in user.text
+
+
+@pytest.mark.parametrize(
+    ("points", "words"), [(2, "The model proposes 2."), (None, "The model judge failed")]
+)
+def test_a_proposal_is_the_models_and_is_not_filled_in(graded, points, words):
+    details = {"check": "style", "points": points, "quotes": ("text.upper()",)}
+    record(rk.Cohort(graded), "proposal", ids(graded)["right"], "model", None, "A sample.", **details)
+    user = reviewing(graded)
+    assert words in user.text and "text.upper()" in user.text
+    assert user.all(w.RadioButtons)[0].value is None
+
+
+def test_a_lead_opens_its_line(tmp_path):
+    files = {"solution.py": RIGHT, "notes.py": "pass\n" * 80 + "# TODO mail sample@example.org\n"}
+    user = reviewing(new_cohort(tmp_path, {"right": files}, grade=True))
+    user.tab("Source")
+    user.click("notes.py:81")
+    assert 'data-n="81" class="here"' in user.markup and "75 lines above" in user.text
+    assert "example.org" not in user.text
+    user.tab("Diff")
+    assert "+ return text.upper()" in user.text
+
+
+def test_everything_shows_without_sealed(graded):
+    candidates, hidden = ids(graded), markers(graded)
+    shutil.rmtree(graded / "sealed")
+    for screen in (rk.Workbench(graded, A), rk.Panel(graded)):
+        user = User(screen)
+        for title in user.all(w.Tab)[0].titles:
+            user.tab(title)
+            for candidate in (
+                candidates.values() if title == "Decide" or isinstance(screen, rk.Workbench) else ()
+            ):
+                user.choose(candidate)
+                assert candidate in user.text
+            assert "notice fail" not in user.markup
+            assert not any(value in user.markup for value in hidden)
+
+
+def test_the_try_box(graded):
+    user = reviewing(graded)
+    user.tab("Try it")
+    user.click("Run")
+    assert '"HI"' in user.text
+    user.type("Your input", "hi")
+    user.click("Run")
+    assert "not a JSON list" in user.text and '"HI"' not in user.text
+
+
+def test_marking_needs_nothing_of_linux(graded):
+    candidate = ids(graded)["right"]
+    shutil.rmtree(graded / "sealed")
+    script = f"""
+import os, signal, sys
+from test_widgets import User, rk
+for name in [name for name in sys.modules if name.startswith("reviewkit.")]:
+    del sys.modules[name]
+sys.modules.update(fcntl=None, resource=None, pwd=None, grp=None, termios=None)
+del os.fork, os.killpg, os.getuid, signal.SIGKILL
+sys.platform = "win32"
+user = User(rk.Workbench({str(graded)!r}, "Reviewer A"))
+user.choose({candidate!r})
+user.choose("2 · Readable")
+user.click("Save")
+user.tab("Try it")
+assert "cannot be tried on this machine" in user.text, user.text
+assert "1\N{EN DASH}5 of 5" in User(rk.Panel({str(graded)!r})).text
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=bundled("notebooks").parent / "tests", check=True)
+    assert rk.standing(graded, candidate).score == 9
+
+
+def test_the_table_filters_and_sorts(graded):
+    who = ids(graded)
+    rk.mark(graded, who["short-fails"], "style", 0, by=A)
+    user = User(rk.Panel(graded))
+    assert user.listed == [who[n] for n in ("right", "short-fails", "ascii-only", "drops-digits", "no-entry")]
+    assert (user.text.count("Unreviewed"), user.text.count("0 of 3"), user.text.count("no score")) == (
+        3,
+        1,
+        1,
+    )
+    user.choose("Lowest score")
+    assert (user.listed[0], user.listed[-1]) == (who["ascii-only"], who["no-entry"])
+    user.choose("upper-case")
+    user.choose("Heat map")
+    assert user.listed == [who["ascii-only"]]
+    user.type("Candidate id", "(")
+    assert "Nobody matches" in user.text
+
+
+def test_the_table_is_paged(graded, tmp_path):
+    rk.add(graded, [write(tmp_path / f"late-{number}", {"solution.py": RIGHT}) for number in range(12)])
+    user = User(rk.Panel(graded))
+    first_page = user.listed
+    user.click("Next →")
+    assert (len(first_page), len(user.listed), len({*first_page, *user.listed})) == (15, 2, 17)
+    last = user.listed[-1]
+    user.click("Open", nth=-1)
+    assert f"Decide on {last}" in user.text
+
+
+def test_a_what_if_saves_nothing(graded):
+    before, user = rk.read_tree(graded), User(rk.Panel(graded))
+    user.all(w.BoundedFloatText)[0].value = 5
+    user.choose("Advance")
+    assert user.listed == [ids(graded)["right"], ids(graded)["short-fails"]]
+    assert "2 verdicts would change" in user.text
+    assert rk.read_tree(graded) == before
+
+
+def test_up_to_four_stand_side_by_side(graded):
+    user = User(rk.Panel(graded))
+    ranked = user.listed
+    for tick in user.all(w.Checkbox):
+        tick.value = True
+    assert "Only 4 fit" in user.text
+    user.choose("Lowest score")
+    user.tab("Side by side")
+    assert [each for each in user.listed if each in ranked] == ranked[:4]
+    user.click("Clear the ticks")
+    assert not user.all(w.Checkbox, value=True)
+
+
+def test_a_decision_is_on_the_result_that_was_shown(graded):
+    candidate, user = ids(graded)["right"], User(rk.Panel(graded))
+    user.click("Open")
+    user.click("Record decision")
+    assert "No decision is chosen" in user.text
+    user.choose("Hold")
+    user.type("Why", "One more call.")
+    user.type("Your name", "The panel")
+    rk.mark(graded, candidate, "style", 2, by=A)
+    user.click("Record decision")
+    assert "has changed since it was shown" in user.text
+    user.click("Record decision")
+    assert events(graded)[1:] == [("decision", "The panel", None, "hold", "One more call.")]
+    rk.mark(graded, candidate, "style", 3, by=A)
+    user.click("Refresh")
+    assert "Result changed since" in user.text
+
+
+def test_cohorts_that_share_a_name_are_kept_apart(graded, tmp_path):
+    namesake = shutil.copytree(graded, tmp_path / "<i>old" / "spring")
+    user = User(rk.Panel(graded, namesake, graded))
+    user.tab("Cohorts")
+    assert "<i>old/spring has 4 graded: too few" in user.text and "<i>old" not in user.markup
+    user.tab("Decide")
+    user.type("Why", "For the first cohort.")
+    user.choose("<i>old/spring")
+    assert user.box("Why").value == ""
+
+
+def test_an_empty_cohort_shows(tmp_path):
+    user = User(rk.Panel(new_cohort(tmp_path, {})))
+    for title in user.all(w.Tab)[0].titles:
+        user.tab(title)
+    user.tab("Decide")
+    assert "Nobody has been added" in user.text
+
+
+@pytest.mark.parametrize("server", ["lab", "panel"])
+def test_a_server_that_cannot_start_says_why(graded, tmp_path, server):
+    assert "is not a cohort" in cli(server, tmp_path, "--no-browser", code=2).stderr
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = cli(server, graded, "--no-browser", "--port", taken.getsockname()[1], code=2)
+    assert "is in use" in done.stderr and done.stdout == ""
+
+
+@pytest.mark.parametrize("name", ["workbench", "panel"])
+def test_the_notebooks_are_valid_and_clean(graded, name):
+    notebook = nbformat.read(graded / "templates" / f"{name}.ipynb", as_version=4)
+    nbformat.validate(notebook)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
