@@ -5,7 +5,7 @@ RUN := PATH="$(CURDIR)/$(ENV)/bin:$$PATH"
 READY := $(ENV)/.ready
 PYTHON ?= python3
 
-.PHONY: demo test test-all lint benchmark setup lock
+.PHONY: demo test test-all lint check-wheel benchmark setup lock
 
 demo: $(READY)
 	$(RUN) reviewkit demo demo
@@ -21,6 +21,11 @@ lint: $(READY)
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 	$(RUN) lint-imports
+
+check-wheel: $(READY)
+	rm -rf dist
+	$(ENV)/bin/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+	$(ENV)/bin/python .ci/check_install.py dist/*.whl --packet tool-call-checker
 
 benchmark: $(READY)
 	$(RUN) python benchmarks/grading.py

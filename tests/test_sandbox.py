@@ -183,6 +183,19 @@ def test_a_watched_command_can_reach_an_endpoint(sandbox):
     assert connect.time < endpoint.requests[0].time
 
 
+def test_a_sandbox_that_fails_to_start_is_not_the_commands_failure(sandbox):
+    with sandbox.folder({}) as folder:
+        assert sandbox.run(folder, ["no-such-program"]).exit_code == 127
+        assert sandbox.run(folder, ["sh", "-c", "kill -9 $$"]).exit_code == 137
+        assert (
+            sandbox.run(folder, ["sh", "-c", "chmod 0 .; cd ..; rmdir gone"], cwd="gone").exit_code
+            is not None
+        )
+        assert sandbox.run(folder, ["true"], cwd="gone").succeeded
+        with pytest.raises(rk.SandboxError, match="did not work"):
+            sandbox.run(folder, ["true"], env={"A=B": "no name may hold that sign"})
+
+
 def test_node_runs(sandbox):
     node = rk.Sandbox(rk.find_runtime("node"), sandbox.isolation)
     with node.folder({}) as folder:

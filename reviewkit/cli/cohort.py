@@ -104,6 +104,7 @@ def add(
             help="Which roster column holds name, first, last, email, source or commit.",
         ),
     ] = None,
+    names: Names = False,
     max_megabytes: Annotated[int, Option(min=1, help="For one submission, unpacked.")] = 50,
     max_files: Annotated[int, Option(min=1)] = 5000,
     max_depth: Annotated[int, Option(min=1)] = 32,
@@ -117,7 +118,7 @@ def add(
     limits = rk.IntakeLimits(megabytes=max_megabytes, files=max_files, depth=max_depth)
     intake = rk.add(cohort, [*(sources or ()), *(listed.sources if listed else ())], limits)
     for each in intake.added:
-        say(f"{each.id}  {each.change}")
+        say(f"{each.id}  {each.change}{f'  {each.name}' if names else ''}")
         for warning in each.warnings:
             say_notice(f"Warning: {each.id}: {warning}")
     finish([*(listed.problems if listed else ()), *intake.refused], exit_code=2)

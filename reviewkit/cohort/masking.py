@@ -46,7 +46,7 @@ class Masker:
             spelling.lower()
             for person in people.values()
             for words in [_WORD.findall(person.name)]
-            if len(words) > 1 and not self._words.issuperset(words)
+            if len(words) > 1 and len("".join(words)) > 3 and not self._words.issuperset(words)
             for ordered in (words, words[::-1])
             for joint in (" ", "-", "_", ".", ", ", "")
             for spelling in _spellings(joint.join(ordered))
@@ -57,7 +57,12 @@ class Masker:
         spans = [*self._seal.find(text), *find_credentials(text)]
         spans += [Span(*match.span(), "email") for match in _EMAIL.finditer(text)] if "@" in text else []
         lowered = text.replace("İ", "i").lower()  # The one letter that grows when lowered.
-        spans += [Span(start, start + len(name), "name") for start, name in self._whole_names.find(lowered)]
+        for start, name in self._whole_names.find(lowered):
+            end = start + len(name)
+            # "an ton" must not be found in "canton", but "AnTon" is in "byAnTon".
+            starts_word = start == 0 or not (text[start - 1].isalpha() and text[start].islower())
+            if starts_word and not text[end : end + 1].islower():
+                spans.append(Span(start, end, "name"))
         if pattern := self._own_name(candidate):
             found = (match for match in pattern.finditer(text) if match[0] not in self._words)
             spans += [Span(*match.span(), "name") for match in found]

@@ -41,6 +41,8 @@ class Job:
     folder: Folder
     view: View
     services: Sequence[Service]
+    status: int
+    """A descriptor on which the sandbox says `exit-code` once the command has really run and ended."""
 
 
 @dataclass(frozen=True)

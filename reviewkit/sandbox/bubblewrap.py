@@ -32,7 +32,7 @@ class Bubblewrap:
         return _INSIDE
 
     def confine(self, job: Job, cleanup: ExitStack) -> Launch:
-        descriptors: list[int] = []
+        descriptors = [job.status]
 
         def hand_over(data: bytes) -> str:
             reader, writer = os.pipe()
@@ -56,6 +56,7 @@ class Bubblewrap:
         for name, content in _ETC.items():
             argv += ["--file", hand_over(content), f"/etc/{name}"]
         argv += [*_LOCK.split(), "--seccomp", hand_over(build_filter()), "--chdir", job.cwd]
+        argv += ["--json-status-fd", str(job.status)]
         argv += [word for name, value in job.env.items() for word in ("--setenv", name, value)]
 
         ports = [str(each.reservation.getsockname()[1]) for each in job.services if not each.closed]

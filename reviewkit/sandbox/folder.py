@@ -4,7 +4,7 @@ import os
 import stat
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from reviewkit.files import Tree, remove, stays_inside, walk, write_tree
 
@@ -58,6 +58,17 @@ class Folder:
     def temporary_files(self) -> Tree:
         """What commands left in their temporary folder, which is also their home."""
         return self._tree(self.root / "tmp")
+
+    def reopen(self, name: str) -> None:
+        """Make a folder one that a command can start in, whatever an earlier one did to it."""
+        path = self.root / "work"
+        for part in ("", *PurePosixPath(name).parts):
+            path /= part
+            if path.is_symlink() or not path.is_dir():
+                remove(path)
+                path.mkdir()
+            elif not path.stat().st_mode & 0o100:
+                path.chmod(0o700)
 
     def stamps(self) -> dict[str, tuple[int, int]]:
         """For each file in the working folder, a value that changes when it is written."""

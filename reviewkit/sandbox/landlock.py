@@ -51,14 +51,14 @@ class Landlock:
             "argv": list(job.argv),
             "env": dict(job.env),
             "cwd": job.cwd,
+            "status": job.status,
         }
         (root / "landlock").write_bytes(marshal.dumps(settings))
         listeners = [each.reservation for each in job.services if not each.closed]
         for listener in listeners:
             listener.listen(socket.SOMAXCONN)
-        return Launch(
-            [sys.executable, "-ISc", script("restrict.py"), str(root / "landlock")], [], listeners.copy
-        )
+        argv = [sys.executable, "-ISc", script("restrict.py"), str(root / "landlock")]
+        return Launch(argv, [job.status], listeners.copy)
 
 
 @functools.cache

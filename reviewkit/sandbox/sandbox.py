@@ -1,8 +1,10 @@
 """Choosing a sandbox that works here, and starting commands in it."""
 
 import contextlib
+import errno
 import functools
 import os
+import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -23,6 +25,7 @@ from reviewkit.sandbox.watchdog import resource_limits
 BACKENDS: dict[str, Backend] = {"bubblewrap": Bubblewrap(), "landlock": Landlock()}
 
 _REMEDIES = {
+    "strace": "Allow ptrace, and use strace 5.3 or later.",
     "uid map": "Run: sudo apt install bubblewrap apparmor-profiles, and enable bwrap-userns-restrict.",
     "RTM_NEWADDR": "Run: sudo apt install bubblewrap apparmor-profiles, and enable bwrap-userns-restrict.",
     "Creating new namespace": "On WSL 1, run: wsl --set-version DISTRIBUTION 2",
@@ -119,6 +122,10 @@ class Sandbox:
         with contextlib.ExitStack() as cleanup, contextlib.ExitStack() as once_started:
             ends, theirs = _open_channel(cleanup, once_started) if channel else (None, [])
             limits = resource_limits(self.limits, own_namespace=self.isolation == "bubblewrap")
+            status, their_status = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+            cleanup.callback(os.close, status)
+            cleanup.callback(os.close, their_status)
+            folder.reopen(cwd)
             job = Job(
                 argv=[prlimit, *limits, "--", self._locate(argv[0], folder), *argv[1:], *map(str, theirs)],
                 env=self._environment(folder) | dict(env or {}),
@@ -126,6 +133,7 @@ class Sandbox:
                 folder=folder,
                 view=self.view(with_services=bool(services)),
                 services=services,
+                status=their_status,
             )
             launch = backend.confine(job, cleanup)
             launch = replace(launch, descriptors=launch.descriptors + theirs)
@@ -138,6 +146,7 @@ class Sandbox:
             for service, listener in zip(open_services, launch.listeners(), strict=False):
                 cleanup.callback(service.serve(listener))
             yield process
+            _refuse_own_faults(process.stop(), status, folder)
 
     def view(self, with_services: bool = False) -> View:
         """What a command may read of this machine. Endpoints are set up by a Python inside."""
@@ -165,6 +174,20 @@ class Sandbox:
         }
 
 
+def _refuse_own_faults(run: Run, status: int, folder: Folder) -> None:
+    """What went wrong on our side must never pass for the command's own failure."""
+    if shutil.disk_usage(folder.root).free < 1 << 20:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder.root.parent))
+    try:
+        said = os.read(status, 4096)
+    except BlockingIOError:
+        said = b""
+    if run.exit_code is not None and b"exit-code" not in said:
+        default = "In a container, allow user namespaces (Docker: --security-opt seccomp=unconfined)."
+        remedy = next((remedy for sign, remedy in _REMEDIES.items() if sign in run.stderr), default)
+        raise SandboxError(f"The sandbox did not work: {_last_line(run)}.", remedy)
+
+
 def _open_channel(ours: contextlib.ExitStack, theirs: contextlib.ExitStack) -> tuple[Channel, list[int]]:
     (their_reader, requests), (replies, their_writer) = os.pipe(), os.pipe()
     os.set_blocking(requests, False)
@@ -174,43 +197,36 @@ def _open_channel(ours: contextlib.ExitStack, theirs: contextlib.ExitStack) -> t
     return Channel(*ends), [their_reader, their_writer]
 
 
-def _probe(isolation: Isolation, runtime: Runtime, watch: bool) -> Run:
-    if sys.platform != "linux":
-        raise SandboxError("Running candidate code needs Linux.", "Grade on Linux or WSL 2; review anywhere.")
-    sandbox = Sandbox(runtime, isolation)
-    with sandbox.folder({}) as folder:
-        return sandbox.run(
-            folder, [runtime.language, "-e" if runtime.language == "node" else "-Sc", "0"], watch=watch
-        )
-
-
 def _last_line(run: Run) -> str:
     return (run.stderr.strip().splitlines() or [repr(run)])[-1].rstrip(".")
+
+
+def _probe(isolation: Isolation, runtime: Runtime, watch: bool) -> SandboxError | None:
+    if sys.platform != "linux":
+        return SandboxError(
+            "Running candidate code needs Linux.", "Grade on Linux or WSL 2; review anywhere."
+        )
+    if not Path("/proc/thread-self/children").exists():
+        return SandboxError("/proc does not list children, so no limit would hold.", "Use another kernel.")
+    sandbox, nothing = Sandbox(runtime, isolation), "-e" if runtime.language == "node" else "-Sc"
+    try:
+        with sandbox.folder({}) as folder:
+            run = sandbox.run(folder, [runtime.language, nothing, "0"], watch=watch)
+    except SandboxError as error:
+        return error
+    if not run.succeeded or (watch and not run.calls):
+        cause = f"{runtime} does not start in {isolation}: {_last_line(run)}."
+        return SandboxError(cause, f"Set REVIEWKIT_{runtime.language.upper()} to another build.")
+    return None
 
 
 @functools.cache
 def sandbox_fault(isolation: Isolation, runtime: Runtime) -> SandboxError | None:
     """Why this kind of sandbox cannot run this runtime here, found by trying."""
-    try:
-        run = _probe(isolation, runtime, watch=False)
-    except SandboxError as error:
-        return error
-    if run.succeeded:
-        return None
-    default = "In a container, allow user namespaces (Docker: --security-opt seccomp=unconfined)."
-    remedy = next((remedy for sign, remedy in _REMEDIES.items() if sign in run.stderr), default)
-    return SandboxError(f"{isolation} does not work: {_last_line(run)}.", remedy)
+    return _probe(isolation, runtime, watch=False)
 
 
 @functools.cache
 def watch_fault(isolation: Isolation, runtime: Runtime) -> SandboxError | None:
     """Why calls cannot be watched here, found by trying."""
-    try:
-        run = _probe(isolation, runtime, watch=True)
-    except SandboxError as error:
-        return error
-    if run.succeeded and run.calls:
-        return None
-    return SandboxError(
-        f"strace does not work: {_last_line(run)}.", "Allow ptrace, with strace 5.3 or later."
-    )
+    return _probe(isolation, runtime, watch=True)

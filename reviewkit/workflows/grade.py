@@ -114,7 +114,8 @@ def _announce(sandbox: Sandbox) -> Sandbox:
     sweep()
     if sandbox.isolation == "landlock":
         fault = sandbox_fault("bubblewrap", sandbox.runtime)
-        log.warning("Using Landlock, the weaker sandbox. %s", fault or "bubblewrap would work here too.")
+        caveat = "Using Landlock, the weaker sandbox, in which code cannot listen on a port or name /tmp."
+        log.warning("%s %s", caveat, fault or "bubblewrap would work here too.")
     return sandbox
 
 

@@ -61,16 +61,22 @@ prctl(CHILD_SUBREAPER, 1)
 if os.getppid() != parent:
     sys.exit(1)
 
+os.set_inheritable(settings["status"], False)
+failure, say_failure = os.pipe()
 command = os.fork()
 if command == 0:
-    os.setpgid(0, 0)
-    prctl(PDEATHSIG, signal.SIGKILL)
-    os.chdir(settings["cwd"])
-    restrict()
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    os.execve(settings["argv"][0], settings["argv"], settings["env"])
+    try:
+        os.setpgid(0, 0)
+        prctl(PDEATHSIG, signal.SIGKILL)
+        os.chdir(settings["cwd"])
+        restrict()
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        os.execve(settings["argv"][0], settings["argv"], settings["env"])
+    finally:
+        os.write(say_failure, b".")  # Reached only if the command was not started.
 
+os.close(say_failure)
 # The command is not reaped before its group is killed, so the group's id cannot pass to a stranger.
 while signal.sigwait(awaited) == signal.SIGCHLD:
     while (ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)) and ended.si_pid != command:
@@ -85,4 +91,6 @@ try:
     while True:
         os.wait()
 except ChildProcessError:
+    if not os.read(failure, 1):
+        os.write(settings["status"], b"exit-code")
     os._exit(code if code >= 0 else 128 - code)
