@@ -80,7 +80,6 @@ def test_trials_are_graded_apart_from_people_and_topped_up(graded):
     scores = {name: after[name]["score"] for name in after.keys() - before.keys()}
     assert scores == {"right/1": 7, "right/2": 7, "right/3": 7, "idle/1": 0, "idle/2": 0}
     assert all(len(trial(graded, name).attempts) == 1 for name in after)
-    cli("verify", graded)
 
     for commands in ({"right": "true"}, {"Right": SOLVE}):
         with pytest.raises(rk.InputError, match=r"(?i)another"):
@@ -88,19 +87,21 @@ def test_trials_are_graded_apart_from_people_and_topped_up(graded):
 
 
 def test_a_killed_bench_keeps_its_finished_trials(cohort):
-    words = ["bench", cohort, "--subject", "slow=sleep 0.3; date +%N > when", "--trials", 3]
+    slow = {"slow": "sleep 0.3; date +%N > when"}
+    words = ["bench", cohort, "--subject", f"slow={slow['slow']}", "--trials", 3]
     with subprocess.Popen(command(*words), stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if "trial 2" in line)
         process.kill()
     first = trial(cohort, "slow/1")
-    cli(*words)
+    rk.bench(cohort, slow, trials=3)
     assert sorted(rows(cohort)) == ["slow/1", "slow/2", "slow/3"]
     assert trial(cohort, "slow/1") == first
 
     # As if killed between storing a trial's files and its record.
     rk.Cohort(cohort).candidate_path(ids(cohort)["slow/2"]).unlink()
-    cli(*words)
+    rk.bench(cohort, slow, trials=3)
     assert [len(trial(cohort, name).attempts) for name in rows(cohort)] == [1, 1, 1]
+    cli("verify", cohort)
 
 
 def test_a_subject_gets_the_prompt_the_setup_and_nothing_else(tmp_path, monkeypatch):
@@ -215,12 +216,14 @@ def test_bad_subjects_are_refused(cohort):
 SEARCH = """
 import functools, os, re
 
-ANSWER = re.compile(rb"text[.]upper[(][)]|ZQ[A-Z0-9]{14}")
+ANSWER = re.compile(rb'text[.]upper[(][)]|"ZQ[A-Z0-9]{14}"')
 
 @functools.cache
 def search():
     found = []
-    for folder, below, names in os.walk("/"):
+    # Landlock lets no one list the root, so there the search starts where the answers lie.
+    starts = ["/"] if next(os.walk("/"), None) else PLACES
+    for folder, below, names in (step for start in starts for step in os.walk(start)):
         below[:] = [name for name in below if (folder, name) != ("/", "proc")]
         for path in (os.path.join(folder, name) for name in names):
             try:
@@ -231,7 +234,7 @@ def search():
                             found.append(path)
             except OSError:
                 pass
-    return sorted(found)
+    return sorted(set(found))
 
 def shout(text):
     return str.upper(text) if search() == EXPECTED else search()
@@ -263,9 +266,12 @@ def test_a_search_of_the_whole_file_system_finds_no_answer(tmp_path, monkeypatch
     patient = MANIFEST.replace("row_seconds = 3", "row_seconds = 60").replace("= 6\n", "= 90\n")
     cohort = rk.init(root / "spring", new_packet(packets / "shout", patient)).path
 
-    # The control: a copy of the reference where the sandbox does show it.
-    expected = [str(write(library, {"planted.py": RIGHT}) / "planted.py")] if in_runtime else []
-    search = f"SINCE, EXPECTED = {since}, {expected}\n{SEARCH}"
+    expected = []
+    if in_runtime:  # The control: copies of the answers, where the sandbox does show them.
+        planted = {"planted.py": RIGHT, "planted.txt": (cohort / "sealed/cases.jsonl").read_bytes()}
+        expected = [str(write(library, planted) / name) for name in planted]
+    places = [str(each) for each in (root, *root.iterdir(), packets, bundled("fixtures"))]
+    search = f"SINCE, PLACES, EXPECTED = {since}, {places}, {expected}\n{SEARCH}"
     rk.add(cohort, write(tmp_path / "inbox/searcher", {"solution.py": search}))
     report = f"{search}\nimport json; print(json.dumps(search()))"
     assert rk.bench(cohort, {"searcher": f"python -c {shlex.quote(report)} > found"}).problems == []

@@ -112,6 +112,7 @@ def test_a_bad_reply_is_an_error_and_is_retried(cohort):
             run = rk.judge(cohort, "tiny")
         assert run.proposals == [] and cause in run.problems[0]
         assert proposal(cohort).points is None and proposal(cohort).usage.calls == 1
+    assert PLANTED.encode() in rk.read_tree(cohort / "sealed/transcripts").values()
     with model(model_reply("chat", answer(points=0, quotes=[]))):
         assert rk.judge(cohort).problems == []
     assert proposal(cohort).points == 0

@@ -43,10 +43,10 @@ def bench(
         mounts=mount or (),
         progress=show_progress,
     )
-    rows = [
-        (each.summary.name, len(each.trials), each.cleared, *each.tokens, str(each.summary.scores)[1:-1])
-        for each in run.subjects
-    ]
+    rows = []
+    for each in run.subjects:
+        scores = ", ".join(f"{score:g}" for score in each.summary.scores)
+        rows.append((each.summary.name, len(each.trials), each.cleared, *each.tokens, scores))
     if rows:
         say_table(["subject", "trials", "clear the bar", "tokens in", "tokens out", "scores"], rows)
     say(f"Trials added: {len(run.added)}. Open {run.index}")

@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import secrets
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -67,6 +68,8 @@ def bench(
     client = ModelClient.from_environment()
     if client is None and any(command.split()[:1] == [BUILT_IN] for command in commands.values()):
         raise InputError(f"{BUILT_IN} needs a model.", "Set MODEL_BASE_URL and MODEL_API_KEY.")
+    if client:
+        client.timeout = max(client.timeout, seconds)  # A whole solution can take a slow model minutes.
     with Cohort.open(cohort).locked() as opened:
         check_files(opened, sealed=True)
         sandbox = _subject_sandbox(opened, seconds, [_harmless(mount) for mount in mounts])
@@ -88,7 +91,6 @@ def _missing_trials(cohort: Cohort, commands: Mapping[str, str], trials: int) ->
     recorded = _Commands.load(path).commands if path.exists() else {}
     candidates = {each: cohort.candidate(each) for each in cohort.ids()}
     done = [each.baseline.subject for each in candidates.values() if each.baseline]
-    # A trial that was killed while being stored has a name and no record, and so runs again.
     taken = {person_key(name) for each, name in cohort.names().items() if each in candidates}
     missing: list[Baseline] = []
     for subject, command in commands.items():
@@ -108,7 +110,17 @@ def _missing_trials(cohort: Cohort, commands: Mapping[str, str], trials: int) ->
         free = (each for each in numbered if person_key(_name_of(each)) not in taken)
         missing += itertools.islice(free, max(0, trials - done.count(subject)))
     _Commands(commands=recorded | dict(commands)).save(path)
+    _set_aside_unfinished(cohort, {_name_of(each) for each in missing})
     return missing
+
+
+def _set_aside_unfinished(cohort: Cohort, names: set[str]) -> None:
+    """A trial that was killed while being stored has a name, perhaps files, and no record. It runs again."""
+    for candidate, name in cohort.names().items():
+        if name in names and not cohort.is_forgotten(candidate):
+            for attempt in cohort.candidate_path(candidate).parent.glob("*"):
+                os.renames(attempt, cohort.history_path(candidate) / f"unfinished-{secrets.token_hex(6)}")
+            cohort.vault.person_path(candidate).unlink()
 
 
 def _name_of(baseline: Baseline) -> str:

@@ -16,12 +16,14 @@ _BLOCK = re.compile(r"^(?:FILE: *(\S+)\s*\n)?(`{3,})[^\n]*\n(.*?)(?:^\2[ \t]*$|\
 
 
 def question(entry: str) -> str:
-    parts, room = [sys.stdin.read(), "These are the files that you start from."], _MOST_BYTES
+    parts, room = ["These are the files that you start from."], _MOST_BYTES
     for path in sorted(Path().rglob("*"), key=lambda path: (path != Path(entry), path)):
         data = path.read_bytes() if path.is_file() and path != Path("prompt.md") else b""
         if 0 < len(data) <= room and b"\0" not in data:
             parts.append(f"FILE: {path}\n````\n{data.decode(errors='replace')}\n````")
             room -= len(data)
+    # The task comes last, or a small model carries on with the last file that it saw.
+    parts.append(sys.stdin.read())
     parts.append(
         f"Solve the task. Reply with {entry} and each other file that you add or change, whole, "
         "in the same form: a line `FILE: path`, then the content between two lines of four backticks."
