@@ -269,7 +269,7 @@ def test_a_search_of_the_whole_file_system_finds_no_answer(tmp_path, monkeypatch
     expected = []
     if in_runtime:  # The control: copies of the answers, where the sandbox does show them.
         planted = {"planted.py": RIGHT, "planted.txt": (cohort / "sealed/cases.jsonl").read_bytes()}
-        expected = [str(write(library, planted) / name) for name in planted]
+        expected = [str(write(library / "json", planted) / name) for name in planted]
     places = [str(each) for each in (root, *root.iterdir(), packets, bundled("fixtures"))]
     search = f"SINCE, PLACES, EXPECTED = {since}, {places}, {expected}\n{SEARCH}"
     rk.add(cohort, write(tmp_path / "inbox/searcher", {"solution.py": search}))
