@@ -22,7 +22,8 @@ GRADED = 4
 OPEN_TARGET, FILTER_TARGET = 5.0, 0.5
 
 # From the change of a control to the first frame drawn after the table has changed, on the page's own clock.
-TIME_FILTER = """(select, index) => new Promise((done) => {
+TIME_FILTER = """(select, index) => new Promise((done, fail) => {
+    setTimeout(() => fail(new Error("The table did not change.")), 30000);
     const start = performance.now();
     new MutationObserver((_, observer) => {
         observer.disconnect();
@@ -66,10 +67,12 @@ def measure(page: Page, address: str, candidates: int) -> tuple[float, list[floa
         select = page.locator(".rk-field", has=page.get_by_text(label, exact=True)).locator("select")
         return select.evaluate(TIME_FILTER, option)
 
-    filters = [choose("Stage", 2), choose("Stage", 0), choose("Sort by", 2), choose("Verdict", 1)]
+    # Each of these changes the first page: those waiting for marks, everyone, the lowest first, by rank.
+    changes = [("Stage", 1), ("Stage", 0), ("Sort by", 2), ("Sort by", 0)]
+    filters = [choose(*change) for change in changes]
     page.get_by_role("button", name="Heat map").click()
     page.locator("table.heat").wait_for()
-    return opened, [*filters, choose("Verdict", 0), choose("Sort by", 0)]
+    return opened, filters + [choose(*change) for change in changes]
 
 
 def report(what: str, seconds: list[float], target: float) -> bool:
