@@ -59,7 +59,8 @@ def build(root: Path, candidates: int) -> Path:
 def measure(page: Page, address: str, candidates: int) -> tuple[float, list[float]]:
     start = time.perf_counter()
     page.goto(address, wait_until="commit")
-    page.locator("table.rows").wait_for()
+    # Asked at every frame, since a locator looks only twice a second.
+    page.wait_for_function("document.querySelector('table.rows')?.checkVisibility()")
     opened = time.perf_counter() - start
     page.get_by_text(f"of {candidates}", exact=False).first.wait_for()
 
