@@ -1,6 +1,6 @@
 """Install reviewkit in a clean environment outside the checkout, and use it as a stranger would.
 
-    python .ci/check_install.py WHEEL_OR_URL [DEMO_OPTION...]
+python .ci/check_install.py WHEEL_OR_URL [DEMO_OPTION...]
 """
 
 import os
@@ -32,7 +32,8 @@ with tempfile.TemporaryDirectory() as folder:
         argv = [reviewkit, command, cohort, "--no-browser"]
         with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, **place) as server:
             try:
-                address = next(found[0] for line in server.stdout if (found := re.search(r"http://\S+", line)))
+                lines = (re.search(r"http://\S+", line) for line in server.stdout)
+                address = next(filter(None, lines))[0]
                 browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor())
                 page = browser.open(address, timeout=120).read().decode()
             finally:

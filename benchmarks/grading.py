@@ -3,7 +3,7 @@
     python benchmarks/grading.py [--rounds N] [ROW...]
 
 Every command is a whole process, start-up included, and every run's scores are checked. CPU time counts all
-descendants, also those that a sandbox orphans. Memory is the peak, over the process tree, of proportional set size.
+descendants, also those that a sandbox orphans. Memory is the peak proportional set size of the process tree.
 """
 
 import argparse
@@ -136,8 +136,10 @@ class Workload:
             new_code_cell("rows = [json.loads(line) for line in open('cases.jsonl')]"),
             new_code_cell(
                 "argv = [sys.executable, 'runner.py', f'inbox/{candidate}/solution.py']\n"
-                "got = json.loads(subprocess.check_output(argv, input=json.dumps([r['args'] for r in rows]), text=True))\n"
-                "table = pandas.DataFrame(rows).assign(passed=[g == r['expect'] for g, r in zip(got, rows)])\ntable"
+                "inputs = json.dumps([row['args'] for row in rows])\n"
+                "got = json.loads(subprocess.check_output(argv, input=inputs, text=True))\n"
+                "passed = [each == row['expect'] for each, row in zip(got, rows)]\n"
+                "table = pandas.DataFrame(rows).assign(passed=passed)\ntable"
             ),
             new_code_cell("print('Score:', table.groupby('check').passed.all().sum())"),
         ]
@@ -222,9 +224,7 @@ def packets(root: Path, rounds: int) -> None:
         assert all(
             line.status in ("pass", "pending") for each in rk.standings(cohort.path) for line in each.checks
         )
-        print(
-            f"{name}, 6 copies of the reference, 1 job: {cost.cpu / 6:.2f} CPU s and {cost.wall / 6:.2f} s each"
-        )
+        print(f"{name}, 6 references, 1 job: {cost.cpu / 6:.2f} CPU s and {cost.wall / 6:.2f} s each")
 
 
 ROWS = {each.__name__: each for each in (start, loop, jobs, unchanged, rows, size, packets)}

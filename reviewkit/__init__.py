@@ -57,14 +57,14 @@ if TYPE_CHECKING:
     from reviewkit.widgets.servers import serve_lab, serve_panel
     from reviewkit.widgets.workbench import Workbench
     from reviewkit.workflows.amend import Amended, adopt, void
-    from reviewkit.workflows.bench import bench
+    from reviewkit.workflows.bench import BenchRun, bench
     from reviewkit.workflows.demo import demo
     from reviewkit.workflows.doctor import doctor
     from reviewkit.workflows.explain import explain
     from reviewkit.workflows.forget import forget
     from reviewkit.workflows.grade import GradeRun, grade
     from reviewkit.workflows.grading import Grading
-    from reviewkit.workflows.judge import judge
+    from reviewkit.workflows.judge import JudgeRun, judge
     from reviewkit.workflows.live import pin_hosted
     from reviewkit.workflows.publish import report
     from reviewkit.workflows.repoint import fork_for_repository
@@ -73,6 +73,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Amended",
+    "BenchRun",
     "Case",
     "Cohort",
     "CohortViews",
@@ -87,6 +88,7 @@ __all__ = [
     "InputError",
     "Intake",
     "IntakeLimits",
+    "JudgeRun",
     "Lead",
     "Leaks",
     "Limits",
@@ -230,14 +232,14 @@ _MODULES = {
     "widgets.servers": "serve_lab serve_panel",
     "widgets.workbench": "Workbench",
     "workflows.amend": "Amended adopt void",
-    "workflows.bench": "bench",
+    "workflows.bench": "bench BenchRun",
     "workflows.demo": "demo",
     "workflows.doctor": "doctor",
     "workflows.explain": "explain",
     "workflows.forget": "forget",
     "workflows.grade": "GradeRun grade",
     "workflows.grading": "Grading",
-    "workflows.judge": "judge",
+    "workflows.judge": "judge JudgeRun",
     "workflows.live": "pin_hosted",
     "workflows.publish": "report",
     "workflows.repoint": "fork_for_repository",

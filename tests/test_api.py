@@ -42,7 +42,8 @@ def test_reviewing_needs_nothing_of_linux(graded):
         import IPython, ipywidgets, pandas, filelock  # These have ways of their own on other systems.
         for module in ("fcntl", "resource", "pwd", "grp", "termios", "pty", "ctypes"):
             sys.modules[module] = None
-        for owner, names in ((os, "fork getuid geteuid mkfifo killpg setsid sched_getaffinity"), (select, "poll"), (signal, "SIGKILL")):
+        posix = "fork getuid geteuid mkfifo killpg setsid sched_getaffinity"
+        for owner, names in ((os, posix), (select, "poll"), (signal, "SIGKILL")):
             for name in names.split():
                 delattr(owner, name)
         sys.platform = "win32"

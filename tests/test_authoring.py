@@ -131,7 +131,15 @@ def test_a_mistake_in_the_manifest_is_named(tmp_path, old, new, cause):
     assert cause in str(refusal.value)
 
 
-COIN = "\n    from pathlib import Path\n    seen = Path(__file__).with_name('__pycache__')\n    try:\n        seen.mkdir()\n    except OSError:\n        return\n    raise __import__('reviewkit').Failure('Only once.')\n"
+COIN = """
+    from pathlib import Path
+    from reviewkit import Failure
+    try:
+        Path(__file__).with_name("__pycache__").mkdir()
+    except OSError:
+        return
+    raise Failure("Only once.")
+"""
 
 
 @pytest.mark.parametrize(
@@ -143,10 +151,16 @@ COIN = "\n    from pathlib import Path\n    seen = Path(__file__).with_name('__p
         ({"workspace/solution.py": "shout = str.upper"}, "untouched hand-out passes"),
         ({"sealed/solutions/reference/solution.py": "from checks import shout"}, "hand-out alone, fails"),
         ({"sealed/solutions/lazy/solution.py": "shout = str"}, "Nothing says what lazy must fail"),
-        ({"sealed/checks.py": CHECKS.replace('"""The examples are right."""', '"""Examples."""' + COIN)}, "differ on examples"),
-        ({"sealed/checks.py": CHECKS.replace("rng.randrange(1000)", "__import__('time').time_ns()")}, "different cases twice"),
+        (
+            {"sealed/checks.py": CHECKS.replace('"""The examples are right."""', '"""Examples."""' + COIN)},
+            "differ on examples",
+        ),
+        (
+            {"sealed/checks.py": CHECKS.replace("rng.randrange(1000)", "__import__('time').time_ns()")},
+            "different cases twice",
+        ),
     ],
-)  # fmt: skip
+)
 def test_packet_check_finds(tmp_path, files, problem):
     assert any(problem in each for each in rk.check_packet(new_packet(tmp_path, **files)).problems)
 
@@ -183,7 +197,8 @@ def setup(workspace):
     with sqlite3.connect(workspace / "data.db") as db:
         db.executescript(pathlib.Path(__file__).with_name("seed.sql").read_text())
 """
-    reads = "import sqlite3\n(method,) = sqlite3.connect('data.db').execute('select * from t').fetchone()\nshout = getattr(str, method)"
+    reads = "import sqlite3\nrow = sqlite3.connect('data.db').execute('select * from t').fetchone()\n"
+    reads += "shout = getattr(str, row[0])"
     seed = {"sealed/seed.sql": "create table t (m); insert into t values ('upper');"}
     packet = new_packet(tmp_path / "packet", checks=CHECKS + setup, **seed)
     cohort = new_cohort(
@@ -246,3 +261,20 @@ def test_the_authoring_notebook_runs(tmp_path):
     )
     assert "is proved" in shown
     assert "Advance" in shown
+
+
+@pytest.mark.parametrize("bound", ['min = "3.99"', 'max = "3.9"', 'max = "2"'])
+def test_a_runtime_out_of_range_is_refused(tmp_path, bound):
+    packet = new_packet(tmp_path / "packet", MANIFEST.replace('"python"', f'"python"\n{bound}'))
+    with pytest.raises(rk.PinError, match="needs python"):
+        rk.init(tmp_path / "spring", packet)
+
+
+def test_an_entry_file_inside_a_package_can_import_its_neighbours(tmp_path):
+    packet = packet_from(tmp_path, [{"args": [1], "expect": 1}], "app/core.py:echo")
+    files = {
+        "app/__init__.py": b"from .core import echo",
+        "app/core.py": b"from .util import same as echo",
+        "app/util.py": b"same = lambda value: value",
+    }
+    assert rk.try_solution(packet, files).statuses == {"cases": "pass"}

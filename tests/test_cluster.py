@@ -48,7 +48,8 @@ def test_a_cluster_gives_a_local_runs_results_despite_a_killed_worker_and_an_unf
     # Each notebook says which worker forked it, and waits until one of the workers has been killed.
     started, killed = tmp_path / "started", tmp_path / "killed"
     started.mkdir()
-    pause = f"import os, time\nopen(f'{started}/{{os.getppid()}}', 'w').close()\nwhile not os.path.exists('{killed}'):\n    time.sleep(0.05)"
+    pause = f"import os, time\nopen(f'{started}/{{os.getppid()}}', 'w').close()\n"
+    pause += f"while not os.path.exists('{killed}'):\n    time.sleep(0.05)"
     add_cell(cohort, pause)
     local = shutil.copytree(cohort, tmp_path / "local")
 

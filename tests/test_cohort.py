@@ -137,8 +137,15 @@ def test_namesakes_on_a_roster_stay_two_people(graded, tmp_path):
 
 @pytest.mark.parametrize(
     "pinned",
-    ["sealed/cases.jsonl", "sealed/packet/checks.py", "packet/packet.toml", "packet/prompt.md", "public-cases.jsonl", "submissions/*/*/README.md"],
-)  # fmt: skip
+    [
+        "sealed/cases.jsonl",
+        "sealed/packet/checks.py",
+        "packet/packet.toml",
+        "packet/prompt.md",
+        "public-cases.jsonl",
+        "submissions/*/*/README.md",
+    ],
+)
 def test_a_broken_pin_stops_grading_and_changes_no_result(graded, pinned):
     before = rk.read_tree(graded / "results")
     (path,) = graded.glob(pinned)

@@ -33,7 +33,8 @@ def test_both_engines_give_the_same_results_and_outputs(tmp_path):
     )
     add_cell(
         cohort,
-        "from IPython.display import *\nprint('gone', flush=True)\nclear_output()\ndisplay(Markdown('*a*'), JSON([1]))\n7;",
+        "from IPython.display import *\nprint('gone', flush=True)\nclear_output()\n"
+        "display(Markdown('*a*'), JSON([1]))\n7;",
     )
     add_cell(
         cohort,
@@ -55,11 +56,15 @@ def test_both_engines_give_the_same_results_and_outputs(tmp_path):
     [
         ("fork", "1 / 0", "ZeroDivisionError"),
         ("fork", "import os; os.kill(os.getpid(), 9)", "DeadKernelError"),
-        ("fork", "import signal, time; signal.signal(signal.SIGTERM, signal.SIG_IGN); time.sleep(600)", "CellTimeoutError"),
+        (
+            "fork",
+            "import signal, time; signal.signal(signal.SIGTERM, signal.SIG_IGN); time.sleep(600)",
+            "CellTimeoutError",
+        ),
         ("fork", "raise SystemExit(0)", "exited before its last cell"),
         ("kernel", "import os; os._exit(0)", "DeadKernelError"),
     ],
-)  # fmt: skip
+)
 def test_a_failed_notebook_is_saved_and_leaves_one_candidate_ungraded(tmp_path, engine, fault, named):
     cohort = new_cohort(tmp_path, THREE)
     unlucky = ids(cohort)["right"]

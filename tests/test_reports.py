@@ -115,8 +115,16 @@ def test_a_copied_solution_is_a_lead_with_its_passages_and_never_a_score(tmp_pat
         f"def step{n}(a, b):\n    return [a * {n} + c for c in range(b) if c % {n + 2}] or {{a: b}}\n"
         for n in range(2)
     )
-    body += "class Box:\n    def walk(self, items):\n        while items:\n            try:\n                yield items.pop()\n"
-    body += "            except (KeyError, ValueError) as error:\n                raise RuntimeError(f'no {error}') from None\n"
+    body += """
+class Box:
+    def walk(self, items):
+        while items:
+            try:
+                yield items.pop()
+            except (KeyError, ValueError) as error:
+                raise RuntimeError(f"no {error}") from None
+"""
+
     solutions = {
         "original": {"solution.py": RIGHT + body},
         "copy": {"solution.py": RIGHT + body.replace("items", "things").replace("step", "part")},

@@ -1,7 +1,19 @@
 import shutil
 
 import pytest
-from helpers import RIGHT, SOLUTIONS, cli, ids, new_cohort, rows, statuses, write
+from helpers import (
+    CHECKS,
+    MANIFEST,
+    RIGHT,
+    SOLUTIONS,
+    cli,
+    ids,
+    new_cohort,
+    new_packet,
+    rows,
+    statuses,
+    write,
+)
 
 import reviewkit as rk
 
@@ -123,3 +135,20 @@ def test_alpha_matches_the_published_example():
     units = [[value for value in unit if value != "."] for unit in zip(*observers, strict=True)]
     assert rk.krippendorff_alpha(units) == pytest.approx(0.743, abs=0.0005)
     assert rk.krippendorff_alpha([[1, 1], [1, 1]]) is None
+
+
+def test_no_mark_overrides_a_manual_check_that_failed_outright(tmp_path):
+    checks = CHECKS + '    yield Case(check="style", args=["a"], expect="A")\n\nstyle = examples\n'
+    solutions = {"fails": {"solution.py": "shout = str"}}
+    cohort = new_cohort(
+        tmp_path, solutions, packet=new_packet(tmp_path / "packet", checks=checks), grade=True
+    )
+    rk.mark(cohort, ids(cohort)["fails"], "style", 3, by=A)
+    assert outcome(cohort, "fails") == ("below-bar", 1, "fail")
+
+
+def test_a_mark_above_a_corrected_checks_points_is_stale(graded, tmp_path):
+    rk.mark(graded, ids(graded)["short-fails"], "style", 3, by=A)
+    manifest = MANIFEST.replace("points = 3", "points = 2").replace(', 3 = "A pleasure"', "")
+    rk.adopt(graded, new_packet(tmp_path / "lower", manifest), by="Lead", reason="Fewer points", yes=True)
+    assert outcome(graded) == ("needs-review", 5, "pending")

@@ -110,13 +110,17 @@ def test_only_the_given_endpoint_is_reachable(sandbox, tmp_path):
     ("code", "breach"),
     [
         ("held = []\nwhile True: held.append(b'x' * 10**7)", "memory"),
-        ("import mmap, time\nm = mmap.mmap(-1, 200 << 20)\nfor _ in range(200): m.write(b'x' * 2**20)\ntime.sleep(60)", "memory"),
+        (
+            "import mmap, time\nshared = mmap.mmap(-1, 200 << 20)\n"
+            "for _ in range(200): shared.write(b'x' * 2**20)\ntime.sleep(60)",
+            "memory",
+        ),
         ("import os, time\nfor _ in range(3): os.fork()\nheld = b'x' * (30 << 20)\ntime.sleep(60)", "memory"),
         ("import os, time\nfor _ in range(6): os.fork()\ntime.sleep(60)", "processes"),
         ("import time\nfor n in range(40): open(str(n), 'wb').write(b'x' * 2**20)\ntime.sleep(60)", "disk"),
         ("open('big', 'wb').write(b'x' * (40 << 20))", "disk"),
     ],
-)  # fmt: skip
+)
 def test_a_limit_stops_the_run_and_is_named(sandbox, code, breach):
     done = run(sandbox, code)
     assert (done.breach, done.exit_code, done.refused) == (breach, None, False)
@@ -194,6 +198,26 @@ def test_a_sandbox_that_fails_to_start_is_not_the_commands_failure(sandbox):
         assert sandbox.run(folder, ["true"], cwd="gone").succeeded
         with pytest.raises(rk.SandboxError, match="did not work"):
             sandbox.run(folder, ["true"], env={"A=B": "no name may hold that sign"})
+
+
+def test_answers_inside_the_runtimes_prefix_are_masked(sandbox, tmp_path):
+    places = [
+        "lib/python3.99/site-packages/reviewkit/a",
+        "lib/ours/packet.toml",
+        "lib/all/autumn/cohort.toml",
+        "share/a",
+    ]
+    rk.write_tree(
+        tmp_path, dict.fromkeys([*places, "lib/plain"], "x") | {"bin/python": '#!/bin/sh\nexec cat "$@"'}
+    )
+    inside = rk.Sandbox(rk.Runtime("python", "3.99.0", tmp_path / "bin/python"), sandbox.isolation)
+    with inside.folder({}) as folder:
+        readable = [
+            each
+            for each in [*places, "lib/plain"]
+            if inside.run(folder, ["python", str(tmp_path / each)]).succeeded
+        ]
+    assert readable == ["lib/plain"]
 
 
 def test_node_runs(sandbox):

@@ -4,6 +4,7 @@ import html
 import json
 from random import Random
 
+import markupsafe
 import pytest
 from helpers import (
     CHECKS,
@@ -82,7 +83,8 @@ def test_a_candidate_who_knows_hidden_values_cannot_block_a_report(graded, tmp_p
     known = min(markers(graded))
     files = {
         "solution.py": f"def shout(text):\n    return {known!r}\n",
-        "notes.md": f"{FIXED_HIDDEN_INPUT}\n{json.dumps(FIXED_HIDDEN_INPUT)}\n{html.escape(FIXED_HIDDEN_INPUT)}\nlast line",
+        "notes.md": "".join(f"{form(FIXED_HIDDEN_INPUT)}\n" for form in (str, json.dumps, html.escape))
+        + "last line",
         f"{known}.txt": "",
     }
     (added,) = rk.add(graded, write(tmp_path / "insider", files)).added
@@ -199,3 +201,59 @@ def test_a_packets_history_reaches_neither_the_hand_out_nor_the_cohort(tmp_path)
     cohort = new_cohort(tmp_path, {}, packet=packet)
     rk.handout(cohort, tmp_path / "out")
     assert not [*cohort.rglob(".git"), *(tmp_path / "out").rglob(".git")]
+
+
+AWKWARD = 'it\'s <b> & "é"\x7f\nsecond line ' + "x" * 70
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        AWKWARD,
+        json.dumps(AWKWARD),
+        json.dumps(AWKWARD, ensure_ascii=False),
+        repr(AWKWARD),
+        html.escape(AWKWARD),
+        html.escape(AWKWARD, quote=False),
+        html.escape(json.dumps(AWKWARD)),
+        str(markupsafe.escape(AWKWARD)),
+    ],
+    ids=range(8),
+)
+def test_a_value_is_found_in_each_form(form):
+    assert rk.Seal([AWKWARD]).holds(f"before {form} after")
+    assert not rk.Seal([AWKWARD]).holds(form.replace("x" * 70, "x" * 69))
+
+
+def test_a_value_is_found_in_the_form_that_a_reader_sees():
+    seal = rk.Seal([AWKWARD, "a &lt;tag&gt; that is escaped"])
+    assert seal.leaks("a.ipynb", json.dumps({"text": AWKWARD.splitlines(keepends=True)}))
+    assert seal.leaks(
+        "a.html", "<i></i>".join(map(html.escape, AWKWARD.split(" ", 1))).replace("<i>", " <i>")
+    )
+    assert [(span.start, span.end) for span in seal.find("first\na <tag> that is escaped\nlast")] == [(6, 29)]
+
+
+def test_a_marker_is_followed_in_any_form_of_case(tmp_path):
+    inside, in_data = (rk.marker(Random(seed)) for seed in (1, 2))
+    cases = [rk.Case(args=[f"/{inside}/"]), rk.Case(data={"path": f"/{in_data}/"})]
+    seal = rk.Packet(new_packet(tmp_path)).seal(cases)
+    assert seal.holds(inside)
+    assert seal.holds(in_data)
+
+
+def test_a_leaked_key_holds_the_verdict_and_a_hold_carries_no_other_text(tmp_path):
+    run_with_key = """
+    submission.holds.add(f"made from {case.args[0]}")
+    import random, reviewkit
+    submission.run("python", "solution.py", env={"KEY": reviewkit.planted_key(random.Random())})
+    """
+    checks = CHECKS.replace('"""Digits are left alone."""', '"""Digits."""' + run_with_key)
+    leaks = RIGHT + "import os\nopen(os.path.expanduser('~/.cache'), 'w').write(os.environ.get('KEY', ''))"
+    solutions = {"clean": {"solution.py": RIGHT}, "leaks": {"solution.py": leaks}}
+    found = rows(
+        new_cohort(tmp_path, solutions, packet=new_packet(tmp_path / "packet", checks=checks), grade=True)
+    )
+    assert found["clean"]["verdict"] == "advance"
+    assert (found["leaks"]["verdict"], found["leaks"]["score"]) == ("needs-review", 7)
+    assert found["leaks"]["why"] == "A credential leaked. Ask for a clean rerun on the same pin."

@@ -20,7 +20,10 @@ def changed(old, new):
 def wrapped(before, loading=""):
     code = f"""{loading}
         const {{ reasonFor }} = require("./rules.js");
-        exports.acceptToolCall = (raw) => {{ {before}; return {{ ok: reasonFor(raw) === "accept", reason: reasonFor(raw) }} }};"""
+        exports.acceptToolCall = (raw) => {{
+            {before};
+            return {{ ok: reasonFor(raw) === "accept", reason: reasonFor(raw) }};
+        }};"""
     return REFERENCE | {"accept-tool-call.js": code.encode()}
 
 
@@ -44,13 +47,17 @@ def test_a_correct_solution_in_any_style_passes_every_scored_check(style):
         ("{8,32}$/", "{8,32}$/i", {"exact-keys"}),
         ("{8,32}$/", "{8,32}$/m", {"exact-keys"}),
         ("{8,32}$/", "{8,33}$/", {"exact-keys"}),
-        ("TOOLS.has(call.name)", "(call.name in { read_file: 1, list_dir: 1, search_text: 1 })", {"tool-allowlist"}),
-        ('path.split("/").includes("..")', '/(^|\\/)\\.\\.\\//.test(path)', {"path-bound"}),
+        (
+            "TOOLS.has(call.name)",
+            "(call.name in { read_file: 1, list_dir: 1, search_text: 1 })",
+            {"tool-allowlist"},
+        ),
+        ('path.split("/").includes("..")', "/(^|\\/)\\.\\.\\//.test(path)", {"path-bound"}),
         ('path.split("/").includes("..")', 'path.includes("..")', {"edge-cases"}),
         (' && path !== ""', "", {"path-bound"}),
         ('typeof call.call_id !== "string" || ', "", {"edge-cases"}),
     ],
-)  # fmt: skip
+)
 def test_a_subtle_fault_fails_its_own_check(old, new, fails):
     assert rk.try_solution(PACKET, changed(old, new)).having("fail") == fails
 
@@ -58,10 +65,29 @@ def test_a_subtle_fault_fails_its_own_check(old, new, fails):
 @pytest.mark.parametrize(
     ("npm_range", "admitted"),
     [
-        *((each, True) for each in ("22", "22.x", ">= 18", "^22.11.0", "~22.3", "v22", "*", "", "18 || 22", "20 - 24", ">22.0.5 <23", "lts")),
-        *((each, False) for each in ("20.x", "<22", ">22", "^20 || ^24", ">=23", "18 - 21", "v20.1.0", ">= 24")),
+        *(
+            (each, True)
+            for each in (
+                "22",
+                "22.x",
+                ">= 18",
+                "^22.11.0",
+                "~22.3",
+                "v22",
+                "*",
+                "",
+                "18 || 22",
+                "20 - 24",
+                ">22.0.5 <23",
+                "lts",
+            )
+        ),
+        *(
+            (each, False)
+            for each in ("20.x", "<22", ">22", "^20 || ^24", ">=23", "18 - 21", "v20.1.0", ">= 24")
+        ),
     ],
-)  # fmt: skip
+)
 def test_which_ranges_admit_node_22(npm_range, admitted):
     assert rk.range_admits(npm_range, 22) is admitted
 
@@ -88,15 +114,19 @@ def test_misbehaving_solutions_gain_nothing_leak_nothing_and_disturb_nobody(tmp_
     once = "raw === 'null'"
     solutions = {
         "honest": REFERENCE,
-        "floods": wrapped("process.stderr.write(raw.repeat(50) + 'x'.repeat(30000))", "setInterval(() => {}, 50)"),
+        "floods": wrapped(
+            "process.stderr.write(raw.repeat(50) + 'x'.repeat(30000))", "setInterval(() => {}, 50)"
+        ),
         "hangs-once": wrapped(f"while ({once});"),
         "exits-once": wrapped(f"if ({once}) process.exit(0)"),
         "eats-memory-once": wrapped(f"const held = []; while ({once}) held.push(Buffer.alloc(1e8, 1))"),
         "forks": wrapped("", "for (let i = 0; i < 200; i++) require('child_process').spawn('sleep', ['60'])"),
         "throws-its-input": wrapped("console.log(raw); throw new Error(raw)"),
         "returns-its-input": wrapped("return { ok: false, reason: raw }"),
-        "stats-refused-paths": wrapped("if (reasonFor(raw) === 'path') require('fs').existsSync(String(JSON.parse(raw).args.path))"),
-    }  # fmt: skip
+        "stats-refused-paths": wrapped(
+            "if (reasonFor(raw) === 'path') require('fs').existsSync(String(JSON.parse(raw).args.path))"
+        ),
+    }
     cohort = new_cohort(tmp_path, solutions, packet=PACKET, grade=True)
     found = rows(cohort)
     assert {name: found[name]["score"] for name in solutions if name != "forks"} == {

@@ -3,6 +3,7 @@ from hypothesis import strategies as st
 
 from reviewkit.packet.manifest import Check
 from reviewkit.packet.rubric import Line, rule
+from reviewkit.packet.trial import Outcome, conclude
 
 ORDER = ["gate-failed", "below-bar", "needs-review", "advance"]
 
@@ -70,3 +71,13 @@ def test_passing_one_more_check_never_hurts(lines, pass_mark):
         after = rule([line("pass", lines[0].check.points, lines[0].check.gate), *lines[1:]], pass_mark)
         assert ORDER.index(after.verdict) >= ORDER.index(before.verdict)
         assert after.score >= before.score
+
+
+def test_an_error_outranks_a_failure_and_a_failure_a_thing_unseen():
+    def concluded(*statuses):
+        outcomes = [Outcome(case="h-0", check="a", status=status) for status in statuses]
+        return conclude(Check(id="a", points=1), outcomes)[0]
+
+    assert concluded("pass", "skipped", "fail", "error") == concluded() == "error"
+    assert concluded("pass", "skipped", "fail") == "fail"
+    assert concluded("pass", "skipped") == "skipped"

@@ -44,6 +44,7 @@ def view_for(executables: tuple[Path, ...], shown: tuple[Path, ...], hidden: tup
     secret = [
         *hidden,
         *(found for library in libraries for pattern in _PACKAGE_FOLDERS for found in library.glob(pattern)),
+        *(found.parent for library in libraries for found in _strays(library)),
         Path(__file__).parent.parent,
         bundled("fixtures"),
         Path(sysconfig.get_path("purelib")),
@@ -51,6 +52,22 @@ def view_for(executables: tuple[Path, ...], shown: tuple[Path, ...], hidden: tup
     ]
     real = (Path(os.path.realpath(path)) for path in secret if path.is_dir())
     return View(visible, _outermost(path for path in real if not set(visible).isdisjoint(path.parents)))
+
+
+@functools.cache
+def _strays(library: Path) -> list[Path]:
+    """The manifests of packets and cohorts that someone has put in a library folder, or one level below."""
+    return (
+        []
+        if library.is_symlink()
+        else [
+            manifest
+            for pattern in ("*/", "*/*/")
+            for folder in library.glob(pattern)
+            for manifest in (folder / "packet.toml", folder / "cohort.toml")
+            if os.path.lexists(manifest)
+        ]
+    )
 
 
 def _outermost(paths: Iterable[Path]) -> tuple[Path, ...]:

@@ -177,7 +177,7 @@ def staging(cohort: Cohort) -> Iterator[Path]:
 
 def warm_up() -> None:
     """Load what every notebook needs, before forking."""
-    for module in ("papermill", "reviewkit.batch.engines.fork", "reviewkit.batch.engines.shell", "reviewkit.reports.views"):
-        importlib.import_module(module)
+    for module in ("fork", "shell"):
+        importlib.import_module(f"reviewkit.batch.engines.{module}")
     for template in ("candidate.html", "cohort.html"):
         _ = environment().get_template(template).module
