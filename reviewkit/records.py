@@ -98,7 +98,7 @@ def suggest(word: str, choices: Sequence[str]) -> str:
 def _explain(model: type[BaseModel], error: ValidationError, origin: str) -> InputError:
     # A misspelt key also shows up as a missing one, and the misspelling is the cause.
     problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-    location = problem["loc"]
+    location = [part for part in problem["loc"] if part not in ("int", "float")]  # The arms of a union.
     key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
     if problem["type"] == "extra_forbidden":
         known = _keys_at(model, location[:-1])

@@ -25,6 +25,7 @@ _CREDENTIAL = re.compile(
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[A-Za-z0-9+/=\s]|\\n)*)",
     re.ASCII,
 )
+_BLOCK_END = re.compile(r"</(?:div|p|pre|li|t[dh]|d[dt]|h\d|summary)>|<br>")
 _PLACEHOLDER = re.compile(r"(?i)[-_](?:your|my|insert|replace)[-_]|placeholder|redacted|x{12}")
 
 SpanKind = Literal["hidden", "credential", "name", "email"]
@@ -44,6 +45,7 @@ def marker(rng: Random) -> str:
 
 
 def find_markers(text: str) -> list[str]:
+    """Everything in `text` that has the shape of a marker."""
     return _MARKER.findall(text)
 
 
@@ -122,6 +124,19 @@ def _forms(value: str) -> set[str]:
     }
 
 
+def _as_read(markup: str) -> str:
+    """The text of some HTML. Inline tags can split a word, and the end of a block ends a line."""
+    return html.unescape(re.sub(r"<[^<>]*>", "", _BLOCK_END.sub("\n", markup)))
+
+
+def _notebook_texts(fields: dict[str, object]) -> Iterator[str]:
+    """A notebook stores text as a list of lines, which would cut a value in two."""
+    for key, value in fields.items():
+        if key in ("source", "text") or key.startswith("text/"):
+            text = "".join(map(str, value)) if isinstance(value, list) else str(value)
+            yield from (text, _as_read(text)) if key == "text/html" else (text,)
+
+
 class Seal:
     """The values that must stay under `sealed/`, in raw, JSON-escaped and HTML-escaped form.
 
@@ -155,13 +170,11 @@ class Seal:
 
     def leaks(self, name: str, text: str) -> bool:
         """Whether a file holds a hidden value, as it is stored or as it would be shown."""
-        if name.endswith((".json", ".ipynb")):
-            # A notebook splits its text into a list of lines, which would cut a value in two.
+        forms = [text, *([_as_read(text)] if name.endswith(".html") else [])]
+        if name.endswith(".ipynb"):
             with contextlib.suppress(ValueError, RecursionError):
-                text += "".join(reversed(list(strings_in(json.loads(text)))))
-        if name.endswith((".html", ".ipynb")):
-            text += html.unescape(re.sub(r"<[^<>]*>", "", text))
-        return self.holds(text)
+                json.loads(text, object_hook=lambda fields: forms.extend(_notebook_texts(fields)))
+        return any(map(self.holds, forms))
 
     def audit(self, name: str, text: str) -> None:
         """Refuse a generated file that holds a hidden value. The message never quotes it."""

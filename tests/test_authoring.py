@@ -20,6 +20,8 @@ VALUES = [
     None,
     True,
     2**53,
+    1.2345678901234568e20,
+    12345678901234567891,
     -0.5,
     [[], {}],
     {"__proto__": 1},
@@ -94,6 +96,7 @@ def test_a_packet_from_cases_grades_a_cohort_with_no_code_written(tmp_path):
     [
         ('{"args": [1], "expect": ', "is not JSON"),
         ('{"args": [NaN], "expect": 1}', "NaN is not a JSON value"),
+        ('{"args": [1e999], "expect": 1}', "too large"),
         ("[1]", "is not an object"),
         ('{"args": [1]}', "has no 'expect'"),
         ('{"expect": 1}', "has no 'args'"),
@@ -173,6 +176,11 @@ def test_known_bad_solutions_must_fail_exactly_their_checks_and_cover_the_rubric
     assert "lazy should not fail upper-case" in said
     assert "No known-bad solution fails keeps-digits" in said
     assert "absent/ has no files" in said
+
+
+def test_init_warns_of_a_hand_out_that_gives_answers_away(tmp_path, caplog):
+    rk.init(tmp_path / "spring", new_packet(tmp_path / "packet", **{"workspace/notes.txt": CHECKS}))
+    assert "holds the sealed file checks.py" in caplog.text
 
 
 def test_a_link_out_of_the_workspace_is_refused(tmp_path):

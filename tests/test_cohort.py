@@ -108,6 +108,36 @@ def test_a_misplaced_entry_file_is_suggested_and_can_be_chosen(graded):
     assert "It is in src" in (graded / f"reports/{candidate}.html").read_text()
 
 
+def test_work_beside_the_untouched_stub_is_not_graded_as_the_stub(graded, tmp_path):
+    stub = rk.Cohort(graded).handout
+    rk.add(
+        graded,
+        [write(tmp_path / "beside", stub | {"src/solution.py": RIGHT}), write(tmp_path / "idle", stub)],
+    )
+    rk.grade(graded)
+    assert "untouched stub. If the work is in src/solution.py" in rows(graded)["beside"]["why"]
+    assert rows(graded)["idle"]["score"] == 0
+
+
+def test_two_peoples_lone_entry_files_are_not_merged(graded, tmp_path):
+    one, other = (write(tmp_path / name, SOLUTIONS[name]) / "solution.py" for name in ("right", "ascii-only"))
+    assert rk.add(graded, one).refused == []
+    assert "rename it after its sender" in str(rk.add(graded, other).refused[0])
+
+
+def test_a_large_or_repetitive_submission_stops_no_report(graded, tmp_path):
+    many = {f"notes/{n}.txt": str(n) for n in range(210)}
+    for step in (1, 3):
+        repetitive = "".join(f"{n * step % 100}\n" for n in range(4900))
+        (added,) = rk.add(
+            graded, write(tmp_path / "large", {"solution.py": RIGHT, "a.txt": repetitive, **many})
+        ).added
+    assert rk.grade(graded).problems == []
+    page = (graded / f"reports/{added.id}.html").read_text()
+    assert "12 more files do not fit" in page
+    assert "Binary or long file" in page
+
+
 def test_a_bad_source_is_refused_and_the_rest_are_taken(graded, tmp_path):
     (tmp_path / "broken.zip").write_bytes(b"PK\x03\x04 and no more")
     twins = [write(tmp_path / place / "twin", files) for place, files in list(SOLUTIONS.items())[:2]]

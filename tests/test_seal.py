@@ -257,3 +257,38 @@ def test_a_leaked_key_holds_the_verdict_and_a_hold_carries_no_other_text(tmp_pat
     assert found["clean"]["verdict"] == "advance"
     assert (found["leaks"]["verdict"], found["leaks"]["score"]) == ("needs-review", 7)
     assert found["leaks"]["why"] == "A credential leaked. Ask for a clean rerun on the same pin."
+
+
+def test_text_that_spells_a_hidden_value_only_when_shown_blocks_nothing(tmp_path):
+    hidden = [
+        "123456789" * 3,
+        "the quick brown fox jumps",
+        "-" * 20,
+        "write to [email] today",
+        "first line\nsecond line",
+    ]
+    checks = CHECKS + f"    for text in {hidden!r}:\n"
+    checks += "        yield Case(check='upper-case', args=[text], expect=text.upper())\n"
+    shown = "123456789\n" * 3 + "the quick brown fox \njumps\nwrite to a@example.org today\n"
+    solutions = {
+        "again": {"solution.py": RIGHT, "README.md": "-" * 19 + "\n"},
+        "returns": {"solution.py": "shout = lambda text: 'write to a@' + 'example.org today'"},
+        "indents": {"solution.py": RIGHT, "README.md": "first line\n    second line\n"},
+    }
+    cohort = new_cohort(tmp_path, solutions, packet=new_packet(tmp_path / "packet", checks=checks))
+    (again,) = rk.add(cohort, write(tmp_path / "again", {"solution.py": RIGHT, "README.md": shown})).added
+    assert rk.grade(cohort).problems == []
+    assert rk.verify(cohort).problems == []
+    assert "the quick brown fox" in (cohort / f"reports/{again.id}.html").read_text()
+
+
+def test_masking_a_name_leaves_code_alone_and_reaches_short_names_and_notes(graded, tmp_path):
+    source = RIGHT + "top = max(0, 1)  # applied by Max Li, in a <li>; ask Li\n"
+    person = rk.Source(str(write(tmp_path / "a", {"solution.py": source})), "Max Li", "ml@example.org")
+    (added,) = rk.add(graded, [person]).added
+    rk.note(graded, added.id, "Max Li (ml@example.org) did well", by="Reviewer A")
+    rk.grade(graded)
+    assert "max(0, 1)  # applied by [name], in a <li>; ask [name]" in repr(
+        rk.Grading(graded, added.id).source()
+    )
+    assert "[name] ([email]) did well" in (graded / f"reports/{added.id}.html").read_text()

@@ -43,6 +43,8 @@ def test_a_correct_solution_in_any_style_passes_every_scored_check(style):
         ("raw.length > LONGEST", "raw.length >= LONGEST", {"exact-keys"}),
         ("raw.length > LONGEST", "Buffer.byteLength(raw) > LONGEST", {"exact-keys"}),
         ("raw.length > LONGEST", "[...raw].length > LONGEST", {"exact-keys"}),
+        ("raw.length === 0", "!raw.trim()", {"hidden-truncation"}),
+        ('path.split("/")', "path.split(/[\\\\/]/)", {"edge-cases"}),
         (" && !Array.isArray(value)", "", {"exact-keys"}),
         ("{8,32}$/", "{8,32}$/i", {"exact-keys"}),
         ("{8,32}$/", "{8,32}$/m", {"exact-keys"}),

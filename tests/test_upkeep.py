@@ -28,6 +28,9 @@ TAMPERING = {
     "extra file": lambda at, who: (next(at.glob(f"submissions/{who}/*/")) / "extra.py").touch(),
     "missing submission": lambda at, who: shutil.rmtree(at / "submissions" / who),
     "foreign submission": lambda at, who: (at / f"sealed/names/{who}.json").unlink(),
+    "edited record": lambda at, who: edit(
+        at / f"submissions/{who}/candidate.json", '"notes": []', '"notes": ["x"]'
+    ),
     "damaged review": lambda at, who: (at / f"reviews/{who}-cut.json").write_text("{"),
 }
 
@@ -49,6 +52,16 @@ def test_a_bad_result_is_ungraded_until_the_next_grade(graded, kind):
     assert rows(graded)["ascii-only"]["verdict"] == "ungraded"
     assert rk.grade(graded).graded == [candidate]
     assert rows(graded)["ascii-only"]["score"] == 3
+
+
+def test_a_damaged_record_costs_one_grade_until_the_source_is_added_again(graded, tmp_path):
+    candidate = ids(graded)["right"]
+    (graded / f"submissions/{candidate}/candidate.json").write_text("")
+    assert [candidate in problem for problem in rk.grade(graded).problems] == [True]
+    assert (rows(graded)["right"]["verdict"], rows(graded)["short-fails"]["score"]) == ("ungraded", 5)
+    assert rk.add(graded, write(tmp_path / "right", {"solution.py": RIGHT})).added[0].change == "restored"
+    assert rows(graded)["right"]["score"] == 7
+    assert rk.verify(graded).problems == []
 
 
 def test_adding_again_restores_an_edited_submission(graded, tmp_path):

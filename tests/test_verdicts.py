@@ -21,6 +21,7 @@ def verdict(pass_mark, *lines, holds=()):
 def test_the_first_verdict_that_applies_wins():
     won = line("pass", 5)
     assert verdict(5, won) == "advance"
+    assert verdict(5, won, line("fail")) == "advance"
     assert verdict(6, won) == "below-bar"
     assert verdict(5, won, line("pending")) == "advance"
     assert verdict(6, won, line("pending")) == verdict(6, won, line("skipped")) == "needs-review"

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
+from reviewkit.errors import PinError
 from reviewkit.graders.models import Usage
 from reviewkit.records import Model, Record, now
 
@@ -41,6 +42,7 @@ class Candidate(Record):
     attempts: list[Attempt] = Field(min_length=1)
     choices: list[Choice] = Field(default_factory=list)
     baseline: Baseline | None = None
+    signature: str = ""
 
     @property
     def number(self) -> int:
@@ -68,6 +70,15 @@ class Candidate(Record):
             each.entry for each in self.choices if each.attempt == self.digest and each.entry is not None
         ]
         return chosen[-1] if chosen else None
+
+
+class DamagedCandidate(Candidate):
+    """Stands in for a record that cannot be trusted, so that one bad file leaves the cohort readable."""
+
+    @property
+    def error(self) -> PinError:
+        cause = f"The record of {self.id} is damaged, was edited, or is not this cohort's."
+        return PinError(cause, "Add their source again to rebuild it.")
 
 
 class Person(Record):

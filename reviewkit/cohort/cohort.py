@@ -2,15 +2,13 @@
 
 import contextlib
 import functools
-import hmac
-import json
 import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
-from reviewkit.cohort.candidates import ID_PATTERN, Candidate
+from reviewkit.cohort.candidates import ID_PATTERN, Attempt, Candidate, DamagedCandidate
 from reviewkit.cohort.events import Event
 from reviewkit.cohort.results import Result
 from reviewkit.cohort.settings import Settings
@@ -20,11 +18,13 @@ from reviewkit.files import PARTIAL, StrPath, Tree, read_tree, remove, write_ato
 from reviewkit.graders.cases import Case, read_cases
 from reviewkit.packet.packet import Packet
 from reviewkit.pins import digest_bytes, digest_tree
-from reviewkit.records import NewerFormatError, suggest
+from reviewkit.records import NewerFormatError, Record, suggest
 from reviewkit.seal import Seal, find_credentials, mask
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
+
+R = TypeVar("R", bound=Record)
 
 log = logging.getLogger("reviewkit")
 
@@ -129,7 +129,28 @@ class Cohort:
         known = re.fullmatch(ID_PATTERN, candidate) and self.candidate_path(candidate).is_file()
         if not known or self.is_forgotten(candidate):
             raise InputError(f"{self.name} has no candidate {candidate!r}.", suggest(candidate, self.ids()))
-        return Candidate.load(self.candidate_path(candidate))
+        record = self._load_signed(Candidate, self.candidate_path(candidate))
+        if record and record.id == candidate:
+            return record
+        folders = sorted(self.candidate_path(candidate).parent.glob("[0-9a-f]" * 64))
+        digests = [folder.name for folder in folders] or ["0" * 64]
+        return DamagedCandidate(id=candidate, attempts=[Attempt(digest=digest) for digest in digests])
+
+    def save_candidate(self, record: Candidate) -> None:
+        if isinstance(record, DamagedCandidate):
+            raise record.error
+        write_atomic(self.candidate_path(record.id), self.vault.signed(record))
+
+    def _load_signed(self, kind: type[R], path: Path) -> R | None:
+        """None if a record is damaged or, where `sealed/` can tell, edited."""
+        try:
+            document = kind.read(path)
+            record = kind.parse(document, path.name)
+        except NewerFormatError:
+            raise
+        except InputError:
+            return None
+        return record if not self.has_vault or self.vault.has_signed(document) else None
 
     def attempt_path(self, candidate: str, digest: str) -> Path:
         return self.path / "submissions" / candidate / digest
@@ -157,26 +178,16 @@ class Cohort:
         path = self.result_path(candidate)
         if not path.exists():
             return None
-        try:
-            document = Result.read(path)
-            result = Result.parse(document, path.name)
-        except NewerFormatError:
-            raise
-        except InputError:
-            raise BadResultError(f"The result of {candidate} is damaged.", "Grade again.") from None
-        signed = not self.has_vault or hmac.compare_digest(
-            self.vault.sign(document).encode(), result.signature.encode()
-        )
-        if not signed or result.candidate != candidate:
-            raise BadResultError(
-                f"The result of {candidate} was edited, or is not this cohort's.", "Grade again."
-            )
+        result = self._load_signed(Result, path)
+        if result is None or result.candidate != candidate:
+            cause = f"The result of {candidate} is damaged, was edited, or is not this cohort's."
+            raise BadResultError(cause, "Grade again.")
         return result
 
     def save_result(self, result: Result) -> None:
         """Sign, audit and store a result. The one that it replaces goes to the history."""
         path = self.result_path(result.candidate)
-        text = result.replace(signature=self.vault.sign(json.loads(result.to_text()))).to_text()
+        text = self.vault.signed(result)
         self.vault.materials.seal.audit(f"results/{path.name}", text)
         if path.exists() and (earlier := path.read_bytes()) != text.encode():
             write_atomic(self.history_path(result.candidate) / f"{digest_bytes(earlier)[:16]}.json", earlier)
@@ -197,15 +208,21 @@ class Cohort:
             except InputError:
                 yield path
                 continue
-            texts = {"text": self.masked(event.text), "author": self.masked(event.author)}
+            texts = {"text": self._blind(self.masked(event.text)), "author": self.masked(event.author)}
             yield event.replace(**texts, quotes=tuple(map(self.masked, event.quotes)))
 
     def masked(self, text: str) -> str:
         """A person's own words, less any credential and, beside `sealed/`, any hidden value."""
-        return mask(text, [*self._seal.find(text), *find_credentials(text)]) if text else text
+        return mask(text, [*self.seal.find(text), *find_credentials(text)]) if text else text
+
+    def _blind(self, text: str) -> str:
+        with contextlib.suppress(PinError):
+            return self.vault.masker.without_people(text) if self.has_vault and text else text
+        return text
 
     @functools.cached_property
-    def _seal(self) -> Seal:
+    def seal(self) -> Seal:
+        """What no view may show. Without `sealed/` it is empty, as is the risk."""
         try:
             return self.vault.materials.seal if self.has_vault else Seal()
         except PinError:

@@ -11,7 +11,7 @@ from reviewkit.files import PARTIAL, StrPath, bundled, read_tree, remove, write_
 from reviewkit.graders.cases import dump_cases
 from reviewkit.packet.packages import digest_packages, install_packages
 from reviewkit.packet.packet import REFERENCE, Packet, write_handout
-from reviewkit.packet.proof import attempt
+from reviewkit.packet.proof import attempt, exposures
 from reviewkit.pins import digest_bytes
 from reviewkit.sandbox.backend import Isolation
 from reviewkit.sandbox.sandbox import Sandbox
@@ -91,6 +91,9 @@ def freeze(packet: Packet, secret: bytes, root: Path, isolation: Isolation | Non
         log.warning(
             "%s has no reference solution, so nothing shows that it can be passed.", packet.manifest.name
         )
+
+    for exposure in exposures(packet, cases):
+        log.warning("The hand-out gives something away: %s", exposure)
 
     definitions = packet.definitions()
     return {

@@ -4,16 +4,18 @@ import itertools
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
-from reviewkit.cohort.candidates import Attempt, Baseline, Candidate, Choice, Person
+from reviewkit.cohort.candidates import Attempt, Baseline, Candidate, Choice, DamagedCandidate, Person
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.events import person_key
 from reviewkit.cohort.reviews import required
+from reviewkit.cohort.running import lacks_entry
 from reviewkit.cohort.sources import IntakeLimits, Source, Unpacked, unpack
 from reviewkit.errors import InputError
-from reviewkit.files import StrPath, decode, partial_path, read_tree, remove, write_tree
-from reviewkit.pins import digest_tree
+from reviewkit.files import StrPath, decode, partial_path, read_tree, remove, write_atomic, write_tree
+from reviewkit.pins import digest_bytes, digest_tree
 from reviewkit.records import suggest
 from reviewkit.seal import find_credentials
 
@@ -79,8 +81,21 @@ class Register:
         cohort, digest = self._cohort, digest_tree(unpacked.files)
         candidate = self._identify(source)
         known = self._people[candidate]
+        # A lone solution.py says nothing of who sent it, so a second one is likely someone else's.
+        is_anonymous = source.name.casefold() == Path(cohort.packet.manifest.entry.file).stem.casefold()
+        if (
+            is_anonymous
+            and known.sources
+            and digest not in known.sources
+            and source.shown not in known.sources.values()
+        ):
+            raise InputError(
+                f"{source.shown} would count as a new attempt of another file named {source.name!r}.",
+                "Add the folder that it is in, or rename it after its sender.",
+            )
         person = known.replace(
-            email=known.email or source.email, sources={digest: source.shown} | known.sources
+            email=known.email or source.email,
+            sources=known.sources | {digest: known.sources.get(digest, source.shown)},
         )
         if person != known:
             person.save(cohort.vault.person_path(candidate))
@@ -88,18 +103,36 @@ class Register:
         rewritten = self._freeze(candidate, digest, unpacked)
         warnings = [*unpacked.notes, *self._warnings(unpacked)]
 
-        path = cohort.candidate_path(candidate)
         attempt = Attempt(digest=digest, notes=unpacked.notes)
-        if not path.exists():
-            Candidate(id=candidate, attempts=[attempt], baseline=baseline).save(path)
-            return Added(candidate, person.name, digest, "new candidate", warnings)
+        if not cohort.candidate_path(candidate).exists():
+            cohort.save_candidate(Candidate(id=candidate, attempts=[attempt], baseline=baseline))
+            return Added(candidate, person.name, digest, "new candidate", warnings + self._twins(person))
         record = cohort.candidate(candidate)
+        if isinstance(record, DamagedCandidate):
+            record, rewritten = self._rebuild(candidate, person, attempt), True
         if all(each.digest != digest for each in record.attempts):
-            record.replace(attempts=[*record.attempts, attempt]).save(path)
+            cohort.save_candidate(record.replace(attempts=[*record.attempts, attempt]))
             return Added(candidate, person.name, digest, "new attempt", warnings)
         earlier = ["This is an attempt that does not count. To make it count, use `reviewkit choose`."]
         change: Literal["restored", "unchanged"] = "restored" if rewritten else "unchanged"
         return Added(candidate, person.name, digest, change, earlier if record.digest != digest else [])
+
+    def _rebuild(self, candidate: str, person: Person, added: Attempt) -> Candidate:
+        """From the sealed list of what was added. The old record, with any choices, goes to the history."""
+        cohort, old = self._cohort, self._cohort.candidate_path(candidate).read_bytes()
+        write_atomic(cohort.history_path(candidate) / f"record-{digest_bytes(old)[:16]}.txt", old)
+        attempts = [added if digest == added.digest else Attempt(digest=digest) for digest in person.sources]
+        cohort.save_candidate(record := Candidate(id=candidate, attempts=attempts))
+        return record
+
+    def _twins(self, person: Person) -> list[str]:
+        email = person.email.casefold()
+        others = (each for each, other in self._people.items() if other is not person) if email else ()
+        same = [each for each in others if self._people[each].email.casefold() == email]
+        return [
+            f"{each} has the same email under another name. Forget one if they are one person."
+            for each in same
+        ]
 
     def _identify(self, source: Source) -> str:
         namesakes = self._by_name.setdefault(person_key(source.name), [])
@@ -141,8 +174,8 @@ class Register:
 
     def _warnings(self, unpacked: Unpacked) -> Iterable[str]:
         entry = self._cohort.packet.manifest.entry.file
-        if entry not in unpacked.files:
-            yield f"It has no {entry}, and will be ungraded."
+        if lacks_entry(entry, unpacked.files, self._cohort.handout):
+            yield f"It has no {entry} of its own, and will be ungraded."
         for name, data in unpacked.files.items():
             if spans := find_credentials(text := decode(data)):
                 line = text.count("\n", 0, spans[0].start) + 1
@@ -179,5 +212,5 @@ def choose(
             reason=opened.masked(required(reason, "reason")),
         )
         record = record.replace(choices=[*record.choices, choice])
-        record.save(opened.candidate_path(candidate))
+        opened.save_candidate(record)
         return record

@@ -40,6 +40,7 @@ class Masker:
 
     def __init__(self, seal: Seal, people: Mapping[str, Person], packet: Packet) -> None:
         self._seal, self._people = seal, people
+        self._emails = {person.email.casefold() for person in people.values()}
         files = [*packet.public_files.values(), *packet.sealed_files.values()]
         self._words = {word for data in files for word in _WORD.findall(decode(data))} | _CODE_WORDS
         self._whole_names = Needles(
@@ -56,25 +57,38 @@ class Masker:
         """Hidden values, credentials, emails, anyone's whole name, and each part of this candidate's."""
         spans = [*self._seal.find(text), *find_credentials(text)]
         spans += [Span(*match.span(), "email") for match in _EMAIL.finditer(text)] if "@" in text else []
+        spans += self._named_in(text)
+        if pattern := self._own_name(candidate):
+            spans += [Span(*match.span(), "name") for match in pattern.finditer(text) if self._is_name(match)]
+        return sorted(spans)
+
+    def without_people(self, text: str) -> str:
+        """A reviewer's words, less whole names and emails. A lone word is theirs to have written."""
+        emails = (match for match in _EMAIL.finditer(text) if match[0].casefold() in self._emails)
+        return mask(text, [*self._named_in(text), *(Span(*match.span(), "email") for match in emails)])
+
+    def _named_in(self, text: str) -> Iterator[Span]:
         lowered = text.replace("İ", "i").lower()  # The one letter that grows when lowered.
         for start, name in self._whole_names.find(lowered):
             end = start + len(name)
             # "an ton" must not be found in "canton", but "AnTon" is in "byAnTon".
             starts_word = start == 0 or not (text[start - 1].isalpha() and text[start].islower())
             if starts_word and not text[end : end + 1].islower():
-                spans.append(Span(start, end, "name"))
-        if pattern := self._own_name(candidate):
-            found = (match for match in pattern.finditer(text) if match[0] not in self._words)
-            spans += [Span(*match.span(), "name") for match in found]
-        return sorted(spans)
+                yield Span(start, end, "name")
+
+    def _is_name(self, match: re.Match[str]) -> bool:
+        """Not a word of the packet, a call such as max(...), or a short word unless it is capitalised."""
+        word = match[0]
+        is_call = word.islower() and match.string.startswith("(", match.end())
+        return not (
+            word in self._words or is_call or (len(word) < 3 and word.isascii() and not word.istitle())
+        )
 
     def _own_name(self, candidate: str) -> re.Pattern[str] | None:
         person = self._people.get(candidate)
         handle = person.email.partition("@")[0] if person else ""
         words = [*_WORD.findall(person.name), person.name, handle] if person else []
-        parts = {
-            each for word in words for each in _spellings(word) if len(word) >= (3 if word.isascii() else 2)
-        }
+        parts = {each for word in words for each in _spellings(word) if len(word) > 1}
         # Scripts without spaces give a name no edges.
         edged = (
             rf"(?<![^\W\d_]){re.escape(part)}(?![^\W\d_])" if part < "\u2e80" else re.escape(part)
@@ -86,6 +100,9 @@ class Masker:
         """Masked first and cut afterwards, so that no cut leaves half a secret unrecognised."""
         start = to_bytes(text[: 2 * longest]).decode()
         shown = _cut_and_mask(start, self.spans(start, candidate), longest)
+        shown = (
+            mask(shown, self._seal.find(shown)) if shown != start else shown
+        )  # A mask can complete a value.
         return shown if len(start) <= longest else f"{shown}\n[{len(text) - longest} more characters]"
 
     def file_masks(self, files: Tree, candidate: str) -> list[FileMask]:

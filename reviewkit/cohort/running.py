@@ -7,7 +7,7 @@ from reviewkit.cohort.candidates import Candidate
 from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.vault import RESTORE
 from reviewkit.errors import PinError
-from reviewkit.files import Tree
+from reviewkit.files import Tree, decode
 from reviewkit.graders.submission import Entry
 from reviewkit.packet.packages import digest_packages
 from reviewkit.pins import find_runtime
@@ -47,6 +47,19 @@ def locate_entry(cohort: Cohort, candidate: Candidate, files: Tree) -> tuple[Tre
     root = "".join(f"{part}/" for part in chosen.split("/")[: -len(entry.file.split("/"))])
     rooted = {name.removeprefix(root): data for name, data in files.items() if name.startswith(root)}
     return rooted | {entry.file: files[chosen]}, entry
+
+
+def lacks_entry(wanted: str, files: Tree, handout: Tree) -> bool:
+    """Whether the entry file is absent, or is the untouched stub while the work lies in a namesake."""
+
+    def stem(name: str) -> str:
+        return "".join(filter(str.isalnum, PurePosixPath(name).stem.lower()))
+
+    if wanted not in files or wanted not in handout or decode(files[wanted]) != decode(handout[wanted]):
+        return wanted not in files
+    return any(
+        stem(name) == stem(wanted) and files[name] != files[wanted] for name in files.keys() - handout.keys()
+    )
 
 
 def likely_entry(wanted: str, files: Tree) -> str | None:

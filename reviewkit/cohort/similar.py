@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from reviewkit.cohort.candidates import Candidate
+from reviewkit.cohort.candidates import Candidate, DamagedCandidate
 from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.masking import SHOWN
 from reviewkit.errors import InputError
@@ -89,7 +89,8 @@ class _Fingerprints(Mapping[str, Fingerprint]):
 
 def update_resemblances(cohort: Cohort) -> None:
     """Compare every person's attempt with the others and the reference, if any has changed."""
-    people = {each.id: each for each in map(cohort.candidate, cohort.ids()) if each.baseline is None}
+    sound = (each for each in map(cohort.candidate, cohort.ids()) if not isinstance(each, DamagedCandidate))
+    people = {each.id: each for each in sound if each.baseline is None}
     inputs = digest_json(
         [[each.digest for each in people.values()], [*people], cohort.settings.packet_pin, __version__]
     )

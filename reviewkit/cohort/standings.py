@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from reviewkit.cohort.candidates import Candidate
+from reviewkit.cohort.candidates import Candidate, DamagedCandidate
 from reviewkit.cohort.cohort import BadResultError, Cohort, CohortLike
 from reviewkit.cohort.events import Event, Marking, latest_by_author
 from reviewkit.cohort.results import CheckResult, Result
@@ -153,6 +153,8 @@ def _score(
 
 
 def _load(cohort: Cohort, candidate: Candidate, reviews: Iterable[Event | Path]) -> Standing:
+    if isinstance(candidate, DamagedCandidate):
+        return assess(cohort, candidate, None, reviews, str(candidate.error))
     try:
         return assess(cohort, candidate, cohort.result(candidate.id), reviews)
     except BadResultError as error:

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reviewkit.cohort.candidates import Person
+from reviewkit.cohort.masking import Masker
 from reviewkit.cohort.settings import Settings
 from reviewkit.errors import PinError
-from reviewkit.files import bundled, decode, read_tree
+from reviewkit.files import bundled, decode, read_tree, to_bytes
 from reviewkit.graders.cases import Case, read_cases
 from reviewkit.packet.packet import Packet
 from reviewkit.pins import digest_bytes, digest_json
+from reviewkit.records import Record
 from reviewkit.seal import Seal
 
 RESTORE = (
@@ -31,6 +33,7 @@ class Materials:
 
 
 _materials: dict[tuple[Path, str, str], Materials] = {}
+_maskers: dict[tuple[Materials, int], Masker] = {}
 
 
 class Vault:
@@ -58,16 +61,37 @@ class Vault:
                 "The packet in packet/ and sealed/packet/ does not match its pin in cohort.toml.", RESTORE
             )
         key = (self.path, packet.digest, self._settings.case_file_pin)
-        if key not in _materials:
+        if (materials := _materials.get(key)) is None:
             cases = read_cases(case_file)
             claims = [check.claim for check in self._settings.checks.values()]
             _materials.clear()
-            _materials[key] = Materials(packet, cases, packet.seal(cases, "\n".join([_own_text(), *claims])))
-        return _materials[key]
+            materials = _materials[key] = Materials(
+                packet, cases, packet.seal(cases, "\n".join([_own_text(), *claims]))
+            )
+        return materials
 
-    def sign(self, document: dict[str, object]) -> str:
+    @functools.cached_property
+    def masker(self) -> Masker:
+        """Built once for each process and its forks, and again when someone is added."""
+        names = self.path / "names"
+        key = (self.materials, names.stat().st_mtime_ns if names.exists() else 0)
+        if (masker := _maskers.get(key)) is None:
+            _maskers.clear()
+            masker = _maskers[key] = Masker(self.materials.seal, self.people(), self.materials.packet)
+        return masker
+
+    def signed(self, record: Record) -> str:
+        """A record's text, with its signature."""
+        return record.replace(signature=self._signature(json.loads(record.to_text()))).to_text()
+
+    def has_signed(self, document: dict[str, object]) -> bool:
+        return hmac.compare_digest(
+            self._signature(document).encode(), to_bytes(str(document.get("signature")))
+        )
+
+    def _signature(self, document: dict[str, object]) -> str:
         unsigned = {key: value for key, value in document.items() if key != "signature"}
-        return hmac.digest(self.secret, b"result" + digest_json(unsigned).encode(), "sha256").hex()
+        return hmac.digest(self.secret, b"record" + digest_json(unsigned).encode(), "sha256").hex()
 
     def pseudonym(self, person: Person, salt: int) -> str:
         return (

@@ -1,6 +1,7 @@
 """Cases: the values that a check is tried on."""
 
 import json
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -43,7 +44,7 @@ def read_cases(path: StrPath) -> list[Case]:
             continue
         origin = f"{path}, line {number}"
         try:
-            row = json.loads(line, parse_constant=_not_json)
+            row = json.loads(line, parse_constant=_not_json, parse_float=_finite)
         except (ValueError, RecursionError) as error:
             cause = (
                 f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
@@ -65,6 +66,12 @@ def dump_cases(cases: Iterable[Case]) -> str:
     return "".join(json.dumps(row, allow_nan=False) + "\n" for row in rows)
 
 
+def _finite(number: str) -> float:
+    if math.isinf(value := float(number)):
+        raise ValueError(f"{number} is too large")
+    return value
+
+
 def _not_json(word: str) -> NoReturn:
     raise ValueError(f"{word} is not a JSON value")
 
@@ -75,6 +82,8 @@ def same_json(got: Any, expected: Any, tolerance: float = 0) -> bool:
         return got is expected
     if isinstance(expected, int | float) and isinstance(got, int | float):
         try:
+            if isinstance(got, float) or isinstance(expected, float):
+                got, expected = float(got), float(expected)
             return got == expected or (tolerance > 0 and abs(got - expected) <= tolerance * (1 + 1e-9))
         except OverflowError:
             return False

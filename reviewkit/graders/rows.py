@@ -51,7 +51,7 @@ def run_rows(
         with sandbox.folder(files) as folder:
             argv = [sandbox.runtime.language, folder.add_tool(harness, source), file, function]
             with sandbox.limited(run_seconds=left).start(folder, argv, watch=watch, channel=True) as process:
-                unloaded = _serve(process, waiting, rows, sandbox.limits.row_seconds)
+                unloaded = _serve(process, waiting, rows, sandbox)
                 # A watched process gets a moment to finish what it began, so that a late call is seen.
                 process.close_channel()
                 run = process.wait(_LINGER) if watch and not process.breach else process.stop()
@@ -71,8 +71,9 @@ def _timed_out(rows: Rows, unloaded: Failure | None) -> bool:
     return isinstance(last, Failure) and last.reason == BREACHES["time"]
 
 
-def _serve(process: Process, waiting: deque[Case], rows: Rows, row_seconds: float) -> Failure | None:
+def _serve(process: Process, waiting: deque[Case], rows: Rows, sandbox: Sandbox) -> Failure | None:
     """Answer rows while the process lasts. Returns the failure, if the function could not be loaded."""
+    row_seconds = sandbox.limits.row_seconds
     loaded = _reply(process, "load", max(row_seconds, _SHORTEST_LOAD))
     if loaded is None or "threw" in loaded:
         if process.breach:
@@ -83,7 +84,7 @@ def _serve(process: Process, waiting: deque[Case], rows: Rows, row_seconds: floa
     while waiting:
         case, row = waiting.popleft(), secrets.token_hex(8)
         process.send(json.dumps({"row": row, "args": case.args}).encode())
-        reply = _reply(process, row, row_seconds)
+        reply = _reply(process, row, row_seconds, doubles=sandbox.runtime.language == "node")
         if reply is None:
             rows.answers[case.id] = _ended(process)
             break
@@ -99,14 +100,19 @@ def _ended(process: Process) -> Failure:
     return Failure(Sentence(BREACHES[process.breach]) if process.breach else _EXITED)
 
 
-def _reply(process: Process, row: str, seconds: float) -> dict[str, Any] | None:
+def _as_double(digits: str) -> float:
+    """JavaScript prints a large number as a whole one, with zeros for the digits that it does not have."""
+    return int(digits) if abs(int(digits)) < 2**53 else float(digits)
+
+
+def _reply(process: Process, row: str, seconds: float, doubles: bool = False) -> dict[str, Any] | None:
     """The reply to this row. Anything else that the candidate writes to the channel is passed over."""
     deadline = time.monotonic() + seconds
     while (line := process.receive(deadline)) is not None:
         if not line.startswith((b'{"row":"' + row.encode(), b'{"row": "' + row.encode())):
             continue
         try:
-            return dict(json.loads(line))
+            return dict(json.loads(line, parse_int=_as_double if doubles else int))
         except (ValueError, RecursionError):
             return {"unsendable": "the value is too deep or too long to read"}
     return None

@@ -2,13 +2,14 @@
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from reviewkit.files import Tree, is_litter
 
-# Matching lines takes quadratic time, and a candidate chooses the files.
-_MOST_LINES, _MOST_BYTES = 5000, 1 << 20
+# Matching lines can take cubic time, and a candidate chooses the files.
+_MOST_LINES, _MOST_BYTES, _MOST_WORK = 5000, 1 << 20, 60_000_000
 
 
 @dataclass(frozen=True)
@@ -38,30 +39,43 @@ def without_litter(tree: Tree) -> Tree:
 
 def diff_trees(before: Tree, after: Tree) -> str:
     """A unified diff of every file that was added, changed or removed. Equal trees give nothing."""
-    paths = compare_trees(before, after).differing
-    lines = (line for path in paths for line in _diff_file(path, before.get(path), after.get(path)))
-    return "".join(lines)
+    return "".join(line for lines in _diffs(before, after) for line in lines)
 
 
 def patch_size(before: Tree, after: Tree) -> str:
     """The size of a change in words, such as "2 files, +10 -3 lines"."""
-    paths = compare_trees(before, after).differing
-    # A file's first two lines are its header.
-    bodies = (list(_diff_file(path, before.get(path), after.get(path)))[2:] for path in paths)
-    signs = [line[0] for body in bodies for line in body]
-    return f"{len(paths)} file{'' if len(paths) == 1 else 's'}, +{signs.count('+')} -{signs.count('-')} lines"
+    diffs = list(_diffs(before, after))
+    signs = [line[0] for lines in diffs for line in lines[2:]]  # A file's first two lines are its header.
+    return f"{len(diffs)} file{'' if len(diffs) == 1 else 's'}, +{signs.count('+')} -{signs.count('-')} lines"
 
 
-def _diff_file(path: str, before: bytes | None, after: bytes | None) -> Iterator[str]:
-    name = path if path.isprintable() else ascii(path)
-    yield "--- /dev/null\n" if before is None else f"--- a/{name}\n"
-    yield "+++ /dev/null\n" if after is None else f"+++ b/{name}\n"
-    old, new = _lines(before or b""), _lines(after or b"")
-    if old is None or new is None or max(len(old), len(new)) > _MOST_LINES:
-        yield f"Binary or long file: {len(before or b'')} bytes before, {len(after or b'')} after\n"
-        return
-    for line in list(difflib.unified_diff(old, new))[2:]:
-        yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+def _diffs(before: Tree, after: Tree) -> Iterator[list[str]]:
+    """Each file's lines. All share one budget, so that no submission can stall a report."""
+    budget: float = _MOST_WORK
+    for path in compare_trees(before, after).differing:
+        name = path if path.isprintable() else ascii(path)
+        header = [f"--- a/{name}\n" if path in before else "--- /dev/null\n"]
+        header += [f"+++ b/{name}\n" if path in after else "+++ /dev/null\n"]
+        was, now = before.get(path, b""), after.get(path, b"")
+        old, new = _lines(was), _lines(now)
+        if old is None or new is None or (work := _work(old, new)) > budget:
+            yield [*header, f"Binary or long file: {len(was)} bytes before, {len(now)} after\n"]
+            continue
+        budget -= work
+        body = list(difflib.unified_diff(old, new))[2:]
+        yield header + [
+            line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in body
+        ]
+
+
+def _work(old: list[str], new: list[str]) -> float:
+    """A bound on difflib's steps. It passes over the commonest lines of a long file."""
+    if max(len(old), len(new)) > _MOST_LINES:
+        return float("inf")
+    counts = Counter(new)
+    commonest = len(new) // 100 + 1 if len(new) >= 200 else len(new)
+    pairs = sum(counts[line] for line in old if counts[line] <= commonest)
+    return (pairs + len(old)) * min(len(old), len(new))
 
 
 def _lines(data: bytes) -> list[str] | None:

@@ -108,7 +108,7 @@ def check_packet(packet: StrPath | Packet, secret: bytes | None = None) -> Proof
         )
     problems = [
         *_draw_problems(packet, secret, cases),
-        *_exposure_problems(packet, cases),
+        *exposures(packet, cases),
         *_solution_problems(packet, tried),
     ]
     if unsteady := {
@@ -133,7 +133,7 @@ def _draw_problems(packet: Packet, secret: bytes, cases: list[Case]) -> Iterator
             yield f"{check.id} makes no claim. Give its function a docstring, or its row a claim."
 
 
-def _exposure_problems(packet: Packet, cases: list[Case]) -> Iterator[str]:
+def exposures(packet: Packet, cases: list[Case]) -> Iterator[str]:
     """What the hand-out gives away."""
     handed_out = {name: decode(data) for name, data in packet.public_files.items() if name != "packet.toml"}
     for sealed, data in packet.sealed_files.items():

@@ -1,6 +1,7 @@
 """`packet new`: a copy of a packet, or a packet for one function."""
 
 import json
+import keyword
 import re
 from pathlib import Path
 
@@ -54,6 +55,8 @@ def new_packet(folder: StrPath, entry: str, cases: StrPath) -> Packet:
             f"The entry {entry!r} is not FILE:FUNCTION with a relative FILE that ends in .py, .js or .mjs.",
             "Write it like solution.py:solve.",
         )
+    if suffix == ".py" and not (function.isidentifier() and not keyword.iskeyword(function)):
+        raise InputError(f"No Python function can be named {function!r}.", "Choose another name.")
     file = Path(file).as_posix()
     rows = read_cases(cases)
     if not rows:

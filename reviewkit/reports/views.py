@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ from reviewkit.reports.health import FEWEST_FOR_ALPHA, FEWEST_FOR_WARNINGS, agre
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.summary import Summary, compare_summaries, people, subjects, summarise
 
+_LINE = re.compile(r"(<div[^<>]*>)(?:(?!<div).)*?</div>")
 _MOST_SOURCE = 600_000
 _MOST_FILES = 200
 _MOST_PAIRS = 12
@@ -27,6 +29,26 @@ _LONGEST_PASSAGE = 40
 
 def _view(macro: str, *args: object) -> View:
     return View(render(macro, *args), in_report=True)
+
+
+def _quoting_view(cohort: Cohort, macro: str, *args: object) -> View:
+    """A view of what people sent or wrote, which can never be the cause of a withheld page.
+
+    Their text is masked already, but a mask, a diff or a line break can spell a hidden value by chance.
+    """
+
+    def leaks(markup: str) -> bool:
+        return cohort.seal.leaks(".html", markup) or cohort.seal.holds(repr(View(markup)))
+
+    def without_leak(line: re.Match[str]) -> str:
+        return f"{line[1]}[hidden]</div>" if leaks(line[0]) else line[0]
+
+    body = str(render(macro, *args))
+    if leaks(body) and leaks(body := _LINE.sub(without_leak, body)):
+        body = render(
+            "parts.notice", "A part is left out here, since its text matches a hidden case.", "warn"
+        )
+    return View(body, in_report=True)
 
 
 def _diff(before: dict[str, str | None], after: Sequence[SourceFile]) -> str:
@@ -64,15 +86,15 @@ class CandidateViews:
         return _view("candidate.sheet", self.cohort, self.standing)
 
     def reviews(self) -> View:
-        return _view("candidate.reviews", self.standing)
+        return _quoting_view(self.cohort, "candidate.reviews", self.standing)
 
     def evidence(self) -> View:
         """What the packet's public runs showed."""
-        return _view("candidate.evidence", self.standing)
+        return _quoting_view(self.cohort, "candidate.evidence", self.standing)
 
     def leads(self, matches: Sequence[Match] = ()) -> View:
         places = {file.name: index for index, file in enumerate(self.files)}
-        return _view("candidate.leads", self.standing, places, matches)
+        return _quoting_view(self.cohort, "candidate.leads", self.standing, places, matches)
 
     def source(self) -> View:
         """The files that differ from the hand-out, highlighted."""
@@ -82,7 +104,7 @@ class CandidateViews:
             if file.changed and len(file.text or "") <= room and len(shown) < _MOST_FILES:
                 shown.append((index, file))
                 room -= len(file.text or "")
-        return _view("candidate.source", self.standing, self.files, shown)
+        return _quoting_view(self.cohort, "candidate.source", self.standing, self.files, shown)
 
     def diff(self) -> View:
         """The submission against the hand-out."""
@@ -90,14 +112,19 @@ class CandidateViews:
         originals: dict[str, str | None] = {
             each.name: each.original for each in changed if each.original is not None
         }
-        return _view("candidate.diff", "Against the hand-out", _diff(originals, changed))
+        return _quoting_view(self.cohort, "candidate.diff", "Against the hand-out", _diff(originals, changed))
 
     def changes(self) -> View:
         """What a resubmission changed."""
         if not (earlier := self._masked(previous=True)):
             return View("", in_report=True)
         title = f"What changed since attempt {self.standing.candidate.number - 1}"
-        return _view("candidate.diff", title, _diff({file.name: file.text for file in earlier}, self.files))
+        return _quoting_view(
+            self.cohort,
+            "candidate.diff",
+            title,
+            _diff({file.name: file.text for file in earlier}, self.files),
+        )
 
     def pins(self) -> View:
         return _view("candidate.pins", self.cohort, self.standing)
@@ -180,7 +207,7 @@ class CohortViews:
 
         pairs = [(match, passages(match)) for match in flagged[:_MOST_PAIRS]]
         baseline = load_resemblances(self.cohort).baseline
-        return _view("cohort.similarity", pairs, len(flagged), baseline, self._link)
+        return _quoting_view(self.cohort, "cohort.similarity", pairs, len(flagged), baseline, self._link)
 
     def comparison(self, others: Sequence[Summary]) -> View:
         """This cohort beside others."""

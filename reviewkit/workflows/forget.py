@@ -86,7 +86,7 @@ def _identifiers(
         name = r"[\W_]{0,2}".join(map(re.escape, words))
         own = [
             *([re.escape(person.email)] if person.email else []),
-            *([name] if words and len(namesakes) == 1 else []),
+            *([name] if len("".join(words)) > 2 and len(namesakes) == 1 else []),
         ]
         certain += [each for each in own if each != name or len(words) > 1]
         likely += own
@@ -107,11 +107,11 @@ def _scrub(cohort: Cohort, candidate: str, without_them: Callable[[str], str]) -
             remove(path)
         elif without_them(event.text) != event.text:
             event.replace(text=without_them(event.text)).save(path)
-    for other in map(cohort.candidate, cohort.ids()):
+    for other in map(cohort.candidate, cohort.ids() if cohort.has_vault else ()):
         if (
             choices := [each.replace(reason=without_them(each.reason)) for each in other.choices]
         ) != other.choices:
-            other.replace(choices=choices).save(cohort.candidate_path(other.id))
+            cohort.save_candidate(other.replace(choices=choices))
     amendments = [each.replace(reason=without_them(each.reason)) for each in cohort.settings.amendments]
     if amendments != cohort.settings.amendments:
         cohort.settings.replace(amendments=amendments).save(cohort.path / "cohort.toml")

@@ -9,6 +9,7 @@ from pathlib import Path
 from reviewkit.batch.cluster import run_on_cluster
 from reviewkit.batch.local import run_locally
 from reviewkit.batch.notebooks import EngineName, Template, run_notebook
+from reviewkit.cohort.candidates import DamagedCandidate
 from reviewkit.cohort.cohort import BadResultError, Cohort, CohortLike, log
 from reviewkit.cohort.results import HiddenEvidence, Result
 from reviewkit.cohort.running import check_files, sandbox_for
@@ -22,7 +23,7 @@ from reviewkit.reports.rendering import highlight
 from reviewkit.sandbox.sandbox import Sandbox, sandbox_fault
 from reviewkit.sandbox.scratch import sweep
 from reviewkit.version import __version__
-from reviewkit.workflows.grading import STAGE, Grading, masker_for
+from reviewkit.workflows.grading import STAGE, Grading
 from reviewkit.workflows.live import Live
 from reviewkit.workflows.publish import publish, staging, warm_up
 
@@ -72,7 +73,7 @@ def grade(
         raise InputError("The engine is fork or kernel, and jobs is 1 or more.", "Correct the option.")
     with Cohort.open(cohort).locked() as opened:
         check_files(opened, sealed=True)
-        ids = _check_submissions(opened)
+        ids, problems = _check_submissions(opened)
         # On a cluster this machine runs no candidate code, and each worker proves its own sandbox.
         sandbox = None if scheduler else _announce(sandbox_for(opened))
         real = Live.prepare(opened) if live else None
@@ -82,7 +83,7 @@ def grade(
         seconds = timeout or 300 + int(3 * manifest.limits.run_seconds * len(manifest.checks))
         task = _Task(opened.path, engine, seconds, template.digest)
 
-        problems, report = [], progress or (lambda done, total: None)
+        report = progress or (lambda done, total: None)
         if due:
             report(0, len(due))
         with contextlib.closing(_run(opened, template, task, due, jobs, scheduler)) as finished:
@@ -96,9 +97,14 @@ def grade(
         return GradeRun(due, sorted(problems) + published.problems, published.standings, published.index)
 
 
-def _check_submissions(cohort: Cohort) -> list[str]:
-    ids, changed = cohort.ids(), []
-    for candidate in map(cohort.candidate, ids):
+def _check_submissions(cohort: Cohort) -> tuple[list[str], list[str]]:
+    """Who can be graded, and why the others cannot."""
+    ids, problems, changed = [], [], []
+    for candidate in map(cohort.candidate, cohort.ids()):
+        if isinstance(candidate, DamagedCandidate):
+            problems.append(str(candidate.error))
+            continue
+        ids.append(candidate.id)
         try:
             for attempt in filter(None, (candidate.attempt, candidate.previous)):
                 cohort.files(candidate.id, attempt.digest)
@@ -107,7 +113,7 @@ def _check_submissions(cohort: Cohort) -> list[str]:
     if changed:
         cause = f"The submission of {', '.join(changed)} was changed after it was added."
         raise PinError(cause, "Add its source again to restore it.")
-    return ids
+    return ids, problems
 
 
 def _announce(sandbox: Sandbox) -> Sandbox:
@@ -147,7 +153,7 @@ def _warm_up(cohort: Cohort, template: Template) -> None:
     """Do once whatever each fork would otherwise do again."""
     template.preload()
     warm_up()
-    masker_for(cohort)
+    _ = cohort.vault.masker
     highlight("", cohort.packet.manifest.entry.file)
     build_schemas()
     sandbox = sandbox_for(cohort)

@@ -5,11 +5,10 @@ import os
 from pathlib import Path
 
 from reviewkit.cohort.cohort import BadResultError, Cohort, CohortLike
-from reviewkit.cohort.masking import Masker, find_leads
+from reviewkit.cohort.masking import find_leads
 from reviewkit.cohort.results import CheckResult, HiddenEvidence, Pins, PublicFailure, Result
-from reviewkit.cohort.running import check_files, likely_entry, locate_entry, sandbox_for
+from reviewkit.cohort.running import check_files, lacks_entry, likely_entry, locate_entry, sandbox_for
 from reviewkit.cohort.standings import assess
-from reviewkit.cohort.vault import Materials
 from reviewkit.errors import InputError, PinError, SandboxError
 from reviewkit.graders.cases import Case
 from reviewkit.graders.findings import Evidence
@@ -27,19 +26,6 @@ STAGE = "REVIEWKIT_STAGE"
 _MOST_PUBLIC_FAILURES = 200
 _MOST_EVIDENCE_ROWS = 200
 _LONGEST_HIDDEN_VALUE = 100_000
-
-
-_maskers: dict[tuple[Materials, int], Masker] = {}
-
-
-def masker_for(cohort: Cohort) -> Masker:
-    """Built once for each process and its forks, and again when someone is added."""
-    materials, names = cohort.vault.materials, cohort.vault.path / "names"
-    key = (materials, names.stat().st_mtime_ns if names.exists() else 0)
-    if (masker := _maskers.get(key)) is None:
-        _maskers.clear()
-        masker = _maskers[key] = Masker(materials.seal, cohort.vault.people(), materials.packet)
-    return masker
 
 
 class Grading:
@@ -127,7 +113,7 @@ class Grading:
 
     def unscored(self, cause: str | None) -> Result:
         """A result with pins, masks and leads, and no checks."""
-        cohort, candidate, masker = self._cohort, self._candidate, masker_for(self._cohort)
+        cohort, candidate, masker = self._cohort, self._candidate, self._cohort.vault.masker
         masks = masker.file_masks(self._files, candidate.id)
         earlier = cohort.files(candidate.id, candidate.previous.digest) if candidate.previous else {}
         return Result(
@@ -178,13 +164,15 @@ class Grading:
     @functools.cached_property
     def _missing_entry(self) -> str | None:
         files, entry = locate_entry(self._cohort, self._candidate, self._files)
-        if entry.file in files:
+        handout = self._cohort.handout if self._candidate.entry is None else {}
+        if not lacks_entry(entry.file, files, handout):
             return None
-        cause = f"The entry file {entry.file} is missing."
-        if guess := likely_entry(
-            entry.file, {name: files[name] for name in files.keys() - self._cohort.handout.keys()}
-        ):
-            return f"{cause} If it is {self._masked(guess)}, record that with `reviewkit choose --entry`."
+        cause = (
+            f"The entry file {entry.file} is {'the untouched stub' if entry.file in files else 'missing'}."
+        )
+        if guess := likely_entry(entry.file, {name: files[name] for name in files.keys() - handout.keys()}):
+            shown = self._masked(guess)
+            return f"{cause} If the work is in {shown}, record that with `reviewkit choose --entry`."
         return f"{cause} Ask for it, or name another file with `reviewkit choose --entry`."
 
     @functools.cached_property
@@ -221,7 +209,7 @@ class Grading:
     def _masked(self, text: str, longest: int = 20_000) -> str:
         if not self._cohort.has_vault:
             return self._cohort.masked(text[: 2 * longest])[:longest]
-        return masker_for(self._cohort).masked(text, self._candidate.id, longest)
+        return self._cohort.vault.masker.masked(text, self._candidate.id, longest)
 
     def _public_failures(self, outcomes: list[Outcome]) -> list[PublicFailure]:
         failed = [each for each in outcomes if each.status != "pass"][:_MOST_PUBLIC_FAILURES]

@@ -136,9 +136,11 @@ def _write_page(
             break
         except SealError as leak:
             problems = [str(leak)]
+        except Exception as error:  # One page must not stop the others, and its message could quote anything.
+            problems = [f"reports/{name} could not be made ({type(error).__name__}). Please report this."]
     else:
         page = (
-            "<!doctype html><title>Withheld</title><p>This page was withheld: it held a hidden value.</p>\n"
+            "<!doctype html><title>Withheld</title><p>This page was withheld. `reviewkit report` says why.\n"
         )
     write_atomic(cohort.path / "reports" / name, page)
     return problems

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from reviewkit.cohort.candidates import DamagedCandidate
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.running import check_files
 from reviewkit.errors import InputError, PinError, SealError
@@ -60,6 +61,9 @@ def _names_in(folder: Path) -> set[str]:
 
 def _submission_problems(cohort: Cohort, candidate: str) -> Iterator[str]:
     record = cohort.candidate(candidate)
+    if isinstance(record, DamagedCandidate):
+        yield str(record.error)
+        return
     digests = {attempt.digest for attempt in record.attempts}
     for number, attempt in enumerate(record.attempts, start=1):
         try:
@@ -71,7 +75,7 @@ def _submission_problems(cohort: Cohort, candidate: str) -> Iterator[str]:
         yield f"{candidate}: its folder holds files that are in no recorded attempt. Add or remove them."
     if cohort.has_vault:
         person = cohort.vault.person(candidate)
-        if record.id != candidate or person is None or not digests <= person.sources.keys():
+        if person is None or not digests <= person.sources.keys():
             yield f"{candidate}: this submission is foreign: it was not added to this cohort. Remove it."
         elif digests != person.sources.keys():
             yield f"{candidate}: an attempt that was added is missing. Add its source again."
