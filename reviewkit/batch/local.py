@@ -52,6 +52,7 @@ def _start(work: Callable[[str], Any], parent: int) -> None:
     die_with(parent)
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the parent's to act on.
     gc.freeze()  # The collector would otherwise touch, and so copy, every inherited page.
+    gc.set_threshold(5000)  # A worker lives long, whatever its parent chose for a short life.
     _work[:] = [work]
 
 

@@ -35,12 +35,12 @@ def demo(folder: StrPath, packets: Sequence[str] = (), progress: Progress | None
         except PinError as error:
             skipped.append(f"{packet.manifest.name} is skipped. {error}")
     usable.sort(key=lambda packet: -len(packet.solution_names()))
-    plans = {Path(folder, each.manifest.name): (each, each.solution_names()) for each in usable}
-    if not plans:
+    if not usable:
         return Demo({}, skipped)
+    plans = {Path(folder, each.manifest.name): (each, _sample(each, 4)) for each in usable}
     first = next(iter(plans))
     second = first.with_name(f"{first.name}-autumn")
-    plans[second] = usable[0], usable[0].solution_names()[:6]
+    plans |= {first: (usable[0], usable[0].solution_names()), second: (usable[0], _sample(usable[0], 6))}
 
     runs = {}
     for path in [second, *(path for path in plans if path != second)]:
@@ -49,6 +49,14 @@ def demo(folder: StrPath, packets: Sequence[str] = (), progress: Progress | None
         runs[path] = grade(path, progress=progress)
     report(first, compare=[second])
     return Demo({path: runs[path] for path in plans}, skipped)
+
+
+def _sample(packet: Packet, size: int) -> list[str]:
+    """The reference and a few solutions that go wrong in different ways, so that the demo stays short."""
+    by_failures: dict[tuple[str, ...], str] = {}
+    for name in packet.solution_names():
+        by_failures.setdefault(tuple(packet.manifest.known_bad.get(name, ())), name)
+    return [by_failures[failures] for failures in sorted(by_failures, key=len)][:size]
 
 
 def _fill(path: Path, packet: Packet, names: list[str]) -> None:
