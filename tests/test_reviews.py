@@ -60,6 +60,8 @@ def test_no_mark_reopens_a_gate(graded):
 def test_marks_that_differ_wait_for_an_adjudication(graded):
     candidate = ids(graded)["short-fails"]
     rk.mark(graded, candidate, "style", 3, by=A)
+    with pytest.raises(rk.InputError, match="nothing to settle"):
+        rk.adjudicate(graded, candidate, "style", 1, by="Lead", reason="Alone")
     rk.mark(graded, candidate, "style", 0, by=B)
     assert outcome(graded) == ("needs-review", 5, "pending")
     rk.report(graded)
@@ -147,8 +149,8 @@ def test_no_mark_overrides_a_manual_check_that_failed_outright(tmp_path):
     assert outcome(cohort, "fails") == ("below-bar", 1, "fail")
 
 
-def test_a_mark_above_a_corrected_checks_points_is_stale(graded, tmp_path):
+def test_a_mark_is_stale_once_its_check_is_worth_other_points(graded, tmp_path):
     rk.mark(graded, ids(graded)["short-fails"], "style", 3, by=A)
-    manifest = MANIFEST.replace("points = 3", "points = 2").replace(', 3 = "A pleasure"', "")
-    rk.adopt(graded, new_packet(tmp_path / "lower", manifest), by="Lead", reason="Fewer points", yes=True)
+    manifest = MANIFEST.replace("points = 3", "points = 10")
+    rk.adopt(graded, new_packet(tmp_path / "lower", manifest), by="Lead", reason="More points", yes=True)
     assert outcome(graded) == ("needs-review", 5, "pending")

@@ -291,4 +291,9 @@ def test_masking_a_name_leaves_code_alone_and_reaches_short_names_and_notes(grad
     assert "max(0, 1)  # applied by [name], in a <li>; ask [name]" in repr(
         rk.Grading(graded, added.id).source()
     )
+    rk.choose(graded, added.id, attempt=1, by="Lead", reason="Max Li asked")
+    assert (
+        "Max Li"
+        not in "".join(published(graded).values()) + rk.Cohort(graded).candidate_path(added.id).read_text()
+    )
     assert "[name] ([email]) did well" in (graded / f"reports/{added.id}.html").read_text()

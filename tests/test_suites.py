@@ -6,9 +6,8 @@ import shutil
 import pytest
 
 import reviewkit
-from reviewkit.graders.runners import run_tests
+from reviewkit import Suite, run_tests
 from reviewkit.graders.submission import Entry
-from reviewkit.graders.suites import Suite
 
 PYTEST = """
 import pytest
@@ -138,7 +137,9 @@ def test_a_right_solution_passes_each_test_whatever_else_it_sends(grade, runner)
 
 @pytest.mark.parametrize("runner", SUITES)
 def test_the_candidates_tests_and_configuration_rescue_nothing(grade, runner):
-    assert grade(runner, WRONG | MEDDLING) == ["pass", "A test failed.", "A test failed."]
+    # The Node file also makes a test at run time, which fails, and so counts against every case of it.
+    first = "A test failed." if runner == "node" else "pass"
+    assert grade(runner, WRONG | MEDDLING) == [first, "A test failed.", "A test failed."]
 
 
 @pytest.mark.parametrize("runner", SUITES)
@@ -221,7 +222,7 @@ check = [{ id = "tests", points = 1 }]
 """
 CHECKS = '''
 from pathlib import Path
-from reviewkit.graders.suites import Suite
+from reviewkit import Suite
 
 HIDDEN, PUBLIC = Suite("unittest", Path(__file__).with_name("tests")), Suite("unittest")
 
@@ -251,3 +252,26 @@ def test_a_packet_with_handed_out_and_hidden_tests_is_proved(tmp_path):
     proof = reviewkit.check_packet(tmp_path)
     assert proof.ok, proof
     assert sorted(each.status for each in proof.solutions[-1].outcomes) == ["fail", "fail", "pass", "pass"]
+
+
+def test_inherited_tests_have_cases_and_generated_ones_count_against_their_file(tmp_path):
+    files = {
+        "base.py": "import unittest\nclass Base(unittest.TestCase):\n    def test_shared(self): pass\n",
+        "test_a.py": "from base import Base\nclass U(Base):\n    def test_own(self): pass\n"
+        "class V(Base): pass\nV.test_made = lambda self: self.fail()\n",
+    }
+    reviewkit.write_tree(tmp_path / "sealed/tests", files)
+    names = [case.data["test"] for case in Suite("unittest", tmp_path / "sealed/tests").cases("a")]
+    assert names == [
+        f"tests/test_a.py::{each}" for each in ("U::test_shared", "U::test_own", "V::test_shared")
+    ]
+    checks = """
+import pathlib, reviewkit
+SUITE = reviewkit.Suite("unittest", pathlib.Path(__file__).with_name("tests"))
+a, draw = SUITE.expect, lambda rng: SUITE.cases("a", "*::U::*")
+"""
+    manifest = 'name = "a"\npass_mark = 1\nruntime.language = "python"\nentry.file = "a.py"\n'
+    manifest += 'check = [{ id = "a", points = 1 }]'
+    reviewkit.write_tree(tmp_path, {"packet.toml": manifest, "prompt.md": "", "sealed/checks.py": checks})
+    outcomes = reviewkit.try_solution(tmp_path, {"a.py": b""}).outcomes
+    assert [each.got.split("\n")[0] for each in outcomes] == ["tests/test_a.py::V::test_made"] * 2

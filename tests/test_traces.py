@@ -7,9 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import reviewkit
-from reviewkit.graders.replay import replay_trace
+from reviewkit import load_trace, replay_trace
 from reviewkit.graders.submission import Entry
-from reviewkit.graders.traces import load_trace
 from reviewkit.graders.trees import compare_trees, diff_trees, patch_size
 
 COMMIT = "c" * 40

@@ -174,7 +174,7 @@ def test_forget_removes_every_trace_and_merged_reviews_bring_nothing_back(tmp_pa
 
     assert traces() == []
     assert rk.verify(cohort).problems == []
-    assert rows(cohort)["right"]["reviews"][0]["text"] == "Better than [forgotten], [forgotten]"
+    assert rows(cohort)["right"]["reviews"][0]["text"] == "Better than [forgotten], [name]"
 
     shutil.copy(next(elsewhere.glob(f"{candidate}*")), cohort / "reviews")
     rk.grade(cohort)

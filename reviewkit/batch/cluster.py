@@ -32,7 +32,8 @@ def run_on_cluster(
             f"No Dask scheduler answers at {scheduler}: {error}.", "Check the address."
         ) from None
     with client:
-        waiting, running = deque(ids), dict[Future[T], tuple[str, str]]()
+        waiting = deque(ids)
+        running: dict[Future[T], tuple[str, str]] = {}
         fit: dict[str, bool] = {}
         deaths = Counter[str]()
         while waiting or running:

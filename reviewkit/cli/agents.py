@@ -46,9 +46,14 @@ def bench(
     rows = []
     for each in run.subjects:
         scores = ", ".join(f"{score:g}" for score in each.summary.scores)
-        rows.append((each.summary.name, len(each.trials), each.cleared, *each.tokens, scores))
+        rows.append(
+            (each.summary.name, len(each.trials), each.cleared, each.within_reach, *each.tokens, scores)
+        )
     if rows:
-        say_table(["subject", "trials", "clear the bar", "tokens in", "tokens out", "scores"], rows)
+        say_table(
+            ["subject", "trials", "clear the bar", "could, if marked", "tokens in", "tokens out", "scores"],
+            rows,
+        )
     say(f"Trials added: {len(run.added)}. Open {run.index}")
     finish(run.problems)
 

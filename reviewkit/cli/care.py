@@ -69,7 +69,7 @@ def explain(cohort: CohortArgument, candidate: IdArgument) -> None:
         for label, value in (("input", each.input), ("expected", each.expected), ("got", each.got)):
             if value:
                 say(f"  {label:9}" + value.replace("\n", "\n" + " " * 11))
-    say(f"\n{len(failures)} hidden cases did not pass.")
+    say(f"\nHidden cases that did not pass: {len(failures)}.")
 
 
 @app.command()
@@ -99,7 +99,8 @@ def _say_amended(amended: "rk.Amended") -> None:
     if amended.run is None:
         say("This was a preview. Add --yes to do it.")
     else:
-        say(f"Regraded {len(amended.run.graded)}. Marks are kept, and earlier results are in history/.")
+        say(f"Regraded {len(amended.run.graded)}. Earlier results are in history/.")
+        say("Marks are kept, and are stale only on a check whose points changed.")
         finish(amended.run.problems)
 
 
@@ -118,6 +119,8 @@ def forget(cohort: CohortArgument, candidate: IdArgument, yes: Yes = False) -> N
                 ["Their name, or the same words, are in others' files, left as they are:", *outcome.mentions]
             )
         )
+    elif not rk.Cohort(cohort).has_vault:
+        say("Without sealed/, only their id could be searched for. Replace this copy with the lead's.")
     elif not outcome.problems:
         say("The reports are rebuilt, and a search of the cohort finds nothing of them.")
     say(BEYOND_REACH)

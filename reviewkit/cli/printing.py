@@ -92,7 +92,7 @@ def say_standings(standings: Sequence["Standing"], names: Mapping[str, str] | No
         *(["name"] if names is not None else []),
         "verdict",
         "score",
-        "short of full marks",
+        "notes",
     ]
     say_table(header, map(row, standings))
 

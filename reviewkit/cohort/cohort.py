@@ -208,14 +208,16 @@ class Cohort:
             except InputError:
                 yield path
                 continue
-            texts = {"text": self._blind(self.masked(event.text)), "author": self.masked(event.author)}
+            texts = {"text": self.blind(event.text), "author": self.masked(event.author)}
             yield event.replace(**texts, quotes=tuple(map(self.masked, event.quotes)))
 
     def masked(self, text: str) -> str:
         """A person's own words, less any credential and, beside `sealed/`, any hidden value."""
         return mask(text, [*self.seal.find(text), *find_credentials(text)]) if text else text
 
-    def _blind(self, text: str) -> str:
+    def blind(self, text: str) -> str:
+        """A note or a reason, masked and, beside `sealed/`, less candidates' whole names and emails."""
+        text = self.masked(text)
         with contextlib.suppress(PinError):
             return self.vault.masker.without_people(text) if self.has_vault and text else text
         return text

@@ -23,6 +23,7 @@ class Event(Record):
     """The attempt that the author was looking at."""
     check: str | None = None
     points: Points | None = None
+    out_of: Points | None = None
     text: str = ""
     choice: str | None = None
     result: str | None = None
@@ -68,8 +69,8 @@ class Marking:
         cls, check: Check, events: Sequence[Event], digest: str, needed: int, judge: str | None
     ) -> "Marking":
         own = [event for event in events if event.check == check.id]
-        # A corrected packet may have lowered the points below an old mark.
-        current = [each for each in own if each.submission == digest and (each.points or 0) <= check.points]
+        # A corrected packet may have changed what the check is worth, and so what an old mark means.
+        current = [each for each in own if each.submission == digest and each.out_of in (None, check.points)]
         marks = latest_by_author([event for event in current if event.kind == "mark"])
         stale = [
             event

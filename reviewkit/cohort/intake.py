@@ -202,6 +202,8 @@ def choose(
             raise InputError(f"{candidate} has no attempt {attempt}.", f"Choose from 1 to {count}.")
         digest = record.attempts[(attempt or record.number) - 1].digest
         names = list(opened.files(candidate, digest))
+        if entry is not None and entry not in names:  # A suggestion shows the file's name masked.
+            entry = {opened.vault.masker.masked(name, candidate): name for name in names}.get(entry, entry)
         if entry is not None and entry not in names:
             raise InputError(f"That attempt has no file {entry!r}.", suggest(entry, names))
         choice = Choice(
@@ -209,7 +211,7 @@ def choose(
             entry=None if entry is None else names.index(entry),
             attempts_then=count,
             author=opened.masked(required(by, "name")),
-            reason=opened.masked(required(reason, "reason")),
+            reason=opened.blind(required(reason, "reason")),
         )
         record = record.replace(choices=[*record.choices, choice])
         opened.save_candidate(record)

@@ -86,6 +86,14 @@ class Masker:
 
     def _own_name(self, candidate: str) -> re.Pattern[str] | None:
         person = self._people.get(candidate)
+        # A folder named for what is in it, such as leaks-the-prompt, has no name to hide.
+        if (
+            person
+            and not person.email
+            and self._words.issuperset(_WORD.findall(person.name))
+            and person.name.islower()
+        ):
+            return None
         handle = person.email.partition("@")[0] if person else ""
         words = [*_WORD.findall(person.name), person.name, handle] if person else []
         parts = {each for word in words for each in _spellings(word) if len(word) > 1}

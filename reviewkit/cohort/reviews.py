@@ -7,7 +7,7 @@ from typing import Any
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.events import CHOICES, Event, EventKind
-from reviewkit.cohort.standings import standing
+from reviewkit.cohort.standings import marking_of, standing
 from reviewkit.errors import InputError
 from reviewkit.files import to_bytes
 from reviewkit.packet.manifest import tidy_points
@@ -39,9 +39,16 @@ def adjudicate(
     reason: str,
     seen: str | None = None,
 ) -> Event:
-    """Settle a manual check. It stands until someone gives a different mark afterwards."""
+    """Settle differing marks. It stands until someone gives a different mark afterwards."""
     opened = Cohort.open(cohort)
     details = _points(opened, check, points)
+    current = standing(opened, candidate)
+    (manual,) = (each for each in opened.packet.manifest.checks if each.id == check)
+    marking = marking_of(opened, manual, current.candidate, current.events)
+    if not (marking.disputed or marking.adjudication):
+        raise InputError(
+            f"No marks on {check} differ, so there is nothing to settle.", "Give a mark instead."
+        )
     return record(opened, "adjudication", candidate, by, seen, text=required(reason, "reason"), **details)
 
 
@@ -64,6 +71,8 @@ def decide(
 ) -> Event:
     """Record the panel's decision beside the verdict. `seen` is the `Standing.digest` that it was made on."""
     opened = Cohort.open(cohort)
+    if opened.candidate(candidate).baseline:
+        raise InputError(f"{candidate} is an agent's trial.", "Decide on people only.")
     current = standing(opened, candidate).digest
     if seen not in (None, current):
         raise InputError(f"The result of {candidate} has changed since it was shown.", "Look at it again.")
@@ -88,7 +97,7 @@ def record(
         author=cohort.masked(required(by, "name")),
         time=max([now(), *earlier]),
         submission=digest,
-        text=cohort.masked(to_bytes(text).decode()),
+        text=cohort.blind(to_bytes(text).decode()),
         **details,
     )
     event.save(
@@ -123,4 +132,4 @@ def _points(cohort: Cohort, check: str, points: float) -> dict[str, Any]:
         raise InputError(
             f"{points:g} is out of range for {check}.", f"Give from 0 to {checks[check].points} points."
         )
-    return {"check": check, "points": tidy_points(points)}
+    return {"check": check, "points": tidy_points(points), "out_of": checks[check].points}

@@ -61,9 +61,8 @@ class Standing:
     @functools.cached_property
     def digest(self) -> str:
         """A hash of what a decision rests on. Regrading to the same outcome leaves it as it was."""
-        pins = self.result and (self.result.pins.packet, self.result.pins.cases)
         lines = [(line.check.id, line.status, line.points) for line in self.checks]
-        return digest_json([self.candidate.digest, pins, lines, self.verdict])
+        return digest_json([self.candidate.digest, lines, self.verdict])
 
     @property
     def decision(self) -> Event | None:

@@ -73,14 +73,16 @@ class Suite:
         own = [name for name in names if _is_within(name, wanted)]
         if not own:
             raise PacketError(f"The suite has no test {wanted}.", "Check its folder and its file names.")
+        # Tests that are made at run time have no case, so every test of their file answers for them.
+        unlisted = submission.once(self._unlisted, *sorted(files))
         for name in own:
             results = [each for each in run.statuses if _is_within(each, name)] or [name]
-            if name == max(each for each in names if _file_of(each) == _file_of(name)):
-                # Tests that are made at run time have no case, so one test of each file answers for them.
-                in_file = (each for each in run.statuses if _file_of(each) == _file_of(name))
-                results += [each for each in in_file if not any(_is_within(each, known) for known in names)]
-            for result in results:
+            for result in [*results, *(each for each in unlisted if _file_of(each) == _file_of(name))]:
                 _require_pass(run, result)
+
+    def _unlisted(self, submission: Submission, *tests: str) -> list[str]:
+        names, ran = submission.once(self._listing), submission.once(self._run, *tests).statuses
+        return [each for each in ran if not any(_is_within(each, known) for known in names)]
 
     def _files(self, handout: Tree) -> Tree:
         if self.source is None:
@@ -93,9 +95,15 @@ class Suite:
     def _names(self, files: Tree) -> list[str]:
         """The tests, found by reading: what a candidate's code does can then never shorten the list."""
         names = []
+        modules = (
+            [] if self.runner == "node" else [data for path, data in files.items() if path.endswith(".py")]
+        )
+        shared = {name: node for data in modules for name, node in _classes_in(decode(data)).items()}
         for path, data in files.items():
             if re.fullmatch(_TEST_FILES[self.runner], leaf := PurePosixPath(path).name):
-                found = [f"{path}::{name}" for name in dict.fromkeys(_tests_in(decode(data), self.runner))]
+                found = [
+                    f"{path}::{name}" for name in dict.fromkeys(_tests_in(decode(data), self.runner, shared))
+                ]
                 # A test file that makes all its tests at run time counts as one test.
                 names += found or ([path] if "test" in re.split(r"[._-]", leaf) else [])
         return names
@@ -134,7 +142,14 @@ def _is_within(name: str, scope: str) -> bool:
     )
 
 
-def _tests_in(source: str, runner: Runner) -> Iterator[str]:
+def _classes_in(source: str) -> dict[str, ast.ClassDef]:
+    try:
+        return {node.name: node for node in ast.parse(source).body if isinstance(node, ast.ClassDef)}
+    except SyntaxError:
+        return {}  # It may be a test's data. A test file that is broken is reported when it is read.
+
+
+def _tests_in(source: str, runner: Runner, shared: dict[str, ast.ClassDef]) -> Iterator[str]:
     if runner == "node":
         yield from (match[2] for match in _NODE_TEST.finditer(re.sub(r"(?ms)^\s*/\*.*?\*/", "", source)))
         return
@@ -143,16 +158,17 @@ def _tests_in(source: str, runner: Runner) -> Iterator[str]:
     if runner == "pytest":
         yield from _test_functions(body)
     for name, node in classes.items():
-        family = _lineage(node, classes)
+        family = _lineage(node, shared | classes)
         is_case = any(ast.unparse(base).endswith("TestCase") for each in family for base in each.bases)
         if is_case or (runner == "pytest" and name.startswith("Test")):
             yield from (f"{name}::{test}" for each in family for test in _test_functions(each.body))
 
 
 def _lineage(node: ast.ClassDef, classes: dict[str, ast.ClassDef]) -> list[ast.ClassDef]:
-    """A class's ancestors in the same file, and then itself."""
-    bases = (classes.get(ast.unparse(base)) for base in node.bases)
-    return [*(each for base in bases if base and base is not node for each in _lineage(base, classes)), node]
+    """A class's ancestors in the suite, and then itself."""
+    others = {name: each for name, each in classes.items() if each is not node}
+    bases = (others.get(ast.unparse(base).rpartition(".")[2]) for base in node.bases)
+    return [*(each for base in bases if base for each in _lineage(base, others)), node]
 
 
 def _test_functions(body: list[ast.stmt]) -> Iterator[str]:

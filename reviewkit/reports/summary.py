@@ -153,6 +153,12 @@ class Subject:
         return sum((each.score or 0) >= self.summary.pass_mark for each in through)
 
     @property
+    def within_reach(self) -> int:
+        """Trials short of the pass mark that marks could still carry over it."""
+        waiting = (each for each in self.trials if each.verdict == "needs-review")
+        return sum((each.score or 0) < self.summary.pass_mark for each in waiting)
+
+    @property
     def tokens(self) -> tuple[int, int]:
         usages = [each.candidate.baseline.usage for each in self.trials if each.candidate.baseline]
         return sum(usage.input_tokens for usage in usages), sum(usage.output_tokens for usage in usages)

@@ -108,6 +108,8 @@ class CandidateViews:
 
     def diff(self) -> View:
         """The submission against the hand-out."""
+        if not self.files:
+            return self.source()  # It says why there is nothing to show.
         changed = [file for file in self.files if file.changed]
         originals: dict[str, str | None] = {
             each.name: each.original for each in changed if each.original is not None
@@ -206,7 +208,8 @@ class CohortViews:
             ]
 
         pairs = [(match, passages(match)) for match in flagged[:_MOST_PAIRS]]
-        baseline = load_resemblances(self.cohort).baseline
+        stored = load_resemblances(self.cohort)
+        baseline = stored.baseline if stored.inputs or stored.baseline else None
         return _quoting_view(self.cohort, "cohort.similarity", pairs, len(flagged), baseline, self._link)
 
     def comparison(self, others: Sequence[Summary]) -> View:

@@ -69,7 +69,10 @@ class Workbench(Screen):
 
     def _is_done(self, candidate: str) -> bool:
         shown, reviewer = self._queue[candidate], self._name.value
-        marks = [last_word(shown, reviewer, "mark", line.check.id) for line in shown.checks if line.marking]
+        manual = [check for check in self._cohort.packet.manifest.checks if check.manual]
+        # With no entry file there is nothing to mark, but someone who is only waiting to be graded has.
+        markable = [] if shown.result and shown.result.cause else manual
+        marks = [last_word(shown, reviewer, "mark", check.id) for check in markable]
         return all([*marks, last_word(shown, reviewer, "recommendation")])
 
     def _step(self, start: str, by: int) -> None:

@@ -118,7 +118,7 @@ def _amend(
         with staging(opened) as stage:
             settings, subject = prepare(opened, stage)
             recorded = amendment.replace(
-                subject=subject, author=opened.masked(author), reason=opened.masked(reason)
+                subject=subject, author=opened.masked(author), reason=opened.blind(reason)
             )
             settings.replace(amendments=[*settings.amendments, recorded]).save(stage / "cohort.toml")
             changes = _preview(opened, stage)

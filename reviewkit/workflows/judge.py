@@ -157,7 +157,12 @@ def _propose(
     reply = client.complete(
         pin.model, prompt, data, pin.settings["max_tokens"], pin.settings.get("temperature")
     )
-    details: dict[str, object] = {"check": check.id, "judge": pin.digest, "usage": reply.usage}
+    details: dict[str, object] = {
+        "check": check.id,
+        "out_of": check.points,
+        "judge": pin.digest,
+        "usage": reply.usage,
+    }
     answer = _read(reply, check, list(texts.values()))
     if isinstance(answer, str):
         transcript = f"transcripts/{standing.id}-{digest_json(reply.text)[:8]}.log"
