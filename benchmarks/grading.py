@@ -27,6 +27,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 import reviewkit as rk
 
 REVIEWKIT = [sys.executable, "-m", "reviewkit"]
+PR_SET_CHILD_SUBREAPER = 36
 SOLUTION = """import re
 
 UNITS = {"h": 3600, "m": 60, "s": 1}
@@ -145,6 +146,8 @@ class Workload:
         ]
         kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
         nbformat.write(new_notebook(cells=cells, metadata=kernel), self.root / "loop.ipynb")
+        # reviewkit skips this slow, optional import, which comes with JupyterLab. So the loop may too.
+        rk.write_tree(self.root, {"rfc3987_syntax.py": "raise ImportError"})
         commands = []
         for name in self.expected:
             commands.append(
@@ -234,9 +237,8 @@ if __name__ == "__main__":
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    ctypes.CDLL(None).prctl(
-        36, 1, 0, 0, 0
-    )  # Become the parent of orphans, so that their CPU time is counted.
+    # Become the parent of orphans, so that their CPU time is counted.
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with tempfile.TemporaryDirectory() as folder:
         for row in options.rows or ROWS:
             ROWS[row](Path(folder), options.rounds)
