@@ -108,6 +108,58 @@ def test_a_misplaced_entry_file_is_suggested_and_can_be_chosen(graded):
     assert "It is in src" in (graded / f"reports/{candidate}.html").read_text()
 
 
+def test_an_entry_in_a_folder_finds_its_files_from_either_root(graded, tmp_path):
+    code = "open('beside.txt'), open('w/beside.txt'), open('top.txt')\n" + RIGHT
+    files = {"w/solution.py": code, "w/beside.txt": "", "top.txt": "", "w/top.txt/x": "", "w/w": ""}
+    (added,) = rk.add(graded, write(tmp_path / "nested", files)).added
+    rk.choose(graded, added.id, entry="w/solution.py", by="Lead", reason="It is in w")
+    rk.grade(graded)
+    assert rows(graded)["nested"]["score"] == 7
+
+
+@pytest.mark.parametrize(("name", "code"), [("solution (1).py", RIGHT), ("mine.py", "shout = str.upper")])
+def test_work_under_another_name_beside_the_stub_is_ungraded(graded, tmp_path, name, code):
+    stub = rk.Cohort(graded).handout | {"test_it.py": "assert shout('a') == 'A'"}
+    rk.add(graded, [write(tmp_path / "beside", stub | {name: code}), write(tmp_path / "idle", stub)])
+    rk.grade(graded)
+    assert f"If the work is in {name}" in rows(graded)["beside"]["why"]
+    assert rows(graded)["idle"]["score"] == 0
+
+
+def test_a_stub_that_imports_the_work_is_graded(tmp_path):
+    stub = "from mine import shout\n"
+    packet = new_packet(tmp_path / "packet", **{"workspace/solution.py": stub})
+    cohort = new_cohort(tmp_path, {"one": {"solution.py": stub, "mine.py": RIGHT}}, packet=packet, grade=True)
+    assert rows(cohort)["one"]["score"] == 7
+
+
+def test_a_cohort_or_a_packet_is_not_taken_as_a_submission(graded, tmp_path):
+    other = new_packet(tmp_path / "other", checks="# Another take-home's answers")
+    intake = rk.add(graded, [graded, graded / "sealed", other])
+    assert intake.added == []
+    assert ["sealed half" in str(each) for each in intake.refused] == [True] * 3
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_of_two_namesakes_only_the_one_with_the_same_files_is_the_known_person(graded, tmp_path, order):
+    known = ids(graded)["right"]
+    sources = [
+        rk.Source(str(write(tmp_path / email, {"solution.py": code})), "right", f"{email}@example.org")
+        for email, code in (("stranger", "shout = str"), ("own", RIGHT))
+    ]
+    stranger, own = rk.add(graded, sources[::order]).added[::order]
+    assert (own.id, own.change, stranger.change) == (known, "unchanged", "new candidate")
+
+
+def test_an_export_never_replaces_a_cohorts_own_file_or_misnames_its_format(graded, tmp_path):
+    before = rk.read_tree(graded)
+    cli("export", graded, "-o", graded / "cohort.toml", code=2)
+    cli("export", graded, "--format", "csv", "-o", graded / "scores.xlsx", code=2)
+    assert rk.read_tree(graded) == before
+    for _ in range(2):
+        cli("export", graded, "-o", graded / "scores.csv")
+
+
 def test_work_beside_the_untouched_stub_is_not_graded_as_the_stub(graded, tmp_path):
     stub = rk.Cohort(graded).handout
     rk.add(

@@ -1,10 +1,24 @@
 """verify, explain, void, adopt and forget."""
 
 import json
+import re
 import shutil
 
 import pytest
-from helpers import CHECKS, MANIFEST, RIGHT, cli, ids, markers, new_cohort, new_packet, rows, write
+from helpers import (
+    CHECKS,
+    MANIFEST,
+    RIGHT,
+    SOLUTIONS,
+    cli,
+    ids,
+    markers,
+    new_cohort,
+    new_packet,
+    published,
+    rows,
+    write,
+)
 
 import reviewkit as rk
 
@@ -31,6 +45,8 @@ TAMPERING = {
     "edited record": lambda at, who: edit(
         at / f"submissions/{who}/candidate.json", '"notes": []', '"notes": ["x"]'
     ),
+    "damaged name": lambda at, who: (at / f"sealed/names/{who}.json").write_text("{"),
+    "damaged evidence": lambda at, who: (at / f"sealed/evidence/{who}.json").write_text("{"),
     "damaged review": lambda at, who: (at / f"reviews/{who}-cut.json").write_text("{"),
 }
 
@@ -62,6 +78,17 @@ def test_a_damaged_record_costs_one_grade_until_the_source_is_added_again(graded
     assert rk.add(graded, write(tmp_path / "right", {"solution.py": RIGHT})).added[0].change == "restored"
     assert rows(graded)["right"]["score"] == 7
     assert rk.verify(graded).problems == []
+
+
+def test_a_damaged_name_stops_only_that_grade_until_the_source_is_added_again(graded, tmp_path):
+    who = ids(graded)
+    TAMPERING["damaged name"](graded, who["right"])
+    cli("mark", graded, who["short-fails"], "style", 2, "--by", "Reviewer A", "--note", "Tidy")
+    run = rk.grade(graded, force=True)
+    assert [who["right"] in problem for problem in run.problems] == [True]
+    assert set(who.values()) - set(run.graded) == {who["right"]}
+    rk.add(graded, write(tmp_path / "right", {"solution.py": RIGHT}))
+    assert (ids(graded), rk.verify(graded).problems) == (who, [])
 
 
 def test_adding_again_restores_an_edited_submission(graded, tmp_path):
@@ -132,6 +159,51 @@ def test_adopting_a_corrected_packet_regrades_and_keeps_marks(graded, tmp_path):
     assert "the packet and the cases changed" in rows(graded)["right"]["why"]
 
 
+GREETING = '    yield Case(check="examples", args=["hi"], expect="HI", public=True, label="a greeting")\n'
+OTHER = '    yield Case(check="examples", args=["yo"], expect="YO", public=True)\n'
+
+
+@pytest.mark.parametrize(
+    ("voided", "adopted", "score"),
+    [("p-1", GREETING, 5), ("p-2", GREETING + OTHER, 7), ("p-2", OTHER + OTHER + GREETING, 7)],
+    ids=["removed", "moved up", "moved down"],
+)
+def test_a_void_follows_its_case_when_a_corrected_packet_renumbers_them(tmp_path, voided, adopted, score):
+    packet = new_packet(tmp_path / "packet", checks=CHECKS.replace(GREETING, OTHER + GREETING))
+    cohort = new_cohort(tmp_path, {"one": SOLUTIONS["short-fails"]}, packet=packet)
+    assert rk.void(cohort, voided, by="Lead", reason="Unfair", yes=True).changes == []  # Not graded before.
+    corrected = new_packet(tmp_path / "corrected", checks=CHECKS.replace(GREETING, adopted))
+    assert rk.adopt(cohort, corrected, by="Lead", reason="Tidier", yes=True).changes == []
+    assert rows(cohort)["one"]["score"] == score
+
+
+def test_a_void_outlasts_a_renamed_check_and_cannot_empty_one(graded, tmp_path):
+    for failure in rk.explain(graded, ids(graded)["ascii-only"]):
+        rk.void(graded, failure.case, by="Lead", reason="Unfair", yes=True)
+    manifest, checks = (re.sub("upper[-_]case", "capitals", text) for text in (MANIFEST, CHECKS))
+    emptied = new_packet(tmp_path / "emptied", manifest, checks.replace("line'):", "line')[1:]:"))
+    assert "Every case of capitals" in cli("adopt", graded, emptied, *WHO, "--yes", code=2).stderr
+    cli("adopt", graded, new_packet(tmp_path / "renamed", manifest, checks), *WHO, "--yes")
+    assert rows(graded)["ascii-only"]["score"] == 7
+
+
+def test_a_check_with_a_voided_case_is_not_compared(graded, graded_original):
+    rk.void(graded, rk.explain(graded, ids(graded)["ascii-only"])[0].case, by="Lead", reason="No", yes=True)
+    rk.report(graded, compare=[graded_original])
+    assert (graded / "reports/index.html").read_text().count("A case of it was voided in spring.") == 1
+
+
+def test_a_mark_on_other_points_does_not_reveal_anothers(graded, tmp_path):
+    candidate = ids(graded)["right"]
+    rk.mark(graded, candidate, "style", 3, by="Reviewer A")
+    rk.recommend(graded, candidate, "advance", by="Reviewer A")
+    corrected = new_packet(tmp_path / "corrected", MANIFEST.replace("points = 3", "points = 5"))
+    rk.adopt(graded, corrected, by="Lead", reason="Style matters more", yes=True)
+    rk.mark(graded, candidate, "style", 5, by="Reviewer B")
+    rk.note(graded, candidate, "Private", by="Reviewer B")
+    assert {each.author for each in rk.standing(graded, candidate, "Reviewer A").events} == {"Reviewer A"}
+
+
 def test_a_correction_that_fails_its_reference_changes_nothing(graded, tmp_path):
     before = rk.read_tree(graded)
     wrong = new_packet(tmp_path / "wrong", checks=CHECKS.replace('expect="HI"', 'expect="HO"'))
@@ -183,3 +255,29 @@ def test_forget_removes_every_trace_and_merged_reviews_bring_nothing_back(tmp_pa
     rk.forget(cohort, candidate, yes=True)
     assert traces() == []
     assert rk.add(cohort, [source]).added[0].id != candidate
+
+
+@pytest.mark.parametrize("name", ["Gone Testperson", "試験太郎"])
+def test_a_forgotten_name_stays_masked_in_others_files_after_a_regrade(tmp_path, name):
+    thanks = {"solution.py": f"# thanks to {name}\n{RIGHT}", f"from {name}.txt": "x"}
+    cohort = new_cohort(tmp_path, {name: {"solution.py": RIGHT}, "other": thanks})
+    who = ids(cohort)
+    assert rk.note(cohort, who["other"], f"Like {name}", by="Reviewer A").text == "Like [name]"
+    outcome = rk.forget(cohort, who[name], yes=True)
+    assert [each.startswith(f"submissions/{who['other']}") for each in outcome.mentions] == [True]
+    rk.grade(cohort, force=True)
+    assert "thanks to [name]" in (cohort / f"reports/{who['other']}.html").read_text()
+    kept = published(cohort) | {path: data.decode() for path, data in rk.read_tree(cohort / "sealed").items()}
+    assert [path for path, text in kept.items() if name in text] == []
+    assert "only their id could be searched for" in cli("forget", cohort, who[name], "--yes").stdout
+
+
+def test_a_receipt_from_another_copy_is_reported_until_the_deletion_is_finished(graded, tmp_path):
+    candidate = ids(graded)["right"]
+    copy = shutil.copytree(graded, tmp_path / "copy", ignore=shutil.ignore_patterns("sealed"))
+    rk.forget(copy, candidate, yes=True)
+    shutil.copytree(copy / "reviews", graded / "reviews", dirs_exist_ok=True)
+    assert f"{candidate} was forgotten" in cli("grade", graded, code=1).stderr
+    assert len(rk.verify(graded).problems) == 1
+    cli("forget", graded, candidate, "--yes")
+    assert rk.verify(graded).problems == []

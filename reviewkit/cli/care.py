@@ -100,7 +100,7 @@ def _say_amended(amended: "rk.Amended") -> None:
         say("This was a preview. Add --yes to do it.")
     else:
         say(f"Regraded {len(amended.run.graded)}. Earlier results are in history/.")
-        say("Marks are kept, and are stale only on a check whose points changed.")
+        say("Marks are kept, and count wherever a check has the same id and points.")
         finish(amended.run.problems)
 
 
@@ -110,7 +110,8 @@ def forget(cohort: CohortArgument, candidate: IdArgument, yes: Yes = False) -> N
     from reviewkit.workflows.forget import BEYOND_REACH
 
     outcome = rk.forget(cohort, candidate, yes=yes)
-    say("\n  ".join(["Removed:" if outcome.done else "This would remove:", *outcome.paths]))
+    heading = "Removed:" if outcome.done else "This would remove:"
+    say("\n  ".join([heading, *outcome.paths]) if outcome.paths else "No file of theirs is left.")
     if not outcome.done:
         say("It would also take them out of the reports and others' leads. Add --yes to do it.")
     elif outcome.mentions:
@@ -121,6 +122,8 @@ def forget(cohort: CohortArgument, candidate: IdArgument, yes: Yes = False) -> N
         )
     elif not rk.Cohort(cohort).has_vault:
         say("Without sealed/, only their id could be searched for. Replace this copy with the lead's.")
+    elif not outcome.by_name:
+        say("Their name is no longer known, so only their id could be searched for.")
     elif not outcome.problems:
         say("The reports are rebuilt, and a search of the cohort finds nothing of them.")
     say(BEYOND_REACH)

@@ -183,7 +183,10 @@ def export(
     output: Annotated[Path | None, Option("--output", "-o", help="A file. By default, stdout.")] = None,
 ) -> None:
     """Write every candidate's outcome as JSON, CSV or xlsx."""
-    chosen = format or Format.__members__.get(output.suffix[1:].lower() if output else "", Format.json)
+    named = Format.__members__.get(output.suffix[1:].lower() if output else "")
+    chosen = format or named or Format.json
+    if named not in (None, chosen):
+        raise InputError(f"{output} is not a name for {chosen.value}.", "Change the extension, or --format.")
     if chosen is Format.xlsx and output is None and sys.stdout.isatty():
         raise InputError("An xlsx file cannot be shown in a terminal.", "Add -o FILE.xlsx.")
     write_output(rk.export(cohort, chosen.value, names=names), output)
@@ -194,6 +197,8 @@ def write_output(data: bytes, output: Path | None) -> None:
         sys.stdout.buffer.write(data)
     elif output.exists() and not output.is_file():
         output.write_bytes(data)  # A pipe or a device must not be replaced.
+    elif output.exists() and rk.Cohort.owns(output):
+        raise InputError(f"{output} is one of a cohort's own files.", "Choose another name.")
     else:
         write_atomic(output, data)
         say_notice(f"Wrote {output}")

@@ -84,7 +84,8 @@ def say_standings(standings: Sequence["Standing"], names: Mapping[str, str] | No
             )
         rank = "agent" if each.candidate.baseline else places.get(each.id)
         name = [names.get(each.id)] if names is not None else []
-        return [rank, each.id, *name, each.verdict, each.score, "; ".join(filter(None, notes))]
+        said = "; ".join(note.removesuffix(".") for note in notes if note)
+        return [rank, each.id, *name, each.verdict, each.score, said]
 
     header = [
         "rank",

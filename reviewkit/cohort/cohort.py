@@ -31,6 +31,11 @@ log = logging.getLogger("reviewkit")
 NEXT = "sealed/next"
 """A corrected packet waits here, whole, while it is moved into place."""
 
+_RECORDS = (
+    *("cohort.toml", "public-cases.jsonl", "packet", "packages", "templates"),
+    *("submissions", "results", "history", "reviews", "sealed"),
+)
+
 
 class BadResultError(PinError):
     """A result is damaged, edited or another's. It costs one candidate their grade, until the next run."""
@@ -56,6 +61,13 @@ class Cohort:
     def open(cls, cohort: "CohortLike") -> "Cohort":
         """The cohort as it is now."""
         return cls(cohort.path if isinstance(cohort, Cohort) else cohort)
+
+    @staticmethod
+    def owns(path: Path) -> bool:
+        """Whether a path is among the records of some cohort, and not merely kept in its folder."""
+        path = path.resolve()
+        roots = (folder for folder in path.parents if (folder / "cohort.toml").is_file())
+        return any(path.relative_to(root).parts[0] in _RECORDS for root in roots)
 
     def __repr__(self) -> str:
         return f"<Cohort {self.name}: {self.settings.packet}, {len(self.ids())} candidates>"
@@ -86,6 +98,14 @@ class Cohort:
     def public_cases(self) -> list[Case]:
         cases = read_cases(self.path / "public-cases.jsonl")
         return [case for case in cases if case.id not in self.settings.voided]
+
+    def voided_by_check(self) -> dict[str, list[str]]:
+        voided = self.settings.voided
+        public = read_cases(self.path / "public-cases.jsonl") if voided else []
+        return {
+            check: sorted(voided & {*record.hidden, *(case.id for case in public if case.check == check)})
+            for check, record in self.settings.checks.items()
+        }
 
     @functools.cached_property
     def has_vault(self) -> bool:
@@ -121,6 +141,16 @@ class Cohort:
 
     def is_forgotten(self, candidate: str) -> bool:
         return self.receipt_path(candidate).exists()
+
+    def unfinished_deletions(self) -> list[str]:
+        """A `forget` that was killed, or was run on another copy, has left its receipt and their files."""
+        folders = sorted(path.name for path in self.path.glob("submissions/c-*"))
+        return [
+            f"{each} was forgotten, and is left out, but their files are still here. "
+            f"Run `reviewkit forget`, or to keep them remove reviews/{self.receipt_path(each).name}."
+            for each in folders
+            if self.is_forgotten(each)
+        ]
 
     def candidate_path(self, candidate: str) -> Path:
         return self.path / "submissions" / candidate / "candidate.json"

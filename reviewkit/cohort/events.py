@@ -36,6 +36,10 @@ class Event(Record):
     def is_by(self, author: str) -> bool:
         return person_key(self.author) == person_key(author)
 
+    def applies_to(self, check: Check, digest: str) -> bool:
+        """A corrected packet may have changed what the check is worth, and so what an old mark means."""
+        return (self.check, self.submission) == (check.id, digest) and self.out_of in (None, check.points)
+
 
 class Receipt(Record):
     """Says that someone was forgotten, and not who."""
@@ -69,8 +73,7 @@ class Marking:
         cls, check: Check, events: Sequence[Event], digest: str, needed: int, judge: str | None
     ) -> "Marking":
         own = [event for event in events if event.check == check.id]
-        # A corrected packet may have changed what the check is worth, and so what an old mark means.
-        current = [each for each in own if each.submission == digest and each.out_of in (None, check.points)]
+        current = [event for event in own if event.applies_to(check, digest)]
         marks = latest_by_author([event for event in current if event.kind == "mark"])
         stale = [
             event

@@ -2,19 +2,20 @@
 
 import itertools
 import os
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from reviewkit.cohort.candidates import Attempt, Baseline, Candidate, Choice, DamagedCandidate, Person
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.events import person_key
 from reviewkit.cohort.reviews import required
-from reviewkit.cohort.running import lacks_entry
+from reviewkit.cohort.running import work_beside_stub
 from reviewkit.cohort.sources import IntakeLimits, Source, Unpacked, unpack
 from reviewkit.errors import InputError
-from reviewkit.files import StrPath, decode, partial_path, read_tree, remove, write_atomic, write_tree
+from reviewkit.files import StrPath, Tree, decode, partial_path, read_tree, remove, write_atomic, write_tree
 from reviewkit.pins import digest_bytes, digest_tree
 from reviewkit.records import suggest
 from reviewkit.seal import find_credentials
@@ -45,23 +46,37 @@ def add(
     by_person: dict[tuple[str, str], list[Source]] = {}
     for source in (each if isinstance(each, Source) else Source.at(each) for each in given):
         by_person.setdefault((person_key(source.name), source.email.casefold()), []).append(source)
-    intake = Intake()
+    intake, bearers = Intake(), Counter(name for name, _ in by_person)
     with Cohort.open(cohort).locked() as opened:
         register = Register(opened)
         entry = [opened.packet.manifest.entry.file]
-        for first, *others in by_person.values():
+        for (name, _), (first, *others) in by_person.items():
             try:
                 unpacked = unpack(first, limits or IntakeLimits(), entry)
+                _refuse_answers(opened, first, unpacked.files)
                 for other in others:
                     if unpack(other, limits or IntakeLimits(), entry).files != unpacked.files:
                         raise InputError(
                             f"{first.shown} and {other.shown} differ, but are both named {first.name!r}.",
                             "Rename one, or add them one after the other as two attempts.",
                         )
-                intake.added.append(register.store(first, unpacked))
+                intake.added.append(register.store(first, unpacked, shared_name=bearers[name] > 1))
             except InputError as refusal:
                 intake.refused.append(refusal)
     return intake
+
+
+def _refuse_answers(cohort: Cohort, source: Source, files: Tree) -> None:
+    """`add spring *` must not copy a cohort or a packet to where reviewers and the panel can read it."""
+    ours = cohort.packet.sealed_files.get("checks.py")
+    manifests = (name for name in files if PurePosixPath(name).name == "packet.toml")
+    if ours in files.values() or any(
+        f"{name.removesuffix('packet.toml')}sealed/checks.py" in files for name in manifests
+    ):
+        raise InputError(
+            f"Cannot take {source.shown}: it holds the sealed half of a packet or a cohort.",
+            "Add only submissions. If this is one, ask how the answers got into it.",
+        )
 
 
 class Register:
@@ -76,10 +91,12 @@ class Register:
         for candidate, person in self._people.items():
             self._by_name.setdefault(person_key(person.name), []).append(candidate)
 
-    def store(self, source: Source, unpacked: Unpacked, baseline: Baseline | None = None) -> Added:
+    def store(
+        self, source: Source, unpacked: Unpacked, baseline: Baseline | None = None, shared_name: bool = False
+    ) -> Added:
         """Three writes, in an order that adding again completes: the name, the files, the record."""
         cohort, digest = self._cohort, digest_tree(unpacked.files)
-        candidate = self._identify(source)
+        candidate = self._identify(source, digest, shared_name)
         known = self._people[candidate]
         # A lone solution.py says nothing of who sent it, so a second one is likely someone else's.
         is_anonymous = source.name.casefold() == Path(cohort.packet.manifest.entry.file).stem.casefold()
@@ -129,16 +146,23 @@ class Register:
         email = person.email.casefold()
         others = (each for each, other in self._people.items() if other is not person) if email else ()
         same = [each for each in others if self._people[each].email.casefold() == email]
+        namesakes = (
+            each for each in self._by_name[person_key(person.name)] if self._people[each] is not person
+        )
+        unsure = [each for each in namesakes if not (email and self._people[each].email)]
         return [
-            f"{each} has the same email under another name. Forget one if they are one person."
-            for each in same
+            f"{each} has the same {what}. Forget one if they are one person."
+            for what, twins in (("email under another name", same), ("name, and may be someone else", unsure))
+            for each in twins
         ]
 
-    def _identify(self, source: Source) -> str:
+    def _identify(self, source: Source, digest: str, shared_name: bool) -> str:
         namesakes = self._by_name.setdefault(person_key(source.name), [])
         emails = {candidate: self._people[candidate].email.casefold() for candidate in namesakes}
         same = [candidate for candidate in namesakes if emails[candidate] == source.email.casefold()]
         possible = same or [candidate for candidate in namesakes if not (emails[candidate] and source.email)]
+        if shared_name and not same:  # Several people in this call bear the name, so only the files can tell.
+            possible = [candidate for candidate in possible if digest in self._people[candidate].sources]
         if len(possible) > 1:
             raise InputError(
                 f"{source.shown} could belong to any of {len(possible)} people named {source.name!r}.",
@@ -173,9 +197,9 @@ class Register:
         return True
 
     def _warnings(self, unpacked: Unpacked) -> Iterable[str]:
-        entry = self._cohort.packet.manifest.entry.file
-        if lacks_entry(entry, unpacked.files, self._cohort.handout):
-            yield f"It has no {entry} of its own, and will be ungraded."
+        entry = self._cohort.packet.manifest.entry
+        if entry.file not in unpacked.files or work_beside_stub(entry, unpacked.files, self._cohort.handout):
+            yield f"It has no {entry.file} of its own, and will be ungraded."
         for name, data in unpacked.files.items():
             if spans := find_credentials(text := decode(data)):
                 line = text.count("\n", 0, spans[0].start) + 1

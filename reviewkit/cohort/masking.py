@@ -1,6 +1,7 @@
 """Finding, at grading time, what no view may show; and showing a submission without it."""
 
 import fnmatch
+import itertools
 import keyword
 import re
 import unicodedata
@@ -35,6 +36,11 @@ def _spellings(name: str) -> set[str]:
     return {name, decomposed, "".join(each for each in decomposed if not unicodedata.combining(each))}
 
 
+def is_unspaced(word: str) -> bool:
+    """Scripts without spaces give a name no edges, and write a whole name as one word."""
+    return word >= "\u2e80"
+
+
 class Masker:
     """Knows a cohort's hidden values and its people. One serves every candidate."""
 
@@ -47,7 +53,9 @@ class Masker:
             spelling.lower()
             for person in people.values()
             for words in [_WORD.findall(person.name)]
-            if len(words) > 1 and len("".join(words)) > 3 and not self._words.issuperset(words)
+            for letters in ["".join(words)]
+            if (len(letters) > 1 if is_unspaced(letters) else len(words) > 1 and len(letters) > 3)
+            and not self._words.issuperset(words)
             for ordered in (words, words[::-1])
             for joint in (" ", "-", "_", ".", ", ", "")
             for spelling in _spellings(joint.join(ordered))
@@ -97,9 +105,8 @@ class Masker:
         handle = person.email.partition("@")[0] if person else ""
         words = [*_WORD.findall(person.name), person.name, handle] if person else []
         parts = {each for word in words for each in _spellings(word) if len(word) > 1}
-        # Scripts without spaces give a name no edges.
         edged = (
-            rf"(?<![^\W\d_]){re.escape(part)}(?![^\W\d_])" if part < "\u2e80" else re.escape(part)
+            re.escape(part) if is_unspaced(part) else rf"(?<![^\W\d_]){re.escape(part)}(?![^\W\d_])"
             for part in sorted(parts, key=len, reverse=True)
         )
         return re.compile("|".join(edged), re.IGNORECASE) if parts else None
@@ -113,12 +120,16 @@ class Masker:
         )  # A mask can complete a value.
         return shown if len(start) <= longest else f"{shown}\n[{len(text) - longest} more characters]"
 
-    def file_masks(self, files: Tree, candidate: str) -> list[FileMask]:
+    def file_masks(self, files: Tree, candidate: str, kept: Sequence[FileMask] = ()) -> list[FileMask]:
+        """`kept` are earlier masks of the same files, which know where a forgotten person's name lies."""
         masks = []
-        for name, data in files.items():
+        for (name, data), earlier in itertools.zip_longest(files.items(), kept):
             spans = self.spans((as_text(data) or "")[: SHOWN + 20_000], candidate)
-            shown = tuple(span for span in spans if span.start < SHOWN)
-            masks.append(FileMask(name=self.masked(name, candidate), spans=shown))
+            shown = sorted(
+                {*(span for span in spans if span.start < SHOWN), *(earlier.spans if earlier else ())}
+            )
+            shown_name = self.masked(earlier.name if earlier else name, candidate)
+            masks.append(FileMask(name=shown_name, spans=tuple(shown)))
         return masks
 
 

@@ -92,3 +92,9 @@ class HiddenEvidence(Record):
 
     pins: Pins
     outcomes: list[Outcome]
+
+
+class KeptMasks(Record):
+    """Sealed: where a candidate's files name someone who was forgotten, and is no longer known by name."""
+
+    attempts: dict[str, list[FileMask]]

@@ -1,6 +1,7 @@
 """What it takes to run a cohort's submission: its pins, its sandbox and its entry file."""
 
 import difflib
+import re
 from pathlib import PurePosixPath
 
 from reviewkit.cohort.candidates import Candidate
@@ -41,25 +42,45 @@ def locate_entry(cohort: Cohort, candidate: Candidate, files: Tree) -> tuple[Tre
     if candidate.entry is None:
         return files, entry
     chosen = list(files)[candidate.entry]
-    if entry.function:
-        return files, entry.replace(file=chosen)
-    # A command expects its own name and place, so the folder around the chosen file becomes the root.
+    # The folder around the chosen file may be the real root.
     root = "".join(f"{part}/" for part in chosen.split("/")[: -len(entry.file.split("/"))])
     rooted = {name.removeprefix(root): data for name, data in files.items() if name.startswith(root)}
-    return rooted | {entry.file: files[chosen]}, entry
+    if not entry.function:  # A command expects its own name and place.
+        return rooted | {entry.file: files[chosen]}, entry
+    # A function may name its files from either root, so it gets both.
+    folders = {str(folder) for name in files for folder in PurePosixPath(name).parents}
+    fitting = {
+        name: data
+        for name, data in rooted.items()
+        if name not in folders
+        and not (root and name.startswith(root))
+        and files.keys().isdisjoint(map(str, PurePosixPath(name).parents))
+    }
+    return files | fitting, entry.replace(file=chosen)
 
 
-def lacks_entry(wanted: str, files: Tree, handout: Tree) -> bool:
-    """Whether the entry file is absent, or is the untouched stub while the work lies in a namesake."""
+def work_beside_stub(entry: Entry, files: Tree, handout: Tree) -> str | None:
+    """A new file that looks like the work, when the entry file is the untouched stub and does not use it."""
+    wanted = PurePosixPath(entry.file)
+    stub = decode(handout[entry.file]) if entry.file in handout else None
+    if entry.file not in files or decode(files[entry.file]) != stub:
+        return None
+    function = re.escape(entry.function or "")
+    definition = re.compile(rf"\b(?:def|function)\s+{function}\b|\b{function}\s*=(?!=)")
+    imports = re.findall(r"[\w-]+", " ".join(re.findall(r".*\b(?:import|require)\b.*", stub or "")))
 
-    def stem(name: str) -> str:
-        return "".join(filter(str.isalnum, PurePosixPath(name).stem.lower()))
+    def stem(path: PurePosixPath) -> str:
+        return "".join(filter(str.isalnum, path.stem.lower()))
 
-    if wanted not in files or wanted not in handout or decode(files[wanted]) != decode(handout[wanted]):
-        return wanted not in files
-    return any(
-        stem(name) == stem(wanted) and files[name] != files[wanted] for name in files.keys() - handout.keys()
-    )
+    def looks_like_it(name: str) -> bool:
+        path, text = PurePosixPath(name), decode(files[name])
+        if text == stub or stem(path) == stem(wanted):
+            return text != stub
+        if path.suffix != wanted.suffix or path.stem in imports:
+            return False
+        return bool(definition.search(text)) if entry.function else stem(path).startswith(stem(wanted))
+
+    return min(filter(looks_like_it, sorted(files.keys() - handout.keys())), key=len, default=None)
 
 
 def likely_entry(wanted: str, files: Tree) -> str | None:

@@ -30,6 +30,8 @@ class Amendment(Model):
     author: str
     reason: str
     time: datetime = Field(default_factory=now)
+    still_void: list[str] | None = None
+    """For an adoption: the ids that the voided cases have in the new draw."""
 
 
 class JudgePin(Model):
@@ -65,7 +67,13 @@ class Settings(Record):
 
     @property
     def voided(self) -> set[str]:
-        return {amendment.subject for amendment in self.amendments if amendment.kind == "void"}
+        voided: set[str] = set()
+        for amendment in self.amendments:
+            if amendment.kind == "void":
+                voided.add(amendment.subject)
+            elif amendment.still_void is not None:
+                voided = set(amendment.still_void)
+        return voided
 
     @property
     def cases_pin(self) -> str:

@@ -191,9 +191,10 @@ def _seen_by(
 ) -> list[Event | Path]:
     events = [each for each in reviews if isinstance(each, Event)]
     own = [event for event in events if event.is_by(reviewer) and event.submission == candidate.digest]
-    marked = {event.check for event in own if event.kind == "mark"}
-    manual = {check.id for check in cohort.packet.manifest.checks if check.manual}
-    finished = manual <= marked and any(event.kind == "recommendation" for event in own)
+    manual = [check for check in cohort.packet.manifest.checks if check.manual]
+    marks = [event for event in own if event.kind == "mark"]
+    marked = {check.id for check in manual if any(mark.applies_to(check, candidate.digest) for mark in marks)}
+    finished = len(marked) == len(manual) and any(event.kind == "recommendation" for event in own)
     return [
         each
         for each in reviews

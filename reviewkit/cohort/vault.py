@@ -5,17 +5,21 @@ import hmac
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from reviewkit.cohort.candidates import Person
 from reviewkit.cohort.masking import Masker
+from reviewkit.cohort.results import FileMask, HiddenEvidence, KeptMasks
 from reviewkit.cohort.settings import Settings
-from reviewkit.errors import PinError
-from reviewkit.files import bundled, decode, read_tree, to_bytes
+from reviewkit.errors import InputError, PinError
+from reviewkit.files import Tree, bundled, decode, read_tree, to_bytes
 from reviewkit.graders.cases import Case, read_cases
 from reviewkit.packet.packet import Packet
-from reviewkit.pins import digest_bytes, digest_json
-from reviewkit.records import Record
+from reviewkit.pins import digest_bytes, digest_json, digest_tree
+from reviewkit.records import NewerFormatError, Record
 from reviewkit.seal import Seal
+
+R = TypeVar("R", bound=Record)
 
 RESTORE = (
     "Restore it from a backup. To change a packet on purpose, use `reviewkit adopt` or `reviewkit void`."
@@ -107,16 +111,42 @@ class Vault:
     def evidence_path(self, candidate: str) -> Path:
         return self.path / "evidence" / f"{candidate}.json"
 
+    def masks_path(self, candidate: str) -> Path:
+        return self.path / "masks" / f"{candidate}.json"
+
     def person(self, candidate: str) -> Person | None:
-        return Person.load(path) if (path := self.person_path(candidate)).exists() else None
+        """None if the record is missing or damaged, which must not stop the others."""
+        return _load_if_whole(Person, self.person_path(candidate))
 
     def people(self) -> dict[str, Person]:
-        return {path.stem: Person.load(path) for path in sorted(self.path.glob("names/c-*.json"))}
+        ids = sorted(path.stem for path in self.path.glob("names/c-*.json"))
+        return {candidate: person for candidate in ids if (person := self.person(candidate))}
+
+    def evidence(self, candidate: str) -> HiddenEvidence:
+        if evidence := _load_if_whole(HiddenEvidence, self.evidence_path(candidate)):
+            return evidence
+        raise PinError(f"The hidden evidence of {candidate} is damaged.", "Run `reviewkit grade --force`.")
+
+    def file_masks(self, candidate: str, files: Tree) -> list[FileMask]:
+        """What to hide in an attempt, the names of forgotten people included."""
+        kept = _load_if_whole(KeptMasks, self.masks_path(candidate))
+        return self.masker.file_masks(
+            files, candidate, kept.attempts.get(digest_tree(files), ()) if kept else ()
+        )
 
     def log(self, **entry: str) -> None:
         """Append a line to the record of who looked at hidden values."""
         with (self.path / "access.log").open("a", encoding="utf-8") as file:
             file.write(json.dumps(entry) + "\n")
+
+
+def _load_if_whole(kind: type[R], path: Path) -> R | None:
+    try:
+        return kind.load(path) if path.exists() else None
+    except NewerFormatError:
+        raise
+    except InputError:
+        return None
 
 
 @functools.cache

@@ -21,6 +21,7 @@ class CheckSummary(Model):
     judge: str | None
     passed: int
     decided: int
+    voided: tuple[str, ...] = ()
 
     @property
     def rate(self) -> Rate:
@@ -73,6 +74,7 @@ def summarise(cohort: Cohort, graded: Sequence[Standing], name: str | None = Non
     """A summary of exactly these standings, all of which have a score."""
     manifest, settings = cohort.packet.manifest, cohort.settings
     counts = Counter((line.check.id, line.status) for each in graded for line in each.checks)
+    voided = cohort.voided_by_check()
     return Summary(
         name=name or cohort.name,
         packet=settings.packet,
@@ -86,6 +88,7 @@ def summarise(cohort: Cohort, graded: Sequence[Standing], name: str | None = Non
                 judge=settings.judge.digest if settings.judge and check.manual else None,
                 passed=counts[check.id, "pass"],
                 decided=counts[check.id, "pass"] + counts[check.id, "fail"],
+                voided=tuple(voided[check.id]),
             )
             for check in manifest.checks
         },
@@ -134,6 +137,9 @@ def _why_not_comparable(check: str, summaries: Sequence[Summary]) -> str | None:
         return f"The runtimes differ: {', '.join(runtimes)}."
     if len({summary.checks[check].definition for summary in summaries}) > 1:
         return "Its definition differs: its code, points, limits or the way its cases are drawn."
+    if len({summary.checks[check].voided for summary in summaries}) > 1:
+        where = ", ".join(summary.name for summary in summaries if summary.checks[check].voided)
+        return f"A case of it was voided in {where}."
     if len({summary.checks[check].judge for summary in summaries}) > 1:
         return "Its judges differ."
     return None

@@ -12,11 +12,14 @@ from reviewkit.reports.rendering import render
 from reviewkit.widgets.controls import Action, Status, box, html, text_box
 
 
-def last_word(standing: Standing, reviewer: str, kind: str, check: str | None = None) -> Event | None:
-    """A reviewer's latest event of a kind, on the attempt that counts."""
-    wanted = (kind, check, standing.candidate.digest)
-    own = (event for event in reversed(standing.events) if event.is_by(reviewer))
-    return next((event for event in own if (event.kind, event.check, event.submission) == wanted), None)
+def last_word(standing: Standing, reviewer: str, kind: str, check: Check | None = None) -> Event | None:
+    """A reviewer's latest event of a kind, unless it is stale."""
+    digest = standing.candidate.digest
+    own = (event for event in reversed(standing.events) if event.kind == kind and event.is_by(reviewer))
+    current = (
+        each for each in own if (each.applies_to(check, digest) if check else each.submission == digest)
+    )
+    return next(current, None)
 
 
 def _choices() -> w.ToggleButtons:
@@ -108,7 +111,7 @@ class ReviewForm(_Form):
             if check.id not in self._marks or self._marks[check.id][1].check != check:
                 self._marks[check.id] = w.HTML(), _Points(check, "Why (optional)")
             about, points = self._marks[check.id]
-            own = last_word(standing, reviewer, "mark", check.id)
+            own = last_word(standing, reviewer, "mark", check)
             about.value = render("widgets.marking", cohort, line, own, reviewer)
             marks += [about, points.widget]
         self._title.value = render("widgets.form_title", "Your review of", standing)
@@ -172,5 +175,6 @@ class DecisionForm(_Form):
             reviews.decide(self.cohort, self.standing.id, self._choice.value, by=by, reason=reason, seen=seen)
             self._choice.value, self._reason.value = None, ""
         finally:
-            self.saved()  # If the result has changed, this shows the new one.
+            if not self.cohort.is_forgotten(self.standing.id):  # Otherwise stay, to show the refusal.
+                self.saved()  # If the result has changed, this shows the new one.
         self.status.say("Recorded.", "pass")

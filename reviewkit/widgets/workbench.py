@@ -72,7 +72,7 @@ class Workbench(Screen):
         manual = [check for check in self._cohort.packet.manifest.checks if check.manual]
         # With no entry file there is nothing to mark, but someone who is only waiting to be graded has.
         markable = [] if shown.result and shown.result.cause else manual
-        marks = [last_word(shown, reviewer, "mark", check.id) for check in markable]
+        marks = [last_word(shown, reviewer, "mark", check) for check in markable]
         return all([*marks, last_word(shown, reviewer, "recommendation")])
 
     def _step(self, start: str, by: int) -> None:

@@ -10,11 +10,13 @@ from reviewkit.cohort.creation import freeze
 from reviewkit.cohort.reviews import required
 from reviewkit.cohort.running import check_files, sandbox_for
 from reviewkit.cohort.settings import Amendment, Settings
-from reviewkit.cohort.standings import assess, standing
+from reviewkit.cohort.standings import assess, staleness, standing, standings
 from reviewkit.errors import InputError, PacketError, PinError
 from reviewkit.files import StrPath, remove
+from reviewkit.graders.cases import Case, read_cases
 from reviewkit.packet.packet import Packet
 from reviewkit.packet.rubric import Ruling
+from reviewkit.pins import digest_bytes, digest_json
 from reviewkit.records import suggest
 from reviewkit.workflows.grade import GradeRun, Progress, grade
 from reviewkit.workflows.grading import Grading
@@ -49,26 +51,17 @@ def void(
 ) -> Amended:
     """Preview leaving one case out; with `yes`, do so and regrade everyone."""
 
-    def prepare(opened: Cohort, stage: Path) -> tuple[Settings, str]:
-        counted = {
-            each.id: each.check
-            for each in opened.vault.materials.cases
-            if each.id not in opened.settings.voided
-        }
-        if case in opened.settings.voided:
+    def prepare(opened: Cohort, stage: Path) -> tuple[Settings, Amendment]:
+        cases, voided = opened.vault.materials.cases, opened.settings.voided
+        if case in voided:
             raise InputError(f"{case} is void already.", "Run `reviewkit grade` if any result is stale.")
-        if case not in counted:
-            raise InputError(f"{opened.name} has no case {case!r}.", suggest(case, sorted(counted)))
-        manual = {check.id for check in opened.packet.manifest.checks if check.manual}
-        if list(counted.values()).count(counted[case]) == 1 and counted[case] not in manual:
-            raise InputError(
-                f"{case} is the last case of {counted[case]}.", "Adopt a corrected packet instead."
-            )
-        return opened.settings, case
+        if case not in (ids := sorted(each.id for each in cases)):
+            raise InputError(f"{opened.name} has no case {case!r}.", suggest(case, ids))
+        if check := _emptied_check(opened.packet, cases, voided | {case}):
+            raise InputError(f"{case} is the last case of {check}.", "Adopt a corrected packet instead.")
+        return opened.settings, Amendment(kind="void", subject=case, author=by, reason=reason)
 
-    return _amend(
-        cohort, Amendment(kind="void", subject="", author=by, reason=reason), prepare, yes, progress
-    )
+    return _amend(cohort, prepare, by, reason, yes, progress)
 
 
 def adopt(
@@ -83,7 +76,7 @@ def adopt(
     """Preview a corrected packet, drawn from the same secret; with `yes`, adopt it and regrade everyone."""
     corrected = Packet.find(packet)
 
-    def prepare(opened: Cohort, stage: Path) -> tuple[Settings, str]:
+    def prepare(opened: Cohort, stage: Path) -> tuple[Settings, Amendment]:
         if corrected.manifest.runtime.language != opened.settings.language:
             raise PacketError("The corrected packet is for another language.", "Start a new cohort for it.")
         if corrected.digest == opened.settings.packet_pin and _is_intact(opened):
@@ -91,11 +84,46 @@ def adopt(
         pins = freeze(corrected, opened.vault.secret, stage, opened.settings.isolation)
         if pins["runtime_major"] != opened.settings.runtime_major:
             sandbox_for(opened)  # It raises the error that names both runtimes.
-        return opened.settings.replace(**pins), corrected.digest
+        cases = read_cases(stage / "sealed/cases.jsonl")
+        voided = _still_void(opened, cases, pins["case_file_pin"])
+        if check := _emptied_check(corrected, cases, voided):
+            raise PacketError(f"Every case of {check} in that packet is void here.", "Give it another case.")
+        return opened.settings.replace(**pins), Amendment(
+            kind="adopt", subject=corrected.digest, author=by, reason=reason, still_void=sorted(voided)
+        )
 
-    return _amend(
-        cohort, Amendment(kind="adopt", subject="", author=by, reason=reason), prepare, yes, progress
-    )
+    return _amend(cohort, prepare, by, reason, yes, progress)
+
+
+def _emptied_check(packet: Packet, cases: list[Case], voided: set[str]) -> str | None:
+    """An automatic check whose cases are all void, which would leave everyone ungraded."""
+    emptied = {case.check for case in cases} - {case.check for case in cases if case.id not in voided}
+    return next((each.id for each in packet.manifest.checks if each.id in emptied and not each.manual), None)
+
+
+def _still_void(cohort: Cohort, drawn: list[Case], drawn_pin: str) -> set[str]:
+    """A void follows a case's values, since its id changes with its place and with its check's name."""
+    settings, case_file = cohort.settings, cohort.vault.path / "cases.jsonl"
+    if not settings.voided or drawn_pin == settings.case_file_pin:
+        return settings.voided
+    if not case_file.is_file() or digest_bytes(case_file.read_bytes()) != settings.case_file_pin:
+        raise PinError(
+            "sealed/cases.jsonl does not match its pin, so the voided cases are not known.",
+            "Restore it, or adopt the original packet first.",
+        )
+
+    def values(case: Case) -> str:
+        return digest_json([case.args, case.expect, case.tolerance, case.data])
+
+    before = read_cases(case_file)
+    known = {(case.check, values(case)) for case in before}
+    found: set[str] = set()
+    for old in (case for case in before if case.id in settings.voided):
+        same = [case for case in drawn if case.id not in found and values(case) == values(old)]
+        in_place = [case for case in same if case.check == old.check]
+        moved = [case for case in same if (case.check, values(case)) not in known]
+        found.update(case.id for case in (in_place or moved)[:1])
+    return found
 
 
 def _is_intact(cohort: Cohort) -> bool:
@@ -108,18 +136,17 @@ def _is_intact(cohort: Cohort) -> bool:
 
 def _amend(
     cohort: CohortLike,
-    amendment: Amendment,
-    prepare: Callable[[Cohort, Path], tuple[Settings, str]],
+    prepare: Callable[[Cohort, Path], tuple[Settings, Amendment]],
+    by: str,
+    reason: str,
     yes: bool,
     progress: Progress | None,
 ) -> Amended:
-    author, reason = required(amendment.author, "name"), required(amendment.reason, "reason")
+    author, reason = required(by, "name"), required(reason, "reason")
     with Cohort.open(cohort).locked() as opened:
         with staging(opened) as stage:
-            settings, subject = prepare(opened, stage)
-            recorded = amendment.replace(
-                subject=subject, author=opened.masked(author), reason=opened.blind(reason)
-            )
+            settings, amendment = prepare(opened, stage)
+            recorded = amendment.replace(author=opened.masked(author), reason=opened.blind(reason))
             settings.replace(amendments=[*settings.amendments, recorded]).save(stage / "cohort.toml")
             changes = _preview(opened, stage)
             if not yes:
@@ -144,7 +171,13 @@ def _preview(cohort: Cohort, stage: Path) -> list[Change]:
         then = assess(future, record, Grading(future, candidate).result, future.events(candidate))
         return Change(candidate, now.ruling, then.ruling, now.decision.choice if now.decision else None)
 
-    changes = sorted(run_locally(change, cohort.ids()), key=lambda each: each.candidate)
+    # Whoever waits to be graded has no verdict to change.
+    graded = [
+        each.id
+        for each in standings(cohort)
+        if each.result and not staleness(cohort, each.candidate, each.result)
+    ]
+    changes = sorted(run_locally(change, graded), key=lambda each: each.candidate)
     for name in links:
         remove(stage / name)
     return [

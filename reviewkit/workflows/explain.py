@@ -4,7 +4,6 @@ import getpass
 from dataclasses import dataclass
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
-from reviewkit.cohort.results import HiddenEvidence
 from reviewkit.cohort.standings import standing
 from reviewkit.errors import InputError
 from reviewkit.packet.trial import Outcome
@@ -48,8 +47,4 @@ def explain(cohort: CohortLike, candidate: str) -> list[HiddenFailure]:
         shown = show_input(cases[outcome.case])
         return HiddenFailure(outcome.case, outcome.check, outcome.reason, shown, outcome.expected, got)
 
-    return [
-        failure(each)
-        for each in HiddenEvidence.load(vault.evidence_path(candidate)).outcomes
-        if each.case in cases
-    ]
+    return [failure(each) for each in vault.evidence(candidate).outcomes if each.case in cases]

@@ -8,10 +8,12 @@ from pathlib import Path
 from reviewkit.cohort.candidates import ID_PATTERN, Person
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.events import Event, Receipt, person_key
+from reviewkit.cohort.masking import is_unspaced
+from reviewkit.cohort.results import KeptMasks
 from reviewkit.cohort.similar import load_resemblances, resemblances_path
 from reviewkit.errors import InputError
-from reviewkit.files import PARTIAL, decode, remove, walk, write_atomic
-from reviewkit.pins import digest_bytes
+from reviewkit.files import PARTIAL, decode, read_tree, remove, walk, write_atomic
+from reviewkit.pins import digest_bytes, digest_tree
 from reviewkit.workflows.publish import publish
 
 BEYOND_REACH = "Copies already sent, backups and the original source are beyond this command's reach."
@@ -26,6 +28,8 @@ class Forgetting:
     """Includes any file in which the search still found their id."""
     mentions: list[str] = field(default_factory=list)
     """Other people's files that hold their name or email, or the same words."""
+    by_name: bool = False
+    """Whether their name was still known, and so could be searched for."""
 
 
 def forget(cohort: CohortLike, candidate: str, *, yes: bool = False) -> Forgetting:
@@ -51,6 +55,8 @@ def forget(cohort: CohortLike, candidate: str, *, yes: bool = False) -> Forgetti
         for path in (path for path in paths if path != name_file):
             remove(path)
         _scrub(opened, candidate, lambda text: certain.sub("[forgotten]", text))
+        if person:
+            _keep_masks(opened, likely)
         remove(name_file)
         problems = publish(Cohort(opened.path), force=True).problems
         mentions = []
@@ -59,7 +65,7 @@ def forget(cohort: CohortLike, candidate: str, *, yes: bool = False) -> Forgetti
                 problems.append(f"{name} still names {candidate}. Edit or remove it.")
             elif likely.search(text) and not name.startswith(("packet/", "sealed/packet/", "templates/")):
                 mentions.append(name)
-        return Forgetting(listed, True, problems, mentions)
+        return Forgetting(listed, True, problems, mentions, by_name=person is not None)
 
 
 def _belongings(cohort: Cohort, candidate: str) -> set[Path]:
@@ -75,6 +81,10 @@ def _identifiers(
     cohort: Cohort, candidate: str, person: Person | None
 ) -> tuple[re.Pattern[str], re.Pattern[str]]:
     """What surely means them, and what may. One word, or a name that another shares, only may."""
+
+    def alone(pattern: str) -> str:
+        return pattern if is_unspaced(pattern) else rf"(?<![^\W_]){pattern}(?![^\W_])"
+
     certain, likely = [candidate], [candidate]
     if person:
         namesakes = [
@@ -84,16 +94,25 @@ def _identifiers(
         ]
         words = re.findall(r"[^\W_]+", person.name)
         name = r"[\W_]{0,2}".join(map(re.escape, words))
+        shortest = 2 if is_unspaced(name) else 3
         own = [
             *([re.escape(person.email)] if person.email else []),
-            *([name] if len("".join(words)) > 2 and len(namesakes) == 1 else []),
+            *([name] if len("".join(words)) >= shortest and len(namesakes) == 1 else []),
         ]
-        certain += [each for each in own if each != name or len(words) > 1]
+        certain += [each for each in own if each != name or len(words) > 1 or is_unspaced(name)]
         likely += own
-    one, other = (
-        re.compile(rf"(?<![^\W_])(?:{'|'.join(each)})(?![^\W_])", re.IGNORECASE) for each in (certain, likely)
-    )
+    one, other = (re.compile("|".join(map(alone, each)), re.IGNORECASE) for each in (certain, likely))
     return one, other
+
+
+def _keep_masks(cohort: Cohort, them: re.Pattern[str]) -> None:
+    """Note where others' files name them, so that a later grading still hides the name."""
+    for other in map(cohort.candidate, cohort.ids()):
+        trees = [read_tree(cohort.attempt_path(other.id, each.digest)) for each in other.attempts]
+        texts = (f"{name}\n{decode(data)}" for files in trees for name, data in files.items())
+        if any(map(them.search, texts)):
+            masks = {digest_tree(files): cohort.vault.file_masks(other.id, files) for files in trees}
+            KeptMasks(attempts=masks).save(cohort.vault.masks_path(other.id))
 
 
 def _scrub(cohort: Cohort, candidate: str, without_them: Callable[[str], str]) -> None:

@@ -104,6 +104,9 @@ def _check_submissions(cohort: Cohort) -> tuple[list[str], list[str]]:
         if isinstance(candidate, DamagedCandidate):
             problems.append(str(candidate.error))
             continue
+        if cohort.vault.person(candidate.id) is None:  # Their name could not be masked.
+            problems.append(f"The name of {candidate.id} is missing or damaged. Add their source again.")
+            continue
         ids.append(candidate.id)
         try:
             for attempt in filter(None, (candidate.attempt, candidate.previous)):

@@ -7,7 +7,7 @@ from pathlib import Path
 from reviewkit.cohort.cohort import BadResultError, Cohort, CohortLike
 from reviewkit.cohort.masking import find_leads
 from reviewkit.cohort.results import CheckResult, HiddenEvidence, Pins, PublicFailure, Result
-from reviewkit.cohort.running import check_files, lacks_entry, likely_entry, locate_entry, sandbox_for
+from reviewkit.cohort.running import check_files, likely_entry, locate_entry, sandbox_for, work_beside_stub
 from reviewkit.cohort.standings import assess
 from reviewkit.errors import InputError, PinError, SandboxError
 from reviewkit.graders.cases import Case
@@ -114,8 +114,8 @@ class Grading:
 
     def unscored(self, cause: str | None) -> Result:
         """A result with pins, masks and leads, and no checks."""
-        cohort, candidate, masker = self._cohort, self._candidate, self._cohort.vault.masker
-        masks = masker.file_masks(self._files, candidate.id)
+        cohort, candidate = self._cohort, self._candidate
+        masks = cohort.vault.file_masks(candidate.id, self._files)
         earlier = cohort.files(candidate.id, candidate.previous.digest) if candidate.previous else {}
         return Result(
             candidate=candidate.id,
@@ -123,7 +123,7 @@ class Grading:
             cause=cause,
             leads=find_leads(self._files, masks, cohort.handout, cohort.packet.manifest.leads),
             files=masks,
-            previous_files=masker.file_masks(earlier, candidate.id),
+            previous_files=cohort.vault.file_masks(candidate.id, earlier),
         )
 
     def masked_evidence(self, evidence: Evidence) -> Evidence:
@@ -166,12 +166,12 @@ class Grading:
     def _missing_entry(self) -> str | None:
         files, entry = locate_entry(self._cohort, self._candidate, self._files)
         handout = self._cohort.handout if self._candidate.entry is None else {}
-        if not lacks_entry(entry.file, files, handout):
+        beside = work_beside_stub(entry, files, handout)
+        if entry.file in files and not beside:
             return None
-        cause = (
-            f"The entry file {entry.file} is {'the untouched stub' if entry.file in files else 'missing'}."
-        )
-        if guess := likely_entry(entry.file, {name: files[name] for name in files.keys() - handout.keys()}):
+        cause = f"The entry file {entry.file} is {'the untouched stub' if beside else 'missing'}."
+        own = {name: files[name] for name in files.keys() - handout.keys()}
+        if guess := beside or likely_entry(entry.file, own):
             shown = self._masked(guess)
             return f"{cause} If the work is in {shown}, record that with `reviewkit choose --entry`."
         return f"{cause} Ask for it, or name another file with `reviewkit choose --entry`."

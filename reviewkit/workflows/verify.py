@@ -75,7 +75,9 @@ def _submission_problems(cohort: Cohort, candidate: str) -> Iterator[str]:
         yield f"{candidate}: its folder holds files that are in no recorded attempt. Add or remove them."
     if cohort.has_vault:
         person = cohort.vault.person(candidate)
-        if person is None or not digests <= person.sources.keys():
+        if person is None and cohort.vault.person_path(candidate).exists():
+            yield f"{candidate}: the record of their name is damaged. Add each of their sources again."
+        elif person is None or not digests <= person.sources.keys():
             yield f"{candidate}: this submission is foreign: it was not added to this cohort. Remove it."
         elif digests != person.sources.keys():
             yield f"{candidate}: an attempt that was added is missing. Add its source again."
@@ -88,6 +90,8 @@ def _result_problems(cohort: Cohort, candidate: str) -> Iterator[str]:
     ]
     if cohort.result(candidate) is None and any(path.exists() for path in traces):
         yield f"The result of {candidate} is missing. Grade again."
+    elif cohort.has_vault and cohort.vault.evidence_path(candidate).exists():
+        cohort.vault.evidence(candidate)
 
 
 def _stray_problems(cohort: Cohort, ids: set[str]) -> Iterator[str]:
@@ -96,6 +100,8 @@ def _stray_problems(cohort: Cohort, ids: set[str]) -> Iterator[str]:
             return f"{what} is back, though {owner} was forgotten. Run `reviewkit forget` again."
         return f"{what} is foreign: it belongs to no candidate here. Remove it."
 
+    yield from cohort.unfinished_deletions()
+    ids = ids | set(filter(cohort.is_forgotten, _names_in(cohort.path / "submissions")))
     expected = {"submissions": ids, "results": {f"{each}.json" for each in ids}}
     for folder, known in expected.items():
         for name in sorted(_names_in(cohort.path / folder) - known):
