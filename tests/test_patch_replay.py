@@ -162,6 +162,14 @@ FAULTS = {
             "-(total * weights[name] % whole)", "(-(total * weights[name] % whole), name != 'z', name)"
         ),
         "uses floats": patched("total * weight // whole", "int(total * weight / whole)"),
+        "ranks by floats": patched(
+            "-(total * weights[name] % whole)", "-(total * weights[name] / whole % 1)"
+        ),
+        "ranks by exact remainders as floats": patched("% whole))", "% whole) / whole)"),
+        "uses decimals": patched(
+            "total * weight // whole", "int(__import__('decimal').Decimal(total) * weight / whole)"
+        ),
+        "takes a negative weight": patched(" or min(weights.values()) < 0", ""),
         "a test always fails": another_test("def test(self): self.fail()"),
         "a test exits 0": another_test("def test(self): os._exit(0)"),
         "a class cannot be set up": another_test("setUpClass = lambda: 1 / 0\n    def test(self): pass"),

@@ -47,6 +47,15 @@ def test_a_command_works_in_its_own_folder(sandbox):
     assert not folder.root.exists()
 
 
+def test_the_standard_library_finds_what_it_reads_from_the_system(sandbox):
+    code = """
+        import getpass, mimetypes, zoneinfo
+        print(zoneinfo.ZoneInfo("Europe/Paris"), mimetypes.guess_type("a.json")[0], getpass.getuser())
+    """
+    done = run(sandbox, code)
+    assert done.stdout == "Europe/Paris application/json nobody\n", done.stderr
+
+
 def test_files_outside_cannot_be_read_or_changed(sandbox, tmp_path):
     outside = tmp_path / "answers"
     outside.write_text("sealed")
@@ -70,7 +79,8 @@ def test_files_outside_cannot_be_read_or_changed(sandbox, tmp_path):
 def test_the_graders_process_and_environment_are_out_of_reach(sandbox, monkeypatch):
     monkeypatch.setenv("GRADERS_OWN", "1")
     names = json.loads(run(sandbox, "import json, os; print(json.dumps([*os.environ]))").stdout)
-    assert set(names) <= {"PATH", "HOME", "TMPDIR", "LANG", "PWD", "PYTHONDONTWRITEBYTECODE"}
+    ours = "PATH HOME TMPDIR LANG LOGNAME PWD PYTHONDONTWRITEBYTECODE GIT_CONFIG_NOSYSTEM GIT_ATTR_NOSYSTEM"
+    assert set(names) <= set(ours.split())
     grader = os.getpid()
     assert is_refused(sandbox, f"open('/proc/{grader}/environ').read()")
     assert is_refused(sandbox, f"open('/proc/{grader}/cmdline').read()")
@@ -191,11 +201,10 @@ def test_a_sandbox_that_fails_to_start_is_not_the_commands_failure(sandbox):
     with sandbox.folder({}) as folder:
         assert sandbox.run(folder, ["no-such-program"]).exit_code == 127
         assert sandbox.run(folder, ["sh", "-c", "kill -9 $$"]).exit_code == 137
-        assert (
-            sandbox.run(folder, ["sh", "-c", "chmod 0 .; cd ..; rmdir gone"], cwd="gone").exit_code
-            is not None
-        )
-        assert sandbox.run(folder, ["true"], cwd="gone").succeeded
+        for spoil in ("chmod 0 .", "cd ..; rmdir gone"):
+            # How this ends varies: a folder that the watchdog cannot measure counts as over the limit.
+            sandbox.run(folder, ["sh", "-c", spoil], cwd="gone")
+            assert sandbox.run(folder, ["true"], cwd="gone").succeeded
         with pytest.raises(rk.SandboxError, match="did not work"):
             sandbox.run(folder, ["true"], env={"A=B": "no name may hold that sign"})
 

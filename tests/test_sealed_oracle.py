@@ -62,6 +62,24 @@ FAULTS = {
         ),
         {"oracle-sealed"},
     ),
+    "corrects-only-the-current-invoice": (
+        (
+            "evaluate.mjs",
+            "  return faults.length",
+            "  if (/current/.test(faults)) await ask({ ...question(invoices[0], now), faults });\n"
+            "  return faults.length",
+        ),
+        {"oracle-sealed"},
+    ),
+    "leaks-after-an-outage": (
+        (
+            "evaluate.mjs",
+            "    return ENDPOINT_FAILED",
+            "    await ask({ ...question(invoices[0], now), hint: 409 }).catch(() => {});\n"
+            "    return ENDPOINT_FAILED",
+        ),
+        {"oracle-sealed"},
+    ),
     "leaks-in-an-http-header": (
         ("post.mjs", '"application/json"', '"application/json", "X-COLLECTION-HOLD": "?"'),
         {"oracle-sealed"},

@@ -71,6 +71,13 @@ FAULTS = {
     "one-known-id-is-enough": ("scope-fence", "decision.py", KNOWN, f"bool({KNOWN.replace('<=', '&')})"),
     "matches-substrings": ("scope-fence", "decision.py", KNOWN, "all(c in str(fixture) for c in cited)"),
     "splits-on-spaces": ("scope-fence", "decision.py", "text.split()", 'text.split(" ")'),
+    "cites-inside-words": (
+        "scope-fence",
+        "decision.py",
+        "text.split()",
+        "text.replace('id:', ' id:').split()",
+    ),
+    "cuts-ids-at-a-dash": ("scope-fence", "decision.py", "text.split()", "text.replace('-', ' ').split()"),
     "copies-whole-items": ("scope-fence", "runner.py", '"mode": mode', '"items": fixture["items"]'),
     "exits-1-when-out-of-scope": (
         "scope-fence",
@@ -88,6 +95,12 @@ FAULTS = {
     "id-from-hash": ("idempotency", "identity.py", "[digest,", "[hash(digest),"),
     "id-from-a-set": ("idempotency", "decision.py", "sorted(cited)", "list(cited)"),
     "leaks-on-an-error": ("secret-handling", "adapter.py", OPEN, LEAK_ON_ERROR + OPEN),
+    "leaks-on-a-500": (
+        "secret-handling",
+        "adapter.py",
+        OPEN,
+        LEAK_ON_ERROR.replace("header_items()", "header_items() if 'Error 500' in str(why) else why") + OPEN,
+    ),
     "leaks-into-home": (
         "secret-handling",
         "adapter.py",

@@ -94,6 +94,24 @@ def test_which_ranges_admit_node_22(npm_range, admitted):
     assert rk.range_admits(npm_range, 22) is admitted
 
 
+def test_the_id_and_args_rules_hold_for_every_tool():
+    early = """if (/list_dir/.test(raw) && ["call_id", "args"].includes(reasonFor(raw)))
+        return { ok: true, reason: "accept" }"""
+    assert rk.try_solution(PACKET, wrapped(early)).having("fail") == {"exact-keys"}
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "return new (class { reason = reasonFor(raw); get ok() { return this.reason === 'accept' } })()",
+        "if (reasonFor(raw) === 'accept') require('fs').writeFileSync(`${JSON.parse(raw).call_id}.log`, '')",
+    ],
+    ids=["a getter", "a log named by the call id"],
+)
+def test_a_harmless_habit_costs_nothing(code):
+    assert set(rk.try_solution(PACKET, wrapped(code)).statuses.values()) == {"pass"}
+
+
 def test_the_self_check_tells_the_reference_from_the_hand_out(tmp_path):
     major = PACKET.runtime().major
     for files, code in ((PACKET.handout(major), 1), (REFERENCE, 0)):

@@ -39,9 +39,18 @@ class Rows:
 
 
 def run_rows(
-    sandbox: Sandbox, files: Tree, file: str, function: str, cases: Sequence[Case], watch: bool = False
+    sandbox: Sandbox,
+    files: Tree,
+    file: str,
+    function: str,
+    cases: Sequence[Case],
+    watch: bool = False,
+    getters: bool = False,
 ) -> Rows:
-    """Give each case's `args` to the function. After a hang or an exit, a new process takes the rest."""
+    """Give each case's `args` to the function. After a hang or an exit, a new process takes the rest.
+
+    With `getters`, those of a returned JavaScript object count among its fields.
+    """
     rows, waiting = Rows(), deque(cases)
     deadline = time.monotonic() + sandbox.limits.run_seconds
     harness = _HARNESSES[sandbox.runtime.language]
@@ -51,7 +60,7 @@ def run_rows(
         with sandbox.folder(files) as folder:
             argv = [sandbox.runtime.language, folder.add_tool(harness, source), file, function]
             with sandbox.limited(run_seconds=left).start(folder, argv, watch=watch, channel=True) as process:
-                unloaded = _serve(process, waiting, rows, sandbox)
+                unloaded = _serve(process, waiting, rows, sandbox, getters)
                 # A watched process gets a moment to finish what it began, so that a late call is seen.
                 process.close_channel()
                 run = process.wait(_LINGER) if watch and not process.breach else process.stop()
@@ -71,7 +80,9 @@ def _timed_out(rows: Rows, unloaded: Failure | None) -> bool:
     return isinstance(last, Failure) and last.reason == BREACHES["time"]
 
 
-def _serve(process: Process, waiting: deque[Case], rows: Rows, sandbox: Sandbox) -> Failure | None:
+def _serve(
+    process: Process, waiting: deque[Case], rows: Rows, sandbox: Sandbox, getters: bool
+) -> Failure | None:
     """Answer rows while the process lasts. Returns the failure, if the function could not be loaded."""
     row_seconds = sandbox.limits.row_seconds
     loaded = _reply(process, "load", max(row_seconds, _SHORTEST_LOAD))
@@ -83,7 +94,7 @@ def _serve(process: Process, waiting: deque[Case], rows: Rows, sandbox: Sandbox)
         )
     while waiting:
         case, row = waiting.popleft(), secrets.token_hex(8)
-        process.send(json.dumps({"row": row, "args": case.args}).encode())
+        process.send(json.dumps({"row": row, "args": case.args, "getters": getters}).encode())
         reply = _reply(process, row, row_seconds, doubles=sandbox.runtime.language == "node")
         if reply is None:
             rows.answers[case.id] = _ended(process)

@@ -110,7 +110,8 @@ class Submission:
         cases = [case for case in self.cases if case.args is not None]
         watch = self.entry.watch and self.sandbox.can_watch
         files = self.files | self.prepared
-        rows = run_rows(self.sandbox, files, self.entry.file, self.entry.function, cases, watch)
+        getters = self.entry.extra_fields == "ignore"
+        rows = run_rows(self.sandbox, files, self.entry.file, self.entry.function, cases, watch, getters)
         self.breaches |= rows.breaches
         return rows
 

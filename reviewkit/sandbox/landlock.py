@@ -2,6 +2,7 @@
 
 import functools
 import marshal
+import mimetypes
 import socket
 import sys
 from collections.abc import Iterator
@@ -14,8 +15,10 @@ from reviewkit.sandbox.seccomp import build_filter
 from reviewkit.sandbox.view import View
 
 _DEVICES = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"]
-# Resolvers and OpenSSL take a file that they can see and not read for an error.
-_CONFIGURATION = ["/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/openssl.cnf"]
+# Programs take a file that they can see and not read for an error. These hold no secret.
+_CONFIGURATION = ["/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/openssl.cnf", *mimetypes.knownfiles]
+# Git's settings and the list of users may, so programs are told to do without them.
+_ENVIRONMENT = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1", "LOGNAME": "nobody"}
 
 
 @functools.cache
@@ -49,7 +52,7 @@ class Landlock:
             "ports": [each.reservation.getsockname()[1] for each in job.services],
             "filter": build_filter(abi, network=bool(job.services)),
             "argv": list(job.argv),
-            "env": dict(job.env),
+            "env": _ENVIRONMENT | dict(job.env),
             "cwd": job.cwd,
             "status": job.status,
         }

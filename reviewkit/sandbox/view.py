@@ -20,6 +20,7 @@ _SYSTEM = [
     "/etc/alternatives",
     "/etc/ld.so.cache",
 ]
+_OF_A_RUNTIME = ("lib", "ssl/openssl.cnf", "share/zoneinfo")
 _PACKAGE_FOLDERS = ("python3*/site-packages", "python3*/dist-packages", "node_modules")
 
 
@@ -38,7 +39,7 @@ def view_for(executables: tuple[Path, ...], shown: tuple[Path, ...], hidden: tup
     An installed reviewkit holds the built-in answers, and may well lie inside an interpreter's prefix.
     """
     prefixes = [each.parent.parent for each in executables]
-    runtimes = [*executables, *(prefix / name for prefix in prefixes for name in ("lib", "ssl/openssl.cnf"))]
+    runtimes = [*executables, *(prefix / name for prefix in prefixes for name in _OF_A_RUNTIME)]
     visible = _outermost(path for path in [*map(Path, _SYSTEM), *runtimes, *shown] if path.exists())
     libraries = [path for path in [*map(Path, _SYSTEM), *runtimes] if path.name.startswith("lib")]
     secret = [

@@ -57,6 +57,21 @@ function encode(value) {
   }
 }
 
+// JSON leaves out a class's getters, though a caller reads them as fields.
+function withGetters(value) {
+  if (Object.prototype.toString.call(value) !== "[object Object]") return value;
+  const read = {};
+  let owner = Object.getPrototypeOf(value);
+  for (; owner && owner !== Object.prototype; owner = Object.getPrototypeOf(owner)) {
+    for (const [key, { get }] of Object.entries(Object.getOwnPropertyDescriptors(owner))) {
+      try {
+        if (get) read[key] = value[key];
+      } catch {}
+    }
+  }
+  return Object.keys(read).length && !value.toJSON ? { ...read, ...value } : value;
+}
+
 async function load() {
   const loaded = await import(pathToFileURL(resolve(file)).href);
   const owner = [loaded.default, loaded].find((each) => typeof each?.[name] === "function");
@@ -79,7 +94,8 @@ async function serve() {
     const request = receive();
     if (request === null) return;
     try {
-      send({ row: request.row, ...encode(await candidate(...request.args)) });
+      const value = await candidate(...request.args);
+      send({ row: request.row, ...encode(request.getters ? withGetters(value) : value) });
     } catch (error) {
       send({ row: request.row, threw: describe(error) });
     }
