@@ -29,6 +29,7 @@ def not_passed(files: dict[str, bytes], secret: bytes | None = None) -> set[str]
     return tried.having("fail") | tried.having("skipped")
 
 
+@pytest.mark.slow
 def test_the_packet_is_proved() -> None:
     proof = check_packet(PACKET)
     assert proof.ok, proof

@@ -125,6 +125,7 @@ def test_the_self_check_tells_the_reference_from_the_hand_out(tmp_path):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("secret", range(20))
 def test_the_reference_passes_any_draw(secret):
     assert set(rk.try_solution(PACKET, REFERENCE, bytes([secret, 1])).statuses.values()) == {"pass"}
