@@ -53,6 +53,16 @@ class Record(Model):
     def load(cls, path: Path) -> Self:
         return cls.parse(cls.read(path), str(path))
 
+    @classmethod
+    def load_if_whole(cls, path: Path) -> Self | None:
+        """None if the file is missing or damaged. A newer format still stops the command."""
+        try:
+            return cls.load(path)
+        except NewerFormatError:
+            raise
+        except InputError:
+            return None
+
     @staticmethod
     def read(path: Path) -> Any:
         """A file's data, not yet validated but for its version."""

@@ -142,15 +142,15 @@ class Cohort:
     def is_forgotten(self, candidate: str) -> bool:
         return self.receipt_path(candidate).exists()
 
-    def unfinished_deletions(self) -> list[str]:
-        """A `forget` that was killed, or was run on another copy, has left its receipt and their files."""
+    def unfinished_deletions(self) -> dict[str, str]:
+        """A message for each id whose `forget` was killed, or was run on another copy."""
         folders = sorted(path.name for path in self.path.glob("submissions/c-*"))
-        return [
-            f"{each} was forgotten, and is left out, but their files are still here. "
+        return {
+            each: f"{each} was forgotten, and is left out, but their files are still here. "
             f"Run `reviewkit forget`, or to keep them remove reviews/{self.receipt_path(each).name}."
             for each in folders
             if self.is_forgotten(each)
-        ]
+        }
 
     def candidate_path(self, candidate: str) -> Path:
         return self.path / "submissions" / candidate / "candidate.json"
@@ -231,11 +231,7 @@ class Cohort:
     def events(self, candidate: str | None = None) -> Iterator[Event | Path]:
         """Reviews in no order, with hidden values and credentials masked. A damaged one comes as its path."""
         for path in self.path.glob(f"reviews/{candidate or 'c-'}*.json"):
-            try:
-                event = Event.load(path)
-            except NewerFormatError:
-                raise
-            except InputError:
+            if (event := Event.load_if_whole(path)) is None:
                 yield path
                 continue
             texts = {"text": self.blind(event.text), "author": self.masked(event.author)}

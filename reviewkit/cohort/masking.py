@@ -93,17 +93,13 @@ class Masker:
         )
 
     def _own_name(self, candidate: str) -> re.Pattern[str] | None:
-        person = self._people.get(candidate)
-        # A folder named for what is in it, such as leaks-the-prompt, has no name to hide.
-        if (
-            person
-            and not person.email
-            and self._words.issuperset(_WORD.findall(person.name))
-            and person.name.islower()
-        ):
+        if (person := self._people.get(candidate)) is None:
             return None
-        handle = person.email.partition("@")[0] if person else ""
-        words = [*_WORD.findall(person.name), person.name, handle] if person else []
+        words = _WORD.findall(person.name)
+        # A folder named for what is in it, such as leaks-the-prompt, has no name to hide.
+        if not person.email and person.name.islower() and self._words.issuperset(words):
+            return None
+        words += [person.name, person.email.partition("@")[0]]
         parts = {each for word in words for each in _spellings(word) if len(word) > 1}
         edged = (
             re.escape(part) if is_unspaced(part) else rf"(?<![^\W\d_]){re.escape(part)}(?![^\W\d_])"

@@ -71,12 +71,12 @@ def decide(
 ) -> Event:
     """Record the panel's decision beside the verdict. `seen` is the `Standing.digest` that it was made on."""
     opened = Cohort.open(cohort)
-    if opened.candidate(candidate).baseline:
+    current = standing(opened, candidate)
+    if current.candidate.baseline:
         raise InputError(f"{candidate} is an agent's trial.", "Decide on people only.")
-    current = standing(opened, candidate).digest
-    if seen not in (None, current):
+    if seen not in (None, current.digest):
         raise InputError(f"The result of {candidate} has changed since it was shown.", "Look at it again.")
-    details = {"choice": _choice(choice), "text": required(reason, "reason"), "result": current}
+    details = {"choice": _choice(choice), "text": required(reason, "reason"), "result": current.digest}
     return record(opened, "decision", candidate, by, None, **details)
 
 

@@ -62,20 +62,23 @@ def locate_entry(cohort: Cohort, candidate: Candidate, files: Tree) -> tuple[Tre
 def work_beside_stub(entry: Entry, files: Tree, handout: Tree) -> str | None:
     """A new file that looks like the work, when the entry file is the untouched stub and does not use it."""
     wanted = PurePosixPath(entry.file)
-    stub = decode(handout[entry.file]) if entry.file in handout else None
-    if entry.file not in files or decode(files[entry.file]) != stub:
+    if entry.file not in files or entry.file not in handout:
+        return None
+    if decode(files[entry.file]) != (stub := decode(handout[entry.file])):
         return None
     function = re.escape(entry.function or "")
     definition = re.compile(rf"\b(?:def|function)\s+{function}\b|\b{function}\s*=(?!=)")
-    imports = re.findall(r"[\w-]+", " ".join(re.findall(r".*\b(?:import|require)\b.*", stub or "")))
+    imports = re.findall(r"[\w-]+", " ".join(re.findall(r".*\b(?:import|require)\b.*", stub)))
 
     def stem(path: PurePosixPath) -> str:
         return "".join(filter(str.isalnum, path.stem.lower()))
 
     def looks_like_it(name: str) -> bool:
         path, text = PurePosixPath(name), decode(files[name])
-        if text == stub or stem(path) == stem(wanted):
-            return text != stub
+        if text == stub:
+            return False
+        if stem(path) == stem(wanted):
+            return True
         if path.suffix != wanted.suffix or path.stem in imports:
             return False
         return bool(definition.search(text)) if entry.function else stem(path).startswith(stem(wanted))

@@ -5,21 +5,18 @@ import hmac
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from reviewkit.cohort.candidates import Person
 from reviewkit.cohort.masking import Masker
 from reviewkit.cohort.results import FileMask, HiddenEvidence, KeptMasks
 from reviewkit.cohort.settings import Settings
-from reviewkit.errors import InputError, PinError
+from reviewkit.errors import PinError
 from reviewkit.files import Tree, bundled, decode, read_tree, to_bytes
 from reviewkit.graders.cases import Case, read_cases
 from reviewkit.packet.packet import Packet
 from reviewkit.pins import digest_bytes, digest_json, digest_tree
-from reviewkit.records import NewerFormatError, Record
+from reviewkit.records import Record
 from reviewkit.seal import Seal
-
-R = TypeVar("R", bound=Record)
 
 RESTORE = (
     "Restore it from a backup. To change a packet on purpose, use `reviewkit adopt` or `reviewkit void`."
@@ -53,11 +50,16 @@ class Vault:
         except (OSError, ValueError):
             raise PinError("sealed/secret is missing or damaged.", "Restore it from a backup.") from None
 
+    def pinned_case_file(self) -> Path | None:
+        """The case file, if it matches its pin."""
+        path = self.path / "cases.jsonl"
+        matches = path.is_file() and digest_bytes(path.read_bytes()) == self._settings.case_file_pin
+        return path if matches else None
+
     @functools.cached_property
     def materials(self) -> Materials:
         """Hashed anew for each `Vault`, and parsed once for each process and its forks."""
-        case_file = self.path / "cases.jsonl"
-        if not case_file.is_file() or digest_bytes(case_file.read_bytes()) != self._settings.case_file_pin:
+        if (case_file := self.pinned_case_file()) is None:
             raise PinError("sealed/cases.jsonl does not match its pin in cohort.toml.", RESTORE)
         packet = self._packet
         if not (packet.path / "prompt.md").is_file() or packet.digest != self._settings.packet_pin:
@@ -116,20 +118,20 @@ class Vault:
 
     def person(self, candidate: str) -> Person | None:
         """None if the record is missing or damaged, which must not stop the others."""
-        return _load_if_whole(Person, self.person_path(candidate))
+        return Person.load_if_whole(self.person_path(candidate))
 
     def people(self) -> dict[str, Person]:
         ids = sorted(path.stem for path in self.path.glob("names/c-*.json"))
         return {candidate: person for candidate in ids if (person := self.person(candidate))}
 
     def evidence(self, candidate: str) -> HiddenEvidence:
-        if evidence := _load_if_whole(HiddenEvidence, self.evidence_path(candidate)):
+        if evidence := HiddenEvidence.load_if_whole(self.evidence_path(candidate)):
             return evidence
         raise PinError(f"The hidden evidence of {candidate} is damaged.", "Run `reviewkit grade --force`.")
 
     def file_masks(self, candidate: str, files: Tree) -> list[FileMask]:
         """What to hide in an attempt, the names of forgotten people included."""
-        kept = _load_if_whole(KeptMasks, self.masks_path(candidate))
+        kept = KeptMasks.load_if_whole(self.masks_path(candidate))
         return self.masker.file_masks(
             files, candidate, kept.attempts.get(digest_tree(files), ()) if kept else ()
         )
@@ -138,15 +140,6 @@ class Vault:
         """Append a line to the record of who looked at hidden values."""
         with (self.path / "access.log").open("a", encoding="utf-8") as file:
             file.write(json.dumps(entry) + "\n")
-
-
-def _load_if_whole(kind: type[R], path: Path) -> R | None:
-    try:
-        return kind.load(path) if path.exists() else None
-    except NewerFormatError:
-        raise
-    except InputError:
-        return None
 
 
 @functools.cache

@@ -10,13 +10,13 @@ from reviewkit.cohort.creation import freeze
 from reviewkit.cohort.reviews import required
 from reviewkit.cohort.running import check_files, sandbox_for
 from reviewkit.cohort.settings import Amendment, Settings
-from reviewkit.cohort.standings import assess, staleness, standing, standings
+from reviewkit.cohort.standings import assess, staleness, standings
 from reviewkit.errors import InputError, PacketError, PinError
 from reviewkit.files import StrPath, remove
 from reviewkit.graders.cases import Case, read_cases
 from reviewkit.packet.packet import Packet
 from reviewkit.packet.rubric import Ruling
-from reviewkit.pins import digest_bytes, digest_json
+from reviewkit.pins import digest_json
 from reviewkit.records import suggest
 from reviewkit.workflows.grade import GradeRun, Progress, grade
 from reviewkit.workflows.grading import Grading
@@ -103,10 +103,10 @@ def _emptied_check(packet: Packet, cases: list[Case], voided: set[str]) -> str |
 
 def _still_void(cohort: Cohort, drawn: list[Case], drawn_pin: str) -> set[str]:
     """A void follows a case's values, since its id changes with its place and with its check's name."""
-    settings, case_file = cohort.settings, cohort.vault.path / "cases.jsonl"
+    settings = cohort.settings
     if not settings.voided or drawn_pin == settings.case_file_pin:
         return settings.voided
-    if not case_file.is_file() or digest_bytes(case_file.read_bytes()) != settings.case_file_pin:
+    if (case_file := cohort.vault.pinned_case_file()) is None:
         raise PinError(
             "sealed/cases.jsonl does not match its pin, so the voided cases are not known.",
             "Restore it, or adopt the original packet first.",
@@ -117,9 +117,12 @@ def _still_void(cohort: Cohort, drawn: list[Case], drawn_pin: str) -> set[str]:
 
     before = read_cases(case_file)
     known = {(case.check, values(case)) for case in before}
+    by_values: dict[str, list[Case]] = {}
+    for case in drawn:
+        by_values.setdefault(values(case), []).append(case)
     found: set[str] = set()
     for old in (case for case in before if case.id in settings.voided):
-        same = [case for case in drawn if case.id not in found and values(case) == values(old)]
+        same = [case for case in by_values.get(values(old), []) if case.id not in found]
         in_place = [case for case in same if case.check == old.check]
         moved = [case for case in same if (case.check, values(case)) not in known]
         found.update(case.id for case in (in_place or moved)[:1])
@@ -166,18 +169,19 @@ def _preview(cohort: Cohort, stage: Path) -> list[Change]:
         (stage / name).symlink_to((cohort.path / name).resolve())
     future = Cohort(stage)
 
-    def change(candidate: str) -> Change:
-        record, now = cohort.candidate(candidate), standing(cohort, candidate)
-        then = assess(future, record, Grading(future, candidate).result, future.events(candidate))
-        return Change(candidate, now.ruling, then.ruling, now.decision.choice if now.decision else None)
-
     # Whoever waits to be graded has no verdict to change.
-    graded = [
-        each.id
+    graded = {
+        each.id: each
         for each in standings(cohort)
         if each.result and not staleness(cohort, each.candidate, each.result)
-    ]
-    changes = sorted(run_locally(change, graded), key=lambda each: each.candidate)
+    }
+
+    def change(candidate: str) -> Change:
+        now = graded[candidate]
+        then = assess(future, now.candidate, Grading(future, candidate).result, future.events(candidate))
+        return Change(candidate, now.ruling, then.ruling, now.decision.choice if now.decision else None)
+
+    changes = sorted(run_locally(change, list(graded)), key=lambda each: each.candidate)
     for name in links:
         remove(stage / name)
     return [

@@ -14,7 +14,6 @@ from reviewkit.graders.cases import Case
 from reviewkit.graders.findings import Evidence
 from reviewkit.packet.manifest import Check
 from reviewkit.packet.trial import Outcome, Trial, conclude, run_checks, run_plain_rows, show_value
-from reviewkit.pins import digest_tree
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.views import CandidateViews
 from reviewkit.sandbox.limits import BREACHES
@@ -49,8 +48,9 @@ class Grading:
         settings, sealed = self._cohort.settings, self._cohort.has_vault
         check_files(self._cohort, packages=STAGE not in os.environ)  # `grade` has just hashed those.
         sandbox = self._sandbox
+        _ = self._files  # Reading them checks their pin.
         facts = {
-            "Submission": f"matching {digest_tree(self._files)}",
+            "Submission": f"matching {self._candidate.digest}",
             "Packet": f"{'matching' if sealed else 'the public half of'} {settings.packet_pin}",
             "Cases": f"{'matching' if sealed else 'sealed elsewhere as'} {settings.cases_pin}",
             "Runtime": f"{sandbox.runtime}, in {sandbox.isolation}" if sandbox else "not available here",

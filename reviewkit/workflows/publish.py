@@ -95,7 +95,7 @@ def publish(
         problems += faults + _write_page(
             cohort, seal, "index.html", render, notebook, "" if faults else stamp
         )
-    return Published(index, problems + cohort.unfinished_deletions(), views.standings)
+    return Published(index, [*problems, *cohort.unfinished_deletions().values()], views.standings)
 
 
 def _compared_path(cohort: Cohort) -> Path:

@@ -100,8 +100,9 @@ def _stray_problems(cohort: Cohort, ids: set[str]) -> Iterator[str]:
             return f"{what} is back, though {owner} was forgotten. Run `reviewkit forget` again."
         return f"{what} is foreign: it belongs to no candidate here. Remove it."
 
-    yield from cohort.unfinished_deletions()
-    ids = ids | set(filter(cohort.is_forgotten, _names_in(cohort.path / "submissions")))
+    unfinished = cohort.unfinished_deletions()
+    yield from unfinished.values()
+    ids = ids | unfinished.keys()
     expected = {"submissions": ids, "results": {f"{each}.json" for each in ids}}
     for folder, known in expected.items():
         for name in sorted(_names_in(cohort.path / folder) - known):
