@@ -79,8 +79,10 @@ def test_files_outside_cannot_be_read_or_changed(sandbox, tmp_path):
 def test_the_graders_process_and_environment_are_out_of_reach(sandbox, monkeypatch):
     monkeypatch.setenv("GRADERS_OWN", "1")
     names = json.loads(run(sandbox, "import json, os; print(json.dumps([*os.environ]))").stdout)
-    ours = "PATH HOME TMPDIR LANG LOGNAME PWD PYTHONDONTWRITEBYTECODE GIT_CONFIG_NOSYSTEM GIT_ATTR_NOSYSTEM"
-    assert set(names) <= set(ours.split())
+    ours = {"PATH", "HOME", "TMPDIR", "LANG", "PWD", "PYTHONDONTWRITEBYTECODE"}
+    if sandbox.isolation == "landlock":
+        ours |= {"LOGNAME", "GIT_CONFIG_NOSYSTEM", "GIT_ATTR_NOSYSTEM"}
+    assert set(names) <= ours
     grader = os.getpid()
     assert is_refused(sandbox, f"open('/proc/{grader}/environ').read()")
     assert is_refused(sandbox, f"open('/proc/{grader}/cmdline').read()")
@@ -201,9 +203,11 @@ def test_a_sandbox_that_fails_to_start_is_not_the_commands_failure(sandbox):
     with sandbox.folder({}) as folder:
         assert sandbox.run(folder, ["no-such-program"]).exit_code == 127
         assert sandbox.run(folder, ["sh", "-c", "kill -9 $$"]).exit_code == 137
-        for spoil in ("chmod 0 .", "cd ..; rmdir gone"):
-            # How this ends varies: a folder that the watchdog cannot measure counts as over the limit.
-            sandbox.run(folder, ["sh", "-c", spoil], cwd="gone")
+        # A folder that the watchdog cannot measure counts as over the limit.
+        for spoil, breaches in (("chmod 0 .", (None, "disk")), ("cd ..; rmdir gone", (None,))):
+            done = sandbox.run(folder, ["sh", "-c", spoil], cwd="gone")
+            assert done.breach in breaches
+            assert done.breach or done.exit_code is not None
             assert sandbox.run(folder, ["true"], cwd="gone").succeeded
         with pytest.raises(rk.SandboxError, match="did not work"):
             sandbox.run(folder, ["true"], env={"A=B": "no name may hold that sign"})
