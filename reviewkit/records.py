@@ -5,17 +5,27 @@ import json
 import tomllib
 import typing
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from reviewkit.errors import InputError
 from reviewkit.files import read_text, write_atomic
 
-FORMAT = 1
-"""The newest version of the stored formats that this release reads."""
+
+@dataclass(frozen=True)
+class Since:
+    """Marks a field that a later format added: `kind: Annotated[str, Since(2)] = ""`.
+
+    While the field has its default it is not written, so an older release still reads the record.
+    """
+
+    format: int
+    values: tuple[object, ...] = ()
+    """For a field that is itself old: the values that the later format added."""
 
 
 def now() -> datetime:
@@ -45,9 +55,12 @@ class Model(BaseModel):
 
 
 class Record(Model):
-    """A versioned file, in JSON or TOML by its extension."""
+    """A versioned file, in JSON or TOML by its extension. Each kind has format numbers of its own."""
 
-    format: int = FORMAT
+    NEWEST_FORMAT: ClassVar[int] = 1
+    """The newest format of this kind of record that this release reads."""
+
+    format: int = 1
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -63,8 +76,8 @@ class Record(Model):
         except InputError:
             return None
 
-    @staticmethod
-    def read(path: Path) -> Any:
+    @classmethod
+    def read(cls, path: Path) -> Any:
         """A file's data, not yet validated but for its version."""
         text = read_text(path)
         try:
@@ -72,22 +85,60 @@ class Record(Model):
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path} cannot be parsed: {error}.", "Correct or restore the file.") from None
         version = data.get("format") if isinstance(data, dict) else None
-        if isinstance(version, int) and version > FORMAT:
+        if isinstance(version, int) and version > cls.NEWEST_FORMAT:
             raise NewerFormatError(
-                f"{path} has format {version}, and this reviewkit reads up to format {FORMAT}.",
+                f"{path} has format {version}, and this reviewkit reads up to format {cls.NEWEST_FORMAT}.",
                 "Upgrade reviewkit.",
             )
         return data
 
+    def lowest_format(self) -> int:
+        """The oldest format that can hold this record."""
+        return _drop_unused(self, self.model_dump(mode="json"))
+
     def to_text(self, suffix: str = ".json") -> str:
+        data = self.model_dump(mode="json", exclude_none=suffix == ".toml")
+        data["format"] = _drop_unused(self, data) if self.NEWEST_FORMAT > 1 else 1
         if suffix == ".toml":
             import tomli_w
 
-            return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
-        return json.dumps(self.model_dump(mode="json"), indent=1, ensure_ascii=False) + "\n"
+            return tomli_w.dumps(data)
+        return json.dumps(data, indent=1, ensure_ascii=False) + "\n"
 
     def save(self, path: Path) -> None:
         write_atomic(path, self.to_text(path.suffix))
+
+
+class Usage(Model):
+    """Calls made to a model, and the tokens that their replies reported."""
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    uncounted: int = 0
+    """Replies that reported no usage, so that the token counts are too low."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: count + getattr(other, name) for name, count in self})
+
+
+def _drop_unused(value: object, data: Any) -> int:
+    """Remove from `data`, the dump of `value`, the later fields that it does not use. Returns its format."""
+    needed = 1
+    if isinstance(value, BaseModel):
+        for name, field in type(value).model_fields.items():
+            content = getattr(value, name)
+            for since in (each for each in field.metadata if isinstance(each, Since)):
+                if not since.values and content == field.get_default(call_default_factory=True):
+                    data.pop(name, None)
+                elif not since.values or content in since.values:
+                    needed = max(needed, since.format)
+            if name in data:
+                needed = max(needed, _drop_unused(content, data[name]))
+    elif isinstance(value, dict | list | tuple):
+        pairs = (each.values() if isinstance(each, dict) else each for each in (value, data))
+        needed = max(map(_drop_unused, *pairs), default=1)
+    return needed
 
 
 def build_schemas(base: type[BaseModel] = Model) -> None:

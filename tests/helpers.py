@@ -1,6 +1,7 @@
 """A small, quick packet, and ways to drive reviewkit as its users do."""
 
 import contextlib
+import io
 import json
 import os
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 import nbformat
 
 import reviewkit as rk
+from reviewkit.cli import run
 
 MANIFEST = """
 name = "shout"
@@ -123,15 +125,19 @@ def command(*words):
     return [sys.executable, "-m", "reviewkit", *map(str, words)]
 
 
-def cli(*words, code=0, env=None, cwd=None):
-    done = subprocess.run(
-        command(*words),
-        capture_output=True,
-        encoding="utf-8",
-        env=os.environ | (env or {}),
-        cwd=cwd,
-        timeout=300,
-    )
+def cli(*words, code=0, env=None, cwd=None, process=False):
+    """Run a command in this process, which is quicker, unless the process or its environment is the point."""
+    if process or env or cwd:
+        options = {"env": os.environ | (env or {}), "cwd": cwd, "timeout": 300}
+        done = subprocess.run(command(*words), capture_output=True, encoding="utf-8", **options)
+    else:
+        out, err = (
+            io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace", write_through=True) for _ in "12"
+        )
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            exit_code = run([*map(str, words)])
+        streams = (each.buffer.getvalue().decode().replace("\r\n", "\n") for each in (out, err))
+        done = subprocess.CompletedProcess(words, exit_code, *streams)
     assert done.returncode == code, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done

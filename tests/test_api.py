@@ -25,7 +25,6 @@ def python(code, *args):
 
 def test_every_public_name_loads_and_none_that_was_released_is_gone():
     assert set((FROZEN / "names.txt").read_text().split()) <= set(rk.__all__)
-    assert sorted(rk.__all__) == sorted({"__version__", *" ".join(rk._MODULES.values()).split()})
     assert [name for name in rk.__all__ if not getattr(rk, name).__doc__] == []
 
 

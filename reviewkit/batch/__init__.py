@@ -1,1 +1,1 @@
-"""Running notebooks with papermill, here or on a Dask cluster."""
+"""Grading in bulk: one candidate's steps, the papermill engine, executors and publishing."""

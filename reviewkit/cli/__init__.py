@@ -5,11 +5,12 @@ import errno
 import gc
 import logging
 import sys
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
-from reviewkit.cli import agents, care, cohort, packet, review
+from reviewkit.cli import adding, agents, care, cohort, packet, reports, review, serving
 from reviewkit.cli.printing import Notices, say_error
 from reviewkit.errors import ReviewkitError
 from reviewkit.version import __version__
@@ -17,7 +18,7 @@ from reviewkit.version import __version__
 _PLAIN = {"rich_markup_mode": None, "add_completion": False, "pretty_exceptions_enable": False}
 
 app = typer.Typer(no_args_is_help=True, **_PLAIN)  # type: ignore[arg-type]
-for _group in (cohort.app, review.app, care.app, agents.app):
+for _group in (cohort.app, adding.app, reports.app, serving.app, review.app, care.app, agents.app):
     app.add_typer(_group)
 app.add_typer(packet.app, name="packet")
 
@@ -47,22 +48,33 @@ def _tune_process() -> None:
 
 
 def main() -> None:
-    """Run a command. Whatever has a known cause is one message, and no traceback."""
+    """The `reviewkit` program."""
     _tune_process()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    log = logging.getLogger("reviewkit")
-    log.addHandler(Notices())
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command, and return its exit code. An error with a known cause is one message."""
+    log, notices = logging.getLogger("reviewkit"), Notices()
+    log.addHandler(notices)
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        app(prog_name="reviewkit")
+        app(list(arguments), prog_name="reviewkit")
+    except SystemExit as ending:
+        return int(ending.code or 0)
     except ReviewkitError as error:
         say_error(str(error))
-        sys.exit(error.exit_code)
+        return error.exit_code
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         next_step = "Free some space" if full else "Check the path and its permissions"
         where = f": {error.filename}" if error.filename else ""
         say_error(f"{error.strerror or error}{where}. {next_step}, and run this again; nothing is lost.")
-        sys.exit(1 if full else 2)
+        return 1 if full else 2
+    finally:
+        log.removeHandler(notices)
+        log.propagate = True
+    return 0

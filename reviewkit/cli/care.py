@@ -107,7 +107,7 @@ def _say_amended(amended: "rk.Amended") -> None:
 @app.command()
 def forget(cohort: CohortArgument, candidate: IdArgument, yes: Yes = False) -> None:
     """Delete everything about one person."""
-    from reviewkit.workflows.forget import BEYOND_REACH
+    from reviewkit.upkeep.forget import BEYOND_REACH
 
     outcome = rk.forget(cohort, candidate, yes=yes)
     heading = "Removed:" if outcome.done else "This would remove:"
@@ -120,7 +120,7 @@ def forget(cohort: CohortArgument, candidate: IdArgument, yes: Yes = False) -> N
                 ["Their name, or the same words, are in others' files, left as they are:", *outcome.mentions]
             )
         )
-    elif not rk.Cohort(cohort).has_vault:
+    elif not rk.Cohort(cohort).has_sealed:
         say("Without sealed/, only their id could be searched for. Replace this copy with the lead's.")
     elif not outcome.by_name:
         say("Their name is no longer known, so only their id could be searched for.")

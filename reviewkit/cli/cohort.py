@@ -1,6 +1,5 @@
 """Commands for the hiring lead, from a packet to reports."""
 
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -19,8 +18,6 @@ from reviewkit.cli.printing import (
     say_table,
     show_progress,
 )
-from reviewkit.errors import InputError
-from reviewkit.files import write_atomic
 
 app = typer.Typer()
 
@@ -30,12 +27,6 @@ _LONGEST_TABLE = 60
 class Engine(StrEnum):
     fork = "fork"
     kernel = "kernel"
-
-
-class Format(StrEnum):
-    json = "json"
-    csv = "csv"
-    xlsx = "xlsx"
 
 
 @app.command()
@@ -91,40 +82,6 @@ def handout(cohort: CohortArgument, out: Annotated[Path, Argument(help="A folder
 
 
 @app.command()
-def add(
-    cohort: CohortArgument,
-    sources: Annotated[
-        list[str] | None, Argument(metavar="[SOURCE]...", help="Folders, archives, bundles or git URLs.")
-    ] = None,
-    roster: Annotated[Path | None, Option(help="A CSV, TSV or xlsx of names and sources.")] = None,
-    column: Annotated[
-        list[str] | None,
-        Option(
-            metavar="FIELD=HEADER",
-            help="Which roster column holds name, first, last, email, source or commit.",
-        ),
-    ] = None,
-    names: Names = False,
-    max_megabytes: Annotated[int, Option(min=1, help="For one submission, unpacked.")] = 50,
-    max_files: Annotated[int, Option(min=1)] = 5000,
-    max_depth: Annotated[int, Option(min=1)] = 32,
-) -> None:
-    """Add submissions."""
-    if not sources and not roster:
-        raise InputError("There is nothing to add.", "Give sources, or --roster FILE.")
-    if not all("=" in each for each in column or ()):
-        raise InputError("--column takes FIELD=HEADER.", "Write it like --column 'source=Link to your work'.")
-    listed = rk.read_roster(roster, dict(each.split("=", 1) for each in column or ())) if roster else None
-    limits = rk.IntakeLimits(megabytes=max_megabytes, files=max_files, depth=max_depth)
-    intake = rk.add(cohort, [*(sources or ()), *(listed.sources if listed else ())], limits)
-    for each in intake.added:
-        say(f"{each.id}  {each.change}{f'  {each.name}' if names else ''}")
-        for warning in each.warnings:
-            say_notice(f"Warning: {each.id}: {warning}")
-    finish([*(listed.problems if listed else ()), *intake.refused], exit_code=2)
-
-
-@app.command()
 def grade(
     cohort: CohortArgument,
     jobs: Annotated[int | None, Option(min=1, help="Notebooks at once. By default, one a core.")] = None,
@@ -159,46 +116,3 @@ def status(cohort: CohortArgument, names: Names = False) -> None:
         say_standings(standings, opened.names() if names else None)
     else:
         say("Nobody has been added yet. Use `reviewkit add`.")
-
-
-@app.command()
-def report(
-    cohort: CohortArgument,
-    compare: Annotated[
-        list[Path] | None, Option(help="Show this cohort beside it, from now on. May be repeated.")
-    ] = None,
-    alone: Annotated[bool, Option("--alone", help="Stop showing other cohorts.")] = False,
-) -> None:
-    """Render the reports with the latest marks and decisions."""
-    published = rk.report(cohort, compare=[] if alone else compare or None, force=True)
-    say(f"Open {published.index}")
-    finish(published.problems)
-
-
-@app.command()
-def export(
-    cohort: CohortArgument,
-    format: Annotated[Format | None, Option(help="By default, the output's extension, or json.")] = None,
-    names: Names = False,
-    output: Annotated[Path | None, Option("--output", "-o", help="A file. By default, stdout.")] = None,
-) -> None:
-    """Write every candidate's outcome as JSON, CSV or xlsx."""
-    named = Format.__members__.get(output.suffix[1:].lower() if output else "")
-    chosen = format or named or Format.json
-    if named not in (None, chosen):
-        raise InputError(f"{output} is not a name for {chosen.value}.", "Change the extension, or --format.")
-    if chosen is Format.xlsx and output is None and sys.stdout.isatty():
-        raise InputError("An xlsx file cannot be shown in a terminal.", "Add -o FILE.xlsx.")
-    write_output(rk.export(cohort, chosen.value, names=names), output)
-
-
-def write_output(data: bytes, output: Path | None) -> None:
-    if output is None:
-        sys.stdout.buffer.write(data)
-    elif output.exists() and not output.is_file():
-        output.write_bytes(data)  # A pipe or a device must not be replaced.
-    elif output.exists() and rk.Cohort.owns(output):
-        raise InputError(f"{output} is one of a cohort's own files.", "Choose another name.")
-    else:
-        write_atomic(output, data)
-        say_notice(f"Wrote {output}")

@@ -7,37 +7,13 @@ import typer
 from typer import Argument, Option
 
 import reviewkit as rk
-from reviewkit.cli.cohort import write_output
 from reviewkit.cli.printing import By, CohortArgument, IdArgument, Reason, say
 
 app = typer.Typer()
 
-Port = Annotated[int | None, Option(min=0, max=65535, help="By default, a free one.")]
-NoBrowser = Annotated[bool, Option("--no-browser", help="Only print the address.")]
 Choice = Annotated[str, Argument(metavar="advance|hold|decline")]
 Note = Annotated[str, Option(help="For the team. Candidates never see it.")]
 _NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
-
-
-@app.command()
-def lab(
-    cohort: CohortArgument,
-    by: Annotated[str | None, Option(help="Your name. The workbench asks if it is not given.")] = None,
-    port: Port = None,
-    no_browser: NoBrowser = False,
-) -> None:
-    """Open the reviewer's workbench in JupyterLab."""
-    rk.serve_lab(cohort, reviewer=by, port=port, browser=not no_browser)
-
-
-@app.command()
-def panel(
-    cohorts: Annotated[list[Path], Argument(metavar="COHORT...")],
-    port: Port = None,
-    no_browser: NoBrowser = False,
-) -> None:
-    """Serve the panel's dashboard, on loopback and behind a token."""
-    rk.serve_panel(cohorts, port=port, browser=not no_browser)
 
 
 @app.command(context_settings=_NEGATIVE_NUMBERS)
@@ -83,13 +59,3 @@ def decide(cohort: CohortArgument, candidate: IdArgument, choice: Choice, by: By
     """Record the panel's decision."""
     rk.decide(cohort, candidate, choice, by=by, reason=reason)
     say(f"Recorded. The rubric's verdict is {rk.standing(cohort, candidate).verdict}.")
-
-
-@app.command()
-def feedback(
-    cohort: CohortArgument,
-    candidate: IdArgument,
-    output: Annotated[Path | None, Option("--output", "-o", help="An HTML file. By default, stdout.")] = None,
-) -> None:
-    """Write a page to send to a candidate."""
-    write_output(rk.feedback(cohort, candidate).encode(), output)

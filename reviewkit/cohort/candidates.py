@@ -5,8 +5,7 @@ from datetime import datetime
 from pydantic import Field
 
 from reviewkit.errors import PinError
-from reviewkit.graders.models import Usage
-from reviewkit.records import Model, Record, now
+from reviewkit.records import Model, Record, Usage, now
 
 ID_PATTERN = r"c-[0-9a-f]{6}"
 

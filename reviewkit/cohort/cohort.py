@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, TypeVar
 from reviewkit.cohort.candidates import ID_PATTERN, Attempt, Candidate, DamagedCandidate
 from reviewkit.cohort.events import Event
 from reviewkit.cohort.results import Result
+from reviewkit.cohort.sealed import RESTORE, SealedFolder
 from reviewkit.cohort.settings import Settings
-from reviewkit.cohort.vault import RESTORE, Vault
 from reviewkit.errors import InputError, PinError
 from reviewkit.files import PARTIAL, StrPath, Tree, read_tree, remove, write_atomic
 from reviewkit.graders.cases import Case, read_cases
+from reviewkit.leaks import HiddenValues, find_credentials, mask
 from reviewkit.packet.packet import Packet
 from reviewkit.pins import digest_bytes, digest_tree
 from reviewkit.records import NewerFormatError, Record, suggest
-from reviewkit.seal import Seal, find_credentials, mask
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -52,7 +52,7 @@ class Cohort:
             raise InputError(
                 f"{path} is not a cohort: it has no cohort.toml.", "Start one with `reviewkit init`."
             )
-        if self.has_vault and (self.path / NEXT).is_dir():
+        if self.has_sealed and (self.path / NEXT).is_dir():
             with self._lock():
                 finish_adoption(self.path)
         self.settings = Settings.load(self.path / "cohort.toml")
@@ -108,20 +108,30 @@ class Cohort:
         }
 
     @functools.cached_property
-    def has_vault(self) -> bool:
+    def has_sealed(self) -> bool:
         try:
             return any((self.path / "sealed").iterdir())
         except OSError:
             return False
 
     @functools.cached_property
-    def vault(self) -> Vault:
-        if not self.has_vault:
+    def sealed(self) -> SealedFolder:
+        if not self.has_sealed:
             raise InputError(
                 f"This needs {self.name}/sealed/, which this copy lacks or you may not read.",
                 "Run it on the lead's copy.",
             )
-        return Vault(self.packet, self.settings)
+        return SealedFolder(self.packet, self.settings)
+
+    @property
+    def has_vault(self) -> bool:
+        """The released name of `has_sealed`."""
+        return self.has_sealed
+
+    @property
+    def vault(self) -> SealedFolder:
+        """The released name of `sealed`."""
+        return self.sealed
 
     # Candidates
 
@@ -133,7 +143,7 @@ class Cohort:
 
     def names(self) -> dict[str, str]:
         """Who each id stands for. It needs `sealed/`."""
-        return {candidate: person.name for candidate, person in self.vault.people().items()}
+        return {candidate: person.name for candidate, person in self.sealed.people().items()}
 
     def receipt_path(self, candidate: str) -> Path:
         """Among the reviews, so that it travels with them."""
@@ -169,7 +179,7 @@ class Cohort:
     def save_candidate(self, record: Candidate) -> None:
         if isinstance(record, DamagedCandidate):
             raise record.error
-        write_atomic(self.candidate_path(record.id), self.vault.signed(record))
+        write_atomic(self.candidate_path(record.id), self.sealed.signed(record))
 
     def _load_signed(self, kind: type[R], path: Path) -> R | None:
         """None if a record is damaged or, where `sealed/` can tell, edited."""
@@ -180,7 +190,7 @@ class Cohort:
             raise
         except InputError:
             return None
-        return record if not self.has_vault or self.vault.has_signed(document) else None
+        return record if not self.has_sealed or self.sealed.has_signed(document) else None
 
     def attempt_path(self, candidate: str, digest: str) -> Path:
         return self.path / "submissions" / candidate / digest
@@ -217,8 +227,8 @@ class Cohort:
     def save_result(self, result: Result) -> None:
         """Sign, audit and store a result. The one that it replaces goes to the history."""
         path = self.result_path(result.candidate)
-        text = self.vault.signed(result)
-        self.vault.materials.seal.audit(f"results/{path.name}", text)
+        text = self.sealed.signed(result)
+        self.sealed.materials.seal.audit(f"results/{path.name}", text)
         if path.exists() and (earlier := path.read_bytes()) != text.encode():
             write_atomic(self.history_path(result.candidate) / f"{digest_bytes(earlier)[:16]}.json", earlier)
         write_atomic(path, text)
@@ -245,16 +255,16 @@ class Cohort:
         """A note or a reason, masked and, beside `sealed/`, less candidates' whole names and emails."""
         text = self.masked(text)
         with contextlib.suppress(PinError):
-            return self.vault.masker.without_people(text) if self.has_vault and text else text
+            return self.sealed.masker.without_people(text) if self.has_sealed and text else text
         return text
 
     @functools.cached_property
-    def seal(self) -> Seal:
+    def seal(self) -> HiddenValues:
         """What no view may show. Without `sealed/` it is empty, as is the risk."""
         try:
-            return self.vault.materials.seal if self.has_vault else Seal()
+            return self.sealed.materials.seal if self.has_sealed else HiddenValues()
         except PinError:
-            return Seal()  # A broken pin stops grading and publishing, and not reading or marking.
+            return HiddenValues()  # A broken pin stops grading and publishing, and not reading or marking.
 
     # Writing
 

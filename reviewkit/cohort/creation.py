@@ -11,7 +11,7 @@ from reviewkit.files import PARTIAL, StrPath, bundled, read_tree, remove, write_
 from reviewkit.graders.cases import dump_cases
 from reviewkit.packet.packages import digest_packages, install_packages
 from reviewkit.packet.packet import REFERENCE, Packet, write_handout
-from reviewkit.packet.proof import attempt, exposures
+from reviewkit.packet.proof import exposures, grade_files
 from reviewkit.pins import digest_bytes
 from reviewkit.sandbox.backend import Isolation
 from reviewkit.sandbox.sandbox import Sandbox
@@ -81,7 +81,7 @@ def freeze(packet: Packet, secret: bytes, root: Path, isolation: Isolation | Non
     frozen = Packet(root / "packet", root / "sealed/packet")
     if REFERENCE in packet.solution_names():
         sandbox = Sandbox.find(runtime, isolation).configured(packet.limits(), (root, packet.path), packages)
-        tried = attempt(frozen, sandbox, REFERENCE, packet.solution(REFERENCE, runtime.major), cases)
+        tried = grade_files(frozen, sandbox, REFERENCE, packet.solution(REFERENCE, runtime.major), cases)
         if wrong := tried.having("fail") | tried.having("error"):
             raise PacketError(
                 f"The reference solution does not pass this draw: {tried.describe(wrong)}.",

@@ -6,9 +6,8 @@ from typing import Literal
 
 from pydantic import AwareDatetime, Field
 
-from reviewkit.graders.models import Usage
 from reviewkit.packet.manifest import Check, Points
-from reviewkit.records import Record, now
+from reviewkit.records import Record, Usage, now
 
 EventKind = Literal["mark", "adjudication", "note", "recommendation", "decision", "proposal"]
 CHOICES = ("advance", "hold", "decline")

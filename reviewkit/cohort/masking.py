@@ -12,9 +12,9 @@ from reviewkit.cohort.candidates import Person
 from reviewkit.cohort.results import FileMask
 from reviewkit.files import Tree, as_text, decode, to_bytes
 from reviewkit.graders.findings import Lead
+from reviewkit.leaks import HiddenValues, Needles, Span, find_credentials, mask
 from reviewkit.packet.manifest import LeadRule
 from reviewkit.packet.packet import Packet
-from reviewkit.seal import Needles, Seal, Span, find_credentials, mask
 
 SHOWN = 200_000
 """Characters of one file that views show, and that are searched for names and leads."""
@@ -44,7 +44,7 @@ def is_unspaced(word: str) -> bool:
 class Masker:
     """Knows a cohort's hidden values and its people. One serves every candidate."""
 
-    def __init__(self, seal: Seal, people: Mapping[str, Person], packet: Packet) -> None:
+    def __init__(self, seal: HiddenValues, people: Mapping[str, Person], packet: Packet) -> None:
         self._seal, self._people = seal, people
         self._emails = {person.email.casefold() for person in people.values()}
         files = [*packet.public_files.values(), *packet.sealed_files.values()]

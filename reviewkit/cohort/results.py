@@ -3,10 +3,10 @@
 from pydantic import Field
 
 from reviewkit.graders.findings import Evidence, Lead
+from reviewkit.leaks import Span
 from reviewkit.packet.rubric import Status
-from reviewkit.packet.trial import Outcome
+from reviewkit.packet.running import Outcome
 from reviewkit.records import Model, Record
-from reviewkit.seal import Span
 
 
 class Pins(Model):

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from reviewkit.cohort.candidates import Candidate
 from reviewkit.cohort.cohort import Cohort
-from reviewkit.cohort.vault import RESTORE
+from reviewkit.cohort.sealed import RESTORE
 from reviewkit.errors import PinError
 from reviewkit.files import Tree, decode
 from reviewkit.graders.submission import Entry
@@ -31,7 +31,7 @@ def sandbox_for(cohort: Cohort) -> Sandbox:
 
 def check_files(cohort: Cohort, sealed: bool = False, packages: bool = True) -> None:
     """Check the pins of the packet, the packages and, if `sealed/` is there or is required, the cases."""
-    _ = cohort.handout, (sealed or cohort.has_vault) and cohort.vault.materials
+    _ = cohort.handout, (sealed or cohort.has_sealed) and cohort.sealed.materials
     if packages and cohort.settings.packages_pin not in (None, digest_packages(cohort.path / "packages")):
         raise PinError("packages/ does not match its pin in cohort.toml.", RESTORE)
 

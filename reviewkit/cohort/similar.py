@@ -8,10 +8,11 @@ from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.masking import SHOWN
 from reviewkit.errors import InputError
 from reviewkit.files import Tree, as_text
-from reviewkit.graders.similarity import Fingerprint, Match, compare, fingerprint
 from reviewkit.packet.packet import REFERENCE
 from reviewkit.pins import digest_json
 from reviewkit.records import Record
+from reviewkit.similarity.fingerprints import Fingerprint, compare, fingerprint
+from reviewkit.similarity.fingerprints import Match as Match
 from reviewkit.version import __version__
 
 
@@ -53,7 +54,7 @@ def _fingerprint(files: Tree, handout: Tree) -> Fingerprint:
 
 def fingerprint_of(cohort: Cohort, candidate: Candidate) -> Fingerprint:
     """Kept under `sealed/`, so that one new submission does not mean reading them all again."""
-    path = cohort.vault.path / "fingerprints" / f"{candidate.id}.json"
+    path = cohort.sealed.path / "fingerprints" / f"{candidate.id}.json"
     inputs = digest_json([candidate.digest, cohort.settings.public_pin, __version__])
     try:
         if (stored := _Stored.load(path)).inputs == inputs:

@@ -22,11 +22,11 @@ from reviewkit.graders.findings import (
     require,
 )
 from reviewkit.graders.rows import Rows, run_rows
+from reviewkit.leaks import find_credentials
 from reviewkit.records import Model
 from reviewkit.sandbox.calls import Call
 from reviewkit.sandbox.limits import Breach
 from reviewkit.sandbox.sandbox import Sandbox
-from reviewkit.seal import find_credentials
 
 T = TypeVar("T")
 Overlay = Mapping[str, str | bytes | None]

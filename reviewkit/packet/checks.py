@@ -75,4 +75,4 @@ class ChecksFile:
         return PacketError(cause, "Correct it and try again.")
 
 
-load_checks = functools.lru_cache(maxsize=16)(ChecksFile)
+cached_checks_file = functools.lru_cache(maxsize=16)(ChecksFile)

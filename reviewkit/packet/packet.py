@@ -22,12 +22,12 @@ from reviewkit.files import (
     write_tree,
 )
 from reviewkit.graders.cases import Case, dump_cases
-from reviewkit.packet.checks import ChecksFile, load_checks
+from reviewkit.leaks import SHORTEST_INPUT, HiddenValues, find_markers, planted_key, strings_in
+from reviewkit.packet.checks import ChecksFile, cached_checks_file
 from reviewkit.packet.manifest import Check, Manifest
 from reviewkit.pins import Runtime, digest_json, digest_tree, find_runtime
 from reviewkit.records import suggest
 from reviewkit.sandbox.limits import Limits
-from reviewkit.seal import SHORTEST_INPUT, Seal, find_markers, planted_key, strings_in
 
 REFERENCE = "reference"
 
@@ -86,7 +86,7 @@ class Packet:
         path = self.sealed_path / "checks.py"
         if "checks.py" not in self.sealed_files:
             raise PacketError(f"{path} is missing.", "Start from `reviewkit packet new`.")
-        checks = load_checks(path, self.sealed_files["checks.py"])
+        checks = cached_checks_file(path, self.sealed_files["checks.py"])
         for name in ["draw", *(check.function_name for check in self.manifest.checks if not check.manual)]:
             if checks.function(name) is None:
                 raise PacketError(f"{path} has no function named {name}.", "Add it, or correct packet.toml.")
@@ -158,10 +158,10 @@ class Packet:
             values.update(find_markers(dump_cases([case])))
         return values
 
-    def seal(self, cases: Sequence[Case], also_public: str = "") -> Seal:
+    def seal(self, cases: Sequence[Case], also_public: str = "") -> HiddenValues:
         """The hidden values, less whatever the public half already shows."""
         public = [also_public, public_text(cases), *map(decode, self.public_files.values())]
-        return Seal(self.hidden_values(cases), "\n".join(public))
+        return HiddenValues(self.hidden_values(cases), "\n".join(public))
 
     def handout(self, major: str) -> Tree:
         """What a candidate gets: the prompt and the workspace."""

@@ -9,19 +9,19 @@ from pathlib import Path
 
 from reviewkit.files import StrPath, Tree, decode
 from reviewkit.graders.cases import Case, dump_cases
+from reviewkit.leaks import HiddenValues
 from reviewkit.packet.packages import temporary_packages
 from reviewkit.packet.packet import REFERENCE, Packet, public_text
 from reviewkit.packet.rubric import Status
-from reviewkit.packet.trial import Outcome, conclude, run_checks
+from reviewkit.packet.running import Outcome, conclude, run_checks
 from reviewkit.sandbox.sandbox import Sandbox
-from reviewkit.seal import Seal
 
 HANDOUT = "the untouched hand-out"
 _SHORTEST_COPY = 40
 
 
 @dataclass(frozen=True)
-class Attempted:
+class TriedSolution:
     """How one solution fared."""
 
     name: str
@@ -46,7 +46,7 @@ class Proof:
     """What `check_packet` found. The packet is proved when there are no problems."""
 
     packet: str
-    solutions: list[Attempted]
+    solutions: list[TriedSolution]
     problems: list[str]
 
     @property
@@ -62,13 +62,15 @@ class Proof:
         return "\n".join([*rows, closing, *(f"- {problem}" for problem in self.problems)])
 
 
-def attempt(packet: Packet, sandbox: Sandbox, name: str, files: Tree, cases: Sequence[Case]) -> Attempted:
+def grade_files(
+    packet: Packet, sandbox: Sandbox, name: str, files: Tree, cases: Sequence[Case]
+) -> TriedSolution:
     """Grade some files as a cohort would, and keep every detail."""
     checks = packet.manifest.checks
     if packet.manifest.entry.file not in files:
         missing = f"There is no {packet.manifest.entry.file}."
         automatic = [check.id for check in checks if not check.manual]
-        return Attempted(name, dict.fromkeys(automatic, "fail"), dict.fromkeys(automatic, missing), [])
+        return TriedSolution(name, dict.fromkeys(automatic, "fail"), dict.fromkeys(automatic, missing), [])
     outcomes = [
         outcome
         for public in (True, False)
@@ -76,18 +78,20 @@ def attempt(packet: Packet, sandbox: Sandbox, name: str, files: Tree, cases: Seq
     ]
     concluded = {check.id: conclude(check, outcomes) for check in checks}
     statuses = {check: status for check, (status, _) in concluded.items()}
-    return Attempted(name, statuses, {check: reason for check, (_, reason) in concluded.items()}, outcomes)
+    return TriedSolution(
+        name, statuses, {check: reason for check, (_, reason) in concluded.items()}, outcomes
+    )
 
 
-def try_solution(packet: StrPath | Packet, files: Tree, secret: bytes | None = None) -> Attempted:
+def try_solution(packet: StrPath | Packet, files: Tree, secret: bytes | None = None) -> TriedSolution:
     """Grade some files under a new draw and the quick limits, without a cohort. It shows hidden values."""
     packet = Packet.find(packet)
     with temporary_packages(packet) as packages:
-        sandbox = sandbox_for(packet, packages, quick=True)
-        return attempt(packet, sandbox, "solution", files, packet.draw(secret or secrets.token_bytes(32)))
+        sandbox = quick_sandbox(packet, packages, quick=True)
+        return grade_files(packet, sandbox, "solution", files, packet.draw(secret or secrets.token_bytes(32)))
 
 
-def sandbox_for(packet: Packet, packages: Path | None, quick: bool) -> Sandbox:
+def quick_sandbox(packet: Packet, packages: Path | None, quick: bool) -> Sandbox:
     hidden = (packet.path, packet.sealed_path)
     return Sandbox.find(packet.runtime()).configured(packet.limits(quick), hidden, packages)
 
@@ -101,10 +105,10 @@ def check_packet(packet: StrPath | Packet, secret: bytes | None = None) -> Proof
     major = packet.runtime().major
     entrants = [(name, packet.solution(name, major)) for name in names] + [(HANDOUT, packet.handout(major))]
     with temporary_packages(packet) as packages, ThreadPoolExecutor(os.cpu_count()) as pool:
-        sandbox = sandbox_for(packet, packages, quick=True)
+        sandbox = quick_sandbox(packet, packages, quick=True)
         # The first runs twice, to catch a check that depends on chance or on an earlier run.
         again, *tried = pool.map(
-            lambda each: attempt(packet, sandbox, each[0], each[1], cases), [entrants[0], *entrants]
+            lambda each: grade_files(packet, sandbox, each[0], each[1], cases), [entrants[0], *entrants]
         )
     problems = [
         *_draw_problems(packet, secret, cases),
@@ -146,14 +150,14 @@ def exposures(packet: Packet, cases: list[Case]) -> Iterator[str]:
         for name, public in handed_out.items():
             if text in public and (is_answer or name != own_place):
                 yield f"{name} holds the sealed file {sealed}. Remove it from there."
-    seal = Seal(packet.hidden_values(cases), public_text(cases))
+    seal = HiddenValues(packet.hidden_values(cases), public_text(cases))
     for name, public in handed_out.items():
         if spans := seal.find(public):
             line = public.count("\n", 0, min(spans).start) + 1
             yield f"{name}, line {line}, holds a hidden case's input. Make that case public, or change it."
 
 
-def _solution_problems(packet: Packet, tried: list[Attempted]) -> Iterator[str]:
+def _solution_problems(packet: Packet, tried: list[TriedSolution]) -> Iterator[str]:
     manifest = packet.manifest
     counted = {check.id for check in manifest.checks if check.counts and not check.manual}
     names = {each.name for each in tried}

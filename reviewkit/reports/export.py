@@ -34,7 +34,7 @@ def export(cohort: CohortLike, format: Format = "json", *, names: bool = False) 
     ordered = standings(opened)
     rows = list(score_rows(ordered))
     if names:
-        people = opened.vault.people()
+        people = opened.sealed.people()
         for row in rows:
             person = people.get(row["id"])
             row |= {"name": person and person.name, "email": person and person.email}

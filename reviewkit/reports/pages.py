@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
+from reviewkit.cohort.similar import Match
 from reviewkit.cohort.standings import Standing, standing
 from reviewkit.errors import InputError
-from reviewkit.graders.similarity import Match
 from reviewkit.reports.outputs import added_cells
 from reviewkit.reports.rendering import render
 from reviewkit.reports.summary import Summary
@@ -40,8 +40,8 @@ def feedback(cohort: CohortLike, candidate: str) -> str:
     if own.score is None:
         raise InputError(f"{candidate} is ungraded. {own.ruling.why}", "Grade them before sending feedback.")
     page = render("page.page", None, "Your take-home", [render("page.feedback", opened, own)], "")
-    if opened.has_vault:
-        opened.vault.materials.seal.audit("feedback.html", page)
+    if opened.has_sealed:
+        opened.sealed.materials.seal.audit("feedback.html", page)
     return str(page)
 
 

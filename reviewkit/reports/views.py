@@ -8,11 +8,10 @@ from dataclasses import dataclass
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.masking import SourceFile, masked_files
-from reviewkit.cohort.similar import load_resemblances
+from reviewkit.cohort.similar import Match, load_resemblances
 from reviewkit.cohort.standings import VERDICTS, Standing, ranks, standings
 from reviewkit.errors import PinError
 from reviewkit.files import to_bytes
-from reviewkit.graders.similarity import Match
 from reviewkit.graders.trees import diff_trees
 from reviewkit.packet.packet import REFERENCE
 from reviewkit.reports.health import FEWEST_FOR_ALPHA, FEWEST_FOR_WARNINGS, agreement, health

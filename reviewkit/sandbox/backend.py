@@ -11,7 +11,7 @@ from typing import Literal, Protocol
 from reviewkit.errors import SandboxError
 from reviewkit.pins import find_program
 from reviewkit.sandbox.folder import Folder
-from reviewkit.sandbox.view import View
+from reviewkit.sandbox.mounts import Mounts
 
 Isolation = Literal["bubblewrap", "landlock"]
 
@@ -39,7 +39,7 @@ class Job:
     env: Mapping[str, str]
     cwd: str
     folder: Folder
-    view: View
+    mounts: Mounts
     services: Sequence[Service]
     status: int
     """A descriptor on which the sandbox says `exit-code` once the command has really run and ended."""

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from reviewkit.pins import find_runtime
 from reviewkit.sandbox.backend import Isolation, Job, Launch, script, system_program
+from reviewkit.sandbox.mounts import Mounts
 from reviewkit.sandbox.seccomp import build_filter
-from reviewkit.sandbox.view import View
 
 _INSIDE = "/.sandbox"  # No runtime is installed below this, so no mount point lies in a candidate's folder.
 _ISOLATE = (
@@ -44,7 +44,7 @@ class Bubblewrap:
 
         root = job.folder.root
         argv = [system_program("bwrap", "bubblewrap"), *_ISOLATE.split(), *_KERNEL_FOLDERS.split()]
-        if any(Path("/tmp") in path.parents for path in job.view.visible):
+        if any(Path("/tmp") in path.parents for path in job.mounts.visible):
             argv += ["--size", str(job.folder.budget), "--tmpfs", "/tmp"]
         else:
             argv += ["--bind", str(root / "tmp"), "/tmp"]
@@ -52,7 +52,7 @@ class Bubblewrap:
             argv += [kind, str(root / name), f"{_INSIDE}/{name}"]
         if (modules := root / "node_modules").is_symlink():
             argv += ["--symlink", str(modules.readlink()), f"{_INSIDE}/node_modules"]
-        argv += _mounts(job.view)
+        argv += _mounts(job.mounts)
         for name, content in _ETC.items():
             argv += ["--file", hand_over(content), f"/etc/{name}"]
         argv += [*_LOCK.split(), "--seccomp", hand_over(build_filter()), "--chdir", job.cwd]
@@ -79,13 +79,13 @@ class Bubblewrap:
 
 
 @functools.cache
-def _mounts(view: View) -> list[str]:
+def _mounts(mounts: Mounts) -> list[str]:
     argv = []
-    for path in view.visible:
-        linked = path.is_symlink() and path.resolve() in view.visible
+    for path in mounts.visible:
+        linked = path.is_symlink() and path.resolve() in mounts.visible
         argv += (
             ["--symlink", str(path.resolve()), str(path)] if linked else ["--ro-bind", str(path), str(path)]
         )
-    for path in view.masked:
+    for path in mounts.masked:
         argv += ["--tmpfs", str(path), "--remount-ro", str(path)]
     return argv

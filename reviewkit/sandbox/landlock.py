@@ -11,8 +11,8 @@ from pathlib import Path
 
 from reviewkit.errors import SandboxError
 from reviewkit.sandbox.backend import Isolation, Job, Launch, script
+from reviewkit.sandbox.mounts import Mounts
 from reviewkit.sandbox.seccomp import build_filter
-from reviewkit.sandbox.view import View
 
 _DEVICES = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"]
 # Programs take a file that they can see and not read for an error. These hold no secret.
@@ -46,8 +46,8 @@ class Landlock:
         settings = {
             "abi": abi,
             # Python lists its library's folder, and the right to list a folder covers all below it.
-            "list": [str(path.parent) for path in job.view.masked if path.name.endswith("-packages")],
-            "read": [*_readable(job.view), str(root / "tools"), *_CONFIGURATION],
+            "list": [str(path.parent) for path in job.mounts.masked if path.name.endswith("-packages")],
+            "read": [*_readable(job.mounts), str(root / "tools"), *_CONFIGURATION],
             "write": [str(root / "work"), str(root / "tmp"), *_DEVICES],
             "ports": [each.reservation.getsockname()[1] for each in job.services],
             "filter": build_filter(abi, network=bool(job.services)),
@@ -65,15 +65,15 @@ class Landlock:
 
 
 @functools.cache
-def _readable(view: View) -> list[str]:
+def _readable(mounts: Mounts) -> list[str]:
     """Landlock can only allow, so a folder with something masked below it is allowed piece by piece."""
 
     def around(path: Path) -> Iterator[str]:
-        if not any(path in masked.parents for masked in view.masked):
+        if not any(path in masked.parents for masked in mounts.masked):
             yield str(path)
             return
         for child in path.iterdir():
-            if child not in view.masked and not child.is_symlink():
+            if child not in mounts.masked and not child.is_symlink():
                 yield from around(child)
 
-    return [piece for path in {path.resolve() for path in view.visible} for piece in around(path)]
+    return [piece for path in {path.resolve() for path in mounts.visible} for piece in around(path)]

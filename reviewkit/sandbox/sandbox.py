@@ -17,9 +17,9 @@ from reviewkit.sandbox.bubblewrap import Bubblewrap
 from reviewkit.sandbox.folder import Folder
 from reviewkit.sandbox.landlock import Landlock
 from reviewkit.sandbox.limits import Limits
+from reviewkit.sandbox.mounts import Mounts, mounts_for
 from reviewkit.sandbox.process import Channel, Process, Run
 from reviewkit.sandbox.scratch import scratch_folder
-from reviewkit.sandbox.view import View, view_for
 from reviewkit.sandbox.watchdog import resource_limits
 
 BACKENDS: dict[str, Backend] = {"bubblewrap": Bubblewrap(), "landlock": Landlock()}
@@ -131,7 +131,7 @@ class Sandbox:
                 env=self._environment(folder) | dict(env or {}),
                 cwd=os.path.normpath(f"{folder.work}/{cwd}"),
                 folder=folder,
-                view=self.view(with_services=bool(services)),
+                mounts=self.mounts(with_services=bool(services)),
                 services=services,
                 status=their_status,
             )
@@ -148,7 +148,7 @@ class Sandbox:
             yield process
             _refuse_own_faults(process.stop(), status, folder)
 
-    def view(self, with_services: bool = False) -> View:
+    def mounts(self, with_services: bool = False) -> Mounts:
         """What a command may read of this machine. Endpoints are set up by a Python inside."""
         executables = {
             self.runtime.executable,
@@ -156,7 +156,7 @@ class Sandbox:
         }
         prlimit = Path(system_program("prlimit", "util-linux"))
         shown = (*self.shown, *([self.packages] if self.packages else []), prlimit)
-        return view_for(tuple(sorted(executables)), shown, self.hidden)
+        return mounts_for(tuple(sorted(executables)), shown, self.hidden)
 
     def _locate(self, program: str, folder: Folder) -> str:
         """Name the runtime in full, so that starting it is one call and not a search."""

@@ -88,7 +88,7 @@ class TryBox:
         return None
 
     def _run(self) -> None:
-        from reviewkit.workflows.tryout import try_input
+        from reviewkit.batch.tryout import try_input
 
         self._output.value = ""
         self._status.say("Running…")

@@ -1,0 +1,1 @@
+"""Optional: whatever talks to a model. The core does not import it."""

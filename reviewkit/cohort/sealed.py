@@ -1,0 +1,149 @@
+"""The `sealed/` folder."""
+
+import functools
+import hmac
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from reviewkit.cohort.candidates import Person
+from reviewkit.cohort.masking import Masker
+from reviewkit.cohort.results import FileMask, HiddenEvidence, KeptMasks
+from reviewkit.cohort.settings import Settings
+from reviewkit.errors import PinError
+from reviewkit.files import Tree, bundled, decode, read_tree, to_bytes
+from reviewkit.graders.cases import Case, read_cases
+from reviewkit.leaks import HiddenValues
+from reviewkit.packet.packet import Packet
+from reviewkit.pins import digest_bytes, digest_json, digest_tree
+from reviewkit.records import Record
+
+RESTORE = (
+    "Restore it from a backup. To change a packet on purpose, use `reviewkit adopt` or `reviewkit void`."
+)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Materials:
+    """A cohort's packet and cases, as pinned."""
+
+    packet: Packet
+    cases: list[Case]
+    """Voided ones too, which must still not leak."""
+    seal: HiddenValues
+
+
+_materials: dict[tuple[Path, str, str], Materials] = {}
+_maskers: dict[tuple[Materials, int], Masker] = {}
+
+
+class SealedFolder:
+    def __init__(self, packet: Packet, settings: Settings) -> None:
+        self.path = packet.sealed_path.parent
+        self._packet = packet
+        self._settings = settings
+
+    @functools.cached_property
+    def secret(self) -> bytes:
+        try:
+            return bytes.fromhex((self.path / "secret").read_text(encoding="ascii"))
+        except (OSError, ValueError):
+            raise PinError("sealed/secret is missing or damaged.", "Restore it from a backup.") from None
+
+    def pinned_case_file(self) -> Path | None:
+        """The case file, if it matches its pin."""
+        path = self.path / "cases.jsonl"
+        matches = path.is_file() and digest_bytes(path.read_bytes()) == self._settings.case_file_pin
+        return path if matches else None
+
+    @functools.cached_property
+    def materials(self) -> Materials:
+        """Hashed anew for each `SealedFolder`, and parsed once for each process and its forks."""
+        if (case_file := self.pinned_case_file()) is None:
+            raise PinError("sealed/cases.jsonl does not match its pin in cohort.toml.", RESTORE)
+        packet = self._packet
+        if not (packet.path / "prompt.md").is_file() or packet.digest != self._settings.packet_pin:
+            raise PinError(
+                "The packet in packet/ and sealed/packet/ does not match its pin in cohort.toml.", RESTORE
+            )
+        key = (self.path, packet.digest, self._settings.case_file_pin)
+        if (materials := _materials.get(key)) is None:
+            cases = read_cases(case_file)
+            claims = [check.claim for check in self._settings.checks.values()]
+            _materials.clear()
+            materials = _materials[key] = Materials(
+                packet, cases, packet.seal(cases, "\n".join([_own_text(), *claims]))
+            )
+        return materials
+
+    @functools.cached_property
+    def masker(self) -> Masker:
+        """Built once for each process and its forks, and again when someone is added."""
+        names = self.path / "names"
+        key = (self.materials, names.stat().st_mtime_ns if names.exists() else 0)
+        if (masker := _maskers.get(key)) is None:
+            _maskers.clear()
+            masker = _maskers[key] = Masker(self.materials.seal, self.people(), self.materials.packet)
+        return masker
+
+    def signed(self, record: Record) -> str:
+        """A record's text, with its signature."""
+        return record.replace(signature=self._signature(json.loads(record.to_text()))).to_text()
+
+    def has_signed(self, document: dict[str, object]) -> bool:
+        return hmac.compare_digest(
+            self._signature(document).encode(), to_bytes(str(document.get("signature")))
+        )
+
+    def _signature(self, document: dict[str, object]) -> str:
+        unsigned = {key: value for key, value in document.items() if key != "signature"}
+        return hmac.digest(self.secret, b"record" + digest_json(unsigned).encode(), "sha256").hex()
+
+    def pseudonym(self, person: Person, salt: int) -> str:
+        return (
+            "c-"
+            + hmac.digest(
+                self.secret, json.dumps([person.name, person.email, salt]).encode(), "sha256"
+            ).hex()[:6]
+        )
+
+    def person_path(self, candidate: str) -> Path:
+        return self.path / "names" / f"{candidate}.json"
+
+    def evidence_path(self, candidate: str) -> Path:
+        return self.path / "evidence" / f"{candidate}.json"
+
+    def masks_path(self, candidate: str) -> Path:
+        return self.path / "masks" / f"{candidate}.json"
+
+    def person(self, candidate: str) -> Person | None:
+        """None if the record is missing or damaged, which must not stop the others."""
+        return Person.load_if_whole(self.person_path(candidate))
+
+    def people(self) -> dict[str, Person]:
+        ids = sorted(path.stem for path in self.path.glob("names/c-*.json"))
+        return {candidate: person for candidate in ids if (person := self.person(candidate))}
+
+    def evidence(self, candidate: str) -> HiddenEvidence:
+        if evidence := HiddenEvidence.load_if_whole(self.evidence_path(candidate)):
+            return evidence
+        raise PinError(f"The hidden evidence of {candidate} is damaged.", "Run `reviewkit grade --force`.")
+
+    def file_masks(self, candidate: str, files: Tree) -> list[FileMask]:
+        """What to hide in an attempt, the names of forgotten people included."""
+        kept = KeptMasks.load_if_whole(self.masks_path(candidate))
+        return self.masker.file_masks(
+            files, candidate, kept.attempts.get(digest_tree(files), ()) if kept else ()
+        )
+
+    def log(self, **entry: str) -> None:
+        """Append a line to the record of who looked at hidden values."""
+        with (self.path / "access.log").open("a", encoding="utf-8") as file:
+            file.write(json.dumps(entry) + "\n")
+
+
+@functools.cache
+def _own_text() -> str:
+    """What reviewkit writes into every page and notebook. A hidden input found there is no secret."""
+    folders = (Path(__file__).parent.parent / "reports" / "templates", bundled("notebooks"))
+    return "\n".join(decode(data) for folder in folders for data in read_tree(folder).values())

@@ -1,0 +1,189 @@
+"""Finding hidden values and credentials in text: the leak audit, and masking."""
+
+import contextlib
+import html
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from random import Random
+from typing import Literal, NamedTuple
+
+import ahocorasick
+
+from reviewkit.errors import SealError
+
+SHORTEST_INPUT = 16
+"""Shorter hidden inputs turn up by chance, so the audit does not search for them."""
+
+_INDEXED = 64
+_MARKER = re.compile(r"zq[a-z0-9]{14}")
+_CREDENTIAL = re.compile(
+    r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))(?:"
+    r"sk-(?=[\w-]{0,200}[A-Z0-9]|[a-z]{20})[\w-]{16,}|[sr]k_live_\w{16,}|gh[pousr]_[A-Za-z0-9]{20,}"
+    r"|github_pat_\w{20,}|glpat-[\w-]{20,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}|xox[abeprs]-[\w-]{10,}"
+    r"|(?:hf|npm|gsk|r8)_[A-Za-z0-9]{30,}|pypi-AgE[\w-]{30,}|eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[A-Za-z0-9+/=\s]|\\n)*)",
+    re.ASCII,
+)
+_BLOCK_END = re.compile(r"</(?:div|p|pre|li|t[dh]|d[dt]|h\d|summary)>|<br>")
+_PLACEHOLDER = re.compile(r"(?i)[-_](?:your|my|insert|replace)[-_]|placeholder|redacted|x{12}")
+
+SpanKind = Literal["hidden", "credential", "name", "email"]
+
+
+class Span(NamedTuple):
+    """A stretch of text that no view may show."""
+
+    start: int
+    end: int
+    kind: SpanKind
+
+
+def marker(rng: Random) -> str:
+    """Sixteen random letters and digits. Put one in a hidden case, and the audit follows it anywhere."""
+    return "zq" + "".join(rng.choices("abcdefghijklmnopqrstuvwxyz0123456789", k=14))
+
+
+def find_markers(text: str) -> list[str]:
+    """Everything in `text` that has the shape of a marker."""
+    return _MARKER.findall(text)
+
+
+def planted_key(rng: Random) -> str:
+    """A key that opens nothing, to see whether a submission lets it out."""
+    return f"sk-{marker(rng)}{rng.randrange(10**8):08}"
+
+
+def find_credentials(text: str) -> list[Span]:
+    """Where `text` holds a well-known key shape. Nothing is sent anywhere to confirm it."""
+    found = (match for match in _CREDENTIAL.finditer(text) if not _PLACEHOLDER.search(match[0]))
+    return [Span(match.start(), match.end(), "credential") for match in found]
+
+
+def mask(text: str, spans: Iterable[Span]) -> str:
+    """Replace each span with a word for what was there. Line numbers stay true."""
+    pieces, position = [], 0
+    for start, end, kind in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if start >= position:
+            pieces += [text[position:start], f"[{kind}]"]
+        pieces.append("\n" * text.count("\n", max(start, position), end))
+        position = max(position, end)
+    return "".join([*pieces, text[position:]])
+
+
+def strings_in(value: object) -> Iterator[str]:
+    """Every string in a JSON value, keys included."""
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            yield item
+        elif isinstance(item, dict):
+            pending += [*item, *item.values()]
+        elif isinstance(item, list | tuple):
+            pending += item
+
+
+class Needles:
+    """Many strings, searched for in one pass."""
+
+    def __init__(self, needles: Iterable[str]) -> None:
+        by_start: dict[str, list[str]] = {}
+        for needle in filter(None, set(needles)):
+            by_start.setdefault(needle[:_INDEXED], []).append(needle)
+        self._automaton = ahocorasick.Automaton()
+        for start, whole in by_start.items():
+            self._automaton.add_word(start, (len(start), whole))
+        self._automaton.make_automaton()
+
+    def find(self, text: str) -> Iterator[tuple[int, str]]:
+        """Each needle in `text`, with where it starts."""
+        for last, (length, needles) in self._automaton.iter(text) if len(self._automaton) else ():
+            start = last + 1 - length
+            yield from ((start, needle) for needle in needles if text.startswith(needle, start))
+
+
+_JSON_ESCAPES: tuple[Callable[[str], str], ...] = (
+    str,
+    lambda text: json.dumps(text)[1:-1],
+    lambda text: json.dumps(text, ensure_ascii=False)[1:-1],
+    lambda text: repr(text)[1:-1],
+)
+_HTML_ESCAPES: tuple[Callable[[str], str], ...] = (
+    str,
+    html.escape,
+    lambda text: html.escape(text, quote=False),
+    lambda text: html.escape(text).replace("&#x27;", "&#39;"),
+    lambda text: html.escape(text).replace("&#x27;", "&#39;").replace("&quot;", "&#34;"),
+)
+
+
+def _forms(value: str) -> set[str]:
+    return {
+        to_html(form) for form in {to_json(value) for to_json in _JSON_ESCAPES} for to_html in _HTML_ESCAPES
+    }
+
+
+def _as_read(markup: str) -> str:
+    """The text of some HTML. Inline tags can split a word, and the end of a block ends a line."""
+    return html.unescape(re.sub(r"<[^<>]*>", "", _BLOCK_END.sub("\n", markup)))
+
+
+def _notebook_texts(fields: dict[str, object]) -> Iterator[str]:
+    """A notebook stores text as a list of lines, which would cut a value in two."""
+    for key, value in fields.items():
+        if key in ("source", "text") or key.startswith("text/"):
+            text = "".join(map(str, value)) if isinstance(value, list) else str(value)
+            yield from (text, _as_read(text)) if key == "text/html" else (text,)
+
+
+class HiddenValues:
+    """The values that must stay under `sealed/`, in raw, JSON-escaped and HTML-escaped form.
+
+    `public` is text that anyone may read. A value found there is no secret, and is not searched for.
+    """
+
+    def __init__(self, values: Iterable[str] = (), public: str = "") -> None:
+        forms = {value: _forms(value) for value in set(values) if value.strip()}
+        self._needles = Needles(form for each in forms.values() for form in each)
+        if known := {needle for _, needle in self._needles.find(public)}:
+            self._needles = Needles(form for each in forms.values() if not each & known for form in each)
+
+    def __repr__(self) -> str:
+        return "<HiddenValues>"
+
+    def holds(self, text: str) -> bool:
+        """Whether `text` holds a hidden value."""
+        return next(self._needles.find(text), None) is not None
+
+    def find(self, text: str) -> list[Span]:
+        """Where `text` holds a hidden value, or would once it is escaped for a page or a notebook."""
+        spans = [Span(start, start + len(needle), "hidden") for start, needle in self._needles.find(text)]
+        rest = mask(text, spans)
+        if any(map(self.holds, _forms(rest) - {rest})):
+            position = 0
+            for line, masked in zip(text.split("\n"), rest.split("\n"), strict=True):
+                if any(map(self.holds, _forms(masked + "\n"))):
+                    spans.append(Span(position, position + len(line), "hidden"))
+                position += len(line) + 1
+        return spans
+
+    def leaks(self, name: str, text: str) -> bool:
+        """Whether a file holds a hidden value, as it is stored or as it would be shown."""
+        forms = [text, *([_as_read(text)] if name.endswith(".html") else [])]
+        if name.endswith(".ipynb"):
+            with contextlib.suppress(ValueError, RecursionError):
+                json.loads(text, object_hook=lambda fields: forms.extend(_notebook_texts(fields)))
+        return any(map(self.holds, forms))
+
+    def audit(self, name: str, text: str) -> None:
+        """Refuse a generated file that holds a hidden value. The message never quotes it."""
+        if self.leaks(name, text):
+            raise SealError(
+                f"{name} was withheld because it holds a hidden value.",
+                "Remove the cell or check that shows it, then grade again.",
+            )
+
+
+Seal = HiddenValues
+"""The released name."""

@@ -1,0 +1,76 @@
+"""Which of this machine's files a sandbox may read."""
+
+import functools
+import os
+import sys
+import sysconfig
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from reviewkit.files import bundled
+
+_SYSTEM = [
+    *(
+        f"{top}/{name}"
+        for top in ("/usr", "")
+        for name in ("bin", "sbin", "lib", "lib32", "lib64", "libexec")
+    ),
+    *(f"/usr/share/{name}" for name in ("zoneinfo", "nodejs", "git-core", "terminfo")),
+    "/etc/alternatives",
+    "/etc/ld.so.cache",
+]
+_OF_A_RUNTIME = ("lib", "ssl/openssl.cnf", "share/zoneinfo")
+_PACKAGE_FOLDERS = ("python3*/site-packages", "python3*/dist-packages", "node_modules")
+
+
+@dataclass(frozen=True)
+class Mounts:
+    """Paths that are readable, and paths below them that are not."""
+
+    visible: tuple[Path, ...]
+    masked: tuple[Path, ...]
+
+
+@functools.cache
+def mounts_for(executables: tuple[Path, ...], shown: tuple[Path, ...], hidden: tuple[Path, ...]) -> Mounts:
+    """The system's programs and each interpreter's own library, less installed packages and `hidden`.
+
+    An installed reviewkit holds the built-in answers, and may well lie inside an interpreter's prefix.
+    """
+    prefixes = [each.parent.parent for each in executables]
+    runtimes = [*executables, *(prefix / name for prefix in prefixes for name in _OF_A_RUNTIME)]
+    visible = _outermost(path for path in [*map(Path, _SYSTEM), *runtimes, *shown] if path.exists())
+    libraries = [path for path in [*map(Path, _SYSTEM), *runtimes] if path.name.startswith("lib")]
+    secret = [
+        *hidden,
+        *(found for library in libraries for pattern in _PACKAGE_FOLDERS for found in library.glob(pattern)),
+        *(found.parent for library in libraries for found in _strays(library)),
+        Path(__file__).parent.parent,
+        bundled("fixtures"),
+        Path(sysconfig.get_path("purelib")),
+        *([Path(sys.prefix)] if sys.prefix != sys.base_prefix else []),
+    ]
+    real = (Path(os.path.realpath(path)) for path in secret if path.is_dir())
+    return Mounts(visible, _outermost(path for path in real if not set(visible).isdisjoint(path.parents)))
+
+
+@functools.cache
+def _strays(library: Path) -> list[Path]:
+    """The manifests of packets and cohorts that someone has put in a library folder, or one level below."""
+    return (
+        []
+        if library.is_symlink()
+        else [
+            manifest
+            for pattern in ("*/", "*/*/")
+            for folder in library.glob(pattern)
+            for manifest in (folder / "packet.toml", folder / "cohort.toml")
+            if os.path.lexists(manifest)
+        ]
+    )
+
+
+def _outermost(paths: Iterable[Path]) -> tuple[Path, ...]:
+    unique = set(paths)
+    return tuple(sorted(path for path in unique if unique.isdisjoint(path.parents)))

@@ -1,0 +1,1 @@
+"""The JupyterLab and Voila servers."""

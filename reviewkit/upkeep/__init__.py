@@ -1,0 +1,1 @@
+"""Keeping a cohort right: correcting, checking and deleting."""

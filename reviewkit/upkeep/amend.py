@@ -1,0 +1,191 @@
+"""When the grader was wrong: voiding a case or adopting a corrected packet, after a preview."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from reviewkit.batch.local import run_locally
+from reviewkit.batch.publish import staging
+from reviewkit.batch.run import GradeRun, Progress, grade_cohort
+from reviewkit.batch.steps import Grading
+from reviewkit.cohort.cohort import NEXT, Cohort, CohortLike, finish_adoption
+from reviewkit.cohort.creation import freeze
+from reviewkit.cohort.reviews import required
+from reviewkit.cohort.running import check_files, sandbox_for
+from reviewkit.cohort.settings import Amendment, Settings
+from reviewkit.cohort.standings import assess, staleness, standings
+from reviewkit.errors import InputError, PacketError, PinError
+from reviewkit.files import StrPath, remove
+from reviewkit.graders.cases import Case, read_cases
+from reviewkit.packet.packet import Packet
+from reviewkit.packet.rubric import Ruling
+from reviewkit.pins import digest_json
+from reviewkit.records import suggest
+
+
+@dataclass(frozen=True)
+class Change:
+    candidate: str
+    before: Ruling
+    after: Ruling
+    decision: str | None
+    """The panel's, if it has already made one."""
+
+
+@dataclass(frozen=True)
+class Amended:
+    changes: list[Change]
+    """Everyone whose verdict or score changes."""
+    run: GradeRun | None
+    """The regrade; None for a preview."""
+
+
+def void(
+    cohort: CohortLike,
+    case: str,
+    *,
+    by: str,
+    reason: str,
+    yes: bool = False,
+    progress: Progress | None = None,
+) -> Amended:
+    """Preview leaving one case out; with `yes`, do so and regrade everyone."""
+
+    def prepare(opened: Cohort, stage: Path) -> tuple[Settings, Amendment]:
+        cases, voided = opened.sealed.materials.cases, opened.settings.voided
+        if case in voided:
+            raise InputError(f"{case} is void already.", "Run `reviewkit grade` if any result is stale.")
+        if case not in (ids := sorted(each.id for each in cases)):
+            raise InputError(f"{opened.name} has no case {case!r}.", suggest(case, ids))
+        if check := _emptied_check(opened.packet, cases, voided | {case}):
+            raise InputError(f"{case} is the last case of {check}.", "Adopt a corrected packet instead.")
+        return opened.settings, Amendment(kind="void", subject=case, author=by, reason=reason)
+
+    return _amend(cohort, prepare, by, reason, yes, progress)
+
+
+def adopt(
+    cohort: CohortLike,
+    packet: StrPath | Packet,
+    *,
+    by: str,
+    reason: str,
+    yes: bool = False,
+    progress: Progress | None = None,
+) -> Amended:
+    """Preview a corrected packet, drawn from the same secret; with `yes`, adopt it and regrade everyone."""
+    corrected = Packet.find(packet)
+
+    def prepare(opened: Cohort, stage: Path) -> tuple[Settings, Amendment]:
+        if corrected.manifest.runtime.language != opened.settings.language:
+            raise PacketError("The corrected packet is for another language.", "Start a new cohort for it.")
+        if corrected.digest == opened.settings.packet_pin and _is_intact(opened):
+            raise InputError("That is the packet that this cohort already has.", "Correct it first.")
+        pins = freeze(corrected, opened.sealed.secret, stage, opened.settings.isolation)
+        if pins["runtime_major"] != opened.settings.runtime_major:
+            sandbox_for(opened)  # It raises the error that names both runtimes.
+        cases = read_cases(stage / "sealed/cases.jsonl")
+        voided = _still_void(opened, cases, pins["case_file_pin"])
+        if check := _emptied_check(corrected, cases, voided):
+            raise PacketError(f"Every case of {check} in that packet is void here.", "Give it another case.")
+        return opened.settings.replace(**pins), Amendment(
+            kind="adopt", subject=corrected.digest, author=by, reason=reason, still_void=sorted(voided)
+        )
+
+    return _amend(cohort, prepare, by, reason, yes, progress)
+
+
+def _emptied_check(packet: Packet, cases: list[Case], voided: set[str]) -> str | None:
+    """An automatic check whose cases are all void, which would leave everyone ungraded."""
+    emptied = {case.check for case in cases} - {case.check for case in cases if case.id not in voided}
+    return next((each.id for each in packet.manifest.checks if each.id in emptied and not each.manual), None)
+
+
+def _still_void(cohort: Cohort, drawn: list[Case], drawn_pin: str) -> set[str]:
+    """A void follows a case's values, since its id changes with its place and with its check's name."""
+    settings = cohort.settings
+    if not settings.voided or drawn_pin == settings.case_file_pin:
+        return settings.voided
+    if (case_file := cohort.sealed.pinned_case_file()) is None:
+        raise PinError(
+            "sealed/cases.jsonl does not match its pin, so the voided cases are not known.",
+            "Restore it, or adopt the original packet first.",
+        )
+
+    def values(case: Case) -> str:
+        return digest_json([case.args, case.expect, case.tolerance, case.data])
+
+    before = read_cases(case_file)
+    known = {(case.check, values(case)) for case in before}
+    by_values: dict[str, list[Case]] = {}
+    for case in drawn:
+        by_values.setdefault(values(case), []).append(case)
+    found: set[str] = set()
+    for old in (case for case in before if case.id in settings.voided):
+        same = [case for case in by_values.get(values(old), []) if case.id not in found]
+        in_place = [case for case in same if case.check == old.check]
+        moved = [case for case in same if (case.check, values(case)) not in known]
+        found.update(case.id for case in (in_place or moved)[:1])
+    return found
+
+
+def _is_intact(cohort: Cohort) -> bool:
+    try:
+        check_files(cohort)
+    except PinError:
+        return False
+    return True
+
+
+def _amend(
+    cohort: CohortLike,
+    prepare: Callable[[Cohort, Path], tuple[Settings, Amendment]],
+    by: str,
+    reason: str,
+    yes: bool,
+    progress: Progress | None,
+) -> Amended:
+    author, reason = required(by, "name"), required(reason, "reason")
+    with Cohort.open(cohort).locked() as opened:
+        with staging(opened) as stage:
+            settings, amendment = prepare(opened, stage)
+            recorded = amendment.replace(author=opened.masked(author), reason=opened.blind(reason))
+            settings.replace(amendments=[*settings.amendments, recorded]).save(stage / "cohort.toml")
+            changes = _preview(opened, stage)
+            if not yes:
+                return Amended(changes, None)
+            stage.rename(opened.path / NEXT)  # From here on, whoever opens the cohort finishes the move.
+        finish_adoption(opened.path)
+        return Amended(changes, grade_cohort(opened.path, progress=progress))
+
+
+def _preview(cohort: Cohort, stage: Path) -> list[Change]:
+    """Grade everyone in the cohort as it would be: the staged files, and links to the rest."""
+    (stage / "sealed").mkdir(exist_ok=True)
+    shared = ("submissions", "reviews", "packet", "packages", "public-cases.jsonl")
+    names = [*shared, *(f"sealed/{name}" for name in ("secret", "names", "packet", "cases.jsonl"))]
+    links = [name for name in names if (cohort.path / name).exists() and not (stage / name).exists()]
+    for name in links:
+        (stage / name).symlink_to((cohort.path / name).resolve())
+    future = Cohort(stage)
+
+    # Whoever waits to be graded has no verdict to change.
+    graded = {
+        each.id: each
+        for each in standings(cohort)
+        if each.result and not staleness(cohort, each.candidate, each.result)
+    }
+
+    def change(candidate: str) -> Change:
+        now = graded[candidate]
+        then = assess(future, now.candidate, Grading(future, candidate).result, future.events(candidate))
+        return Change(candidate, now.ruling, then.ruling, now.decision.choice if now.decision else None)
+
+    changes = sorted(run_locally(change, list(graded)), key=lambda each: each.candidate)
+    for name in links:
+        remove(stage / name)
+    return [
+        each
+        for each in changes
+        if (each.before.verdict, each.before.score) != (each.after.verdict, each.after.score)
+    ]

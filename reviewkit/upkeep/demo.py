@@ -1,0 +1,80 @@
+"""`demo`: a cohort for each built-in packet, in which the packet's own solutions are the candidates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from reviewkit.batch.publish import report
+from reviewkit.batch.run import GradeRun, Progress, grade_cohort
+from reviewkit.cohort.adding import Register
+from reviewkit.cohort.cohort import Cohort, log
+from reviewkit.cohort.creation import init
+from reviewkit.cohort.reviews import mark
+from reviewkit.errors import PinError
+from reviewkit.files import StrPath
+from reviewkit.intake.sources import Source, Unpacked
+from reviewkit.packet.packet import Packet, builtin_packets
+
+_SAMPLE = "A sample, made up for the demo."
+
+
+@dataclass(frozen=True)
+class Demo:
+    runs: dict[Path, GradeRun]
+    """By cohort. The first is the one to open, and shows the comparison."""
+    skipped: list[str]
+
+
+def demo(folder: StrPath, packets: Sequence[str] = (), progress: Progress | None = None) -> Demo:
+    """Build and grade the demo below `folder`. Running it again only brings it up to date."""
+    usable, skipped = [], []
+    for packet in map(Packet.find, packets or builtin_packets()):
+        try:
+            packet.runtime()
+            usable.append(packet)
+        except PinError as error:
+            skipped.append(f"{packet.manifest.name} is skipped. {error}")
+    usable.sort(key=lambda packet: -len(packet.solution_names()))
+    if not usable:
+        return Demo({}, skipped)
+    plans = {Path(folder, each.manifest.name): (each, _sample(each, 4)) for each in usable}
+    first = next(iter(plans))
+    second = first.with_name(f"{first.name}-autumn")
+    plans |= {first: (usable[0], usable[0].solution_names()), second: (usable[0], _sample(usable[0], 6))}
+
+    runs = {}
+    for path in [second, *(path for path in plans if path != second)]:
+        log.info("Grading %s", path.name)
+        _fill(path, *plans[path])
+        runs[path] = grade_cohort(path, progress=progress)
+    report(first, compare=[second])
+    return Demo({path: runs[path] for path in plans}, skipped)
+
+
+def _sample(packet: Packet, size: int) -> list[str]:
+    """The reference and a few solutions that go wrong in different ways, so that the demo stays short."""
+    by_failures: dict[tuple[str, ...], str] = {}
+    for name in packet.solution_names():
+        by_failures.setdefault(tuple(packet.manifest.known_bad.get(name, ())), name)
+    return [by_failures[failures] for failures in sorted(by_failures, key=len)][:size]
+
+
+def _fill(path: Path, packet: Packet, names: list[str]) -> None:
+    cohort = Cohort(path) if (path / "cohort.toml").exists() else init(path, packet, quick_limits=True)
+    with cohort.locked() as opened:
+        register, major = Register(opened), opened.settings.runtime_major
+        added = [
+            register.store(Source(name, name), Unpacked(packet.solution(name, major), ())) for name in names
+        ]
+    # Two sample reviewers agree on the first candidate and differ on the second.
+    for index, candidate in enumerate(each for each in added[:2] if each.change == "new candidate"):
+        for check in (check for check in packet.manifest.checks if check.manual):
+            mark(path, candidate.id, check.id, check.points, by="Sample reviewer A", note=_SAMPLE)
+            mark(
+                path,
+                candidate.id,
+                check.id,
+                0 if index else check.points,
+                by="Sample reviewer B",
+                note=_SAMPLE,
+            )

@@ -1,1 +1,0 @@
-"""Whole jobs: grade, publish, verify, amend, forget, bench and demo."""
