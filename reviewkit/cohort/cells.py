@@ -1,0 +1,112 @@
+"""A submitted notebook as text, so that it can be masked, compared and commented on like any other file.
+
+Stored masks and comments point into this text, so it must stay the same from one release to the next.
+"""
+
+import base64
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from reviewkit.files import decode, to_bytes
+
+BlockKind = Literal["markdown", "code", "output", "error", "html"]
+
+_MOST_OUTPUT_LINES = 100
+_LONGEST_OUTPUT_LINE = 5000
+_LONGEST_HTML = 30_000
+_PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml")
+_INLINE_PICTURE = re.compile(r"data:image/[\w+]+;base64,[A-Za-z0-9+/=]+")
+_SCRIPT_OR_STYLE = re.compile(r"<(script|style)\b.*?(?:</\1>|\Z)", re.IGNORECASE | re.DOTALL)
+_COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+
+
+class Block(NamedTuple):
+    """A cell or one of its outputs."""
+
+    kind: BlockKind
+    lines: slice
+    """Where it is among the lines of the text. Masking keeps line numbers true."""
+
+
+@dataclass(frozen=True)
+class Cells:
+    text: str
+    blocks: list[Block]
+    pictures: dict[str, str]
+    """Each picture's data URL, by the address that stands for it in the text."""
+    language: str
+
+
+def read_cells(name: str, data: bytes) -> Cells | None:
+    """None unless the file is a notebook that can be read."""
+    if not name.lower().endswith(".ipynb"):
+        return None
+    pictures: dict[str, str] = {}
+
+    def set_aside(picture: re.Match[str]) -> str:
+        pictures[address := f"#{len(pictures) + 1}"] = picture[0]
+        return address
+
+    lines: list[str] = []
+    blocks = []
+    try:
+        notebook = json.loads(decode(data))
+        language = str(notebook.get("metadata", {}).get("language_info", {}).get("name", "python"))
+        for kind, text in (part for cell in notebook["cells"] for part in _parts(cell)):
+            if kind in ("markdown", "html"):
+                text = _INLINE_PICTURE.sub(set_aside, text)
+            own = to_bytes(text).decode().replace("\r\n", "\n").rstrip("\n").split("\n")
+            if any(own):
+                blocks.append(Block(kind, slice(len(lines) + 1, len(lines) + 1 + len(own))))
+                lines += [f"# %% [{kind}]", *own, ""]
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return None
+    return Cells("\n".join(lines), blocks, pictures, language)
+
+
+def _parts(cell: dict[str, Any]) -> Iterator[tuple[BlockKind, str]]:
+    source = "".join(cell["source"])
+    for name, bundle in (cell.get("attachments") or {}).items():
+        source = source.replace(f"attachment:{name}", _picture(bundle) or "", 1)
+    yield "markdown" if cell["cell_type"] == "markdown" else "code", source
+    for output in cell.get("outputs", ()):
+        if output["output_type"] == "stream":
+            yield "output", _shortened("".join(output["text"]))
+        elif output["output_type"] == "error":
+            yield "error", _shortened(f"{output['ename']}: {output['evalue']}")
+        else:
+            yield _richest(output["data"])
+
+
+def _richest(bundle: dict[str, Any]) -> tuple[BlockKind, str]:
+    if picture := _picture(bundle):
+        return "html", f'<img src="{picture}">'
+    html = _SCRIPT_OR_STYLE.sub("", "".join(bundle.get("text/html", ""))).strip()
+    if html and len(_INLINE_PICTURE.sub("", html)) <= _LONGEST_HTML:
+        return "html", html
+    if "text/markdown" in bundle:
+        return "markdown", "".join(bundle["text/markdown"])
+    return "output", _shortened("".join(bundle.get("text/plain", "[an output that needs a script]")))
+
+
+def _picture(bundle: dict[str, Any]) -> str | None:
+    for kind in (kind for kind in _PICTURE_TYPES if kind in bundle):
+        content = "".join(bundle[kind])
+        encoded = base64.b64encode(to_bytes(content)).decode() if "svg" in kind else "".join(content.split())
+        return f"data:{kind};base64,{encoded}"
+    return None
+
+
+def _shortened(output: str) -> str:
+    """As a terminal would leave it. Only whole lines are dropped, since half a secret cannot be masked."""
+    shown = (line.rstrip("\r").rpartition("\r")[2] for line in _COLOURS.sub("", output).split("\n"))
+    lines = [
+        line if len(line) <= _LONGEST_OUTPUT_LINE else f"[a line of {len(line)} characters]" for line in shown
+    ]
+    if len(lines) > _MOST_OUTPUT_LINES:
+        half = _MOST_OUTPUT_LINES // 2
+        lines[half:-half] = [f"[{len(lines) - 2 * half} more lines]"]
+    return "\n".join(lines)
