@@ -2,7 +2,8 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
@@ -16,6 +17,9 @@ from reviewkit.graders.submission import Submission
 from reviewkit.graders.trees import without_litter
 from reviewkit.pins import digest_tree
 from reviewkit.sandbox.limits import BREACHES
+
+REFERENCE: ContextVar[Callable[[], Submission] | None] = ContextVar("reference", default=None)
+"""Set while a packet draws its cases. It gives the reference solution, or the hand-out if there is none."""
 
 _REASONS = {
     "failed": Sentence("A test failed."),
