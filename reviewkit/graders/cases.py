@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -11,6 +12,13 @@ from pydantic import Field, StrictBool
 from reviewkit.errors import InputError
 from reviewkit.files import StrPath, read_text
 from reviewkit.records import Model
+
+MOST_DIGITS = 100_000
+"""In a whole number, of a case or of an answer."""
+
+# Python refuses to read or write more than 4,300 digits, and a case goes through JSON in many places.
+if 0 < sys.get_int_max_str_digits() < MOST_DIGITS:
+    sys.set_int_max_str_digits(MOST_DIGITS)
 
 
 class Case(Model):
@@ -29,6 +37,10 @@ class Case(Model):
     """What the case is about. Shown for public cases only."""
     id: str = ""
     """Given when the cases are drawn. It says nothing of the case."""
+    kind: str = Field(default="", max_length=200)
+    """The author's fixed words for the case's family. Unlike the label, it is shown for hidden cases."""
+    spare: StrictBool = False
+    """A spare case is never scored, and may be shown as an example."""
 
     def __repr__(self) -> str:
         return f"<{'Public' if self.public else 'Hidden'} case {self.id} of {self.check}>"

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from reviewkit.files import Tree
@@ -12,6 +13,16 @@ from reviewkit.sandbox.folder import Folder
 from reviewkit.sandbox.limits import BREACHES
 from reviewkit.sandbox.process import Run
 from reviewkit.sandbox.sandbox import Sandbox
+
+
+@dataclass(frozen=True, repr=False)
+class Build:
+    """What `[entry] build` did with a submission."""
+
+    ok: bool
+    output: str
+    path: Path
+    """The working folder that it left."""
 
 
 @dataclass(frozen=True, repr=False)

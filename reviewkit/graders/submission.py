@@ -2,28 +2,28 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
-from pydantic import field_validator
-
-from reviewkit.files import Tree, decode, stays_inside
+from reviewkit.files import Tree, decode
 from reviewkit.graders.cases import Case, same_json
-from reviewkit.graders.commands import CommandRun, Copy
+from reviewkit.graders.commands import Build, CommandRun, Copy
 from reviewkit.graders.endpoints import Endpoint
+from reviewkit.graders.entry import Entry as Entry
 from reviewkit.graders.findings import (
     LEAKED_CREDENTIAL,
     UNWATCHED,
     Evidence,
     Failure,
+    Note,
     Sentence,
     Unobserved,
     require,
 )
 from reviewkit.graders.rows import Rows, run_rows
 from reviewkit.leaks import find_credentials
-from reviewkit.records import Model
 from reviewkit.sandbox.calls import Call
 from reviewkit.sandbox.limits import Breach
 from reviewkit.sandbox.sandbox import Sandbox
@@ -32,28 +32,7 @@ T = TypeVar("T")
 Overlay = Mapping[str, str | bytes | None]
 
 _WRONG_ANSWER = Sentence("The function returned the wrong value.")
-
-
-class Entry(Model):
-    """Where a submission starts."""
-
-    file: str
-    """A submission without this file is ungraded."""
-    function: str | None = None
-    """For function rows."""
-    extra_fields: Literal["fail", "ignore"] = "fail"
-    """What to make of fields in a returned object that the expected one lacks."""
-    watch: bool = False
-    """Whether to record the file and program calls made while rows run."""
-    command: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
-    """What a reviewer's try box offers, when there is no function."""
-
-    @field_validator("file")
-    @classmethod
-    def _is_relative(cls, file: str) -> str:
-        if not stays_inside(file):
-            raise ValueError("must be a path inside the submission")
-        return file
+_NOT_A_NUMBER = Sentence("The measured value is not a finite number.")
 
 
 @dataclass(eq=False, repr=False)
@@ -74,7 +53,22 @@ class Submission:
     breaches: set[Breach] = field(default_factory=set)
     weak_seal: bool = False
     """Set by a grader that has to put the answers inside the sandbox."""
-    _memo: dict[Hashable, Any] = field(default_factory=dict)
+    built: Build | None = None
+    """What `[entry] build` left. Every copy starts from it."""
+    measured: tuple[float, tuple[float, float] | None] | None = field(default=None, init=False)
+    """What the case in hand gave to `measure`."""
+    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    def for_cases(self, cases: Sequence[Case]) -> "Submission":
+        """The same files and build for other cases, with nothing kept of any run."""
+        return Submission(
+            self.files, self.entry, self.sandbox, cases, self.handout, self.prepared, built=self.built
+        )
+
+    def measure(self, value: float, interval: tuple[float, float] | None = None) -> None:
+        """Give this case's value, for a check with a `metric`. The mean over its cases counts."""
+        require(math.isfinite(value), _NOT_A_NUMBER, got=Note(value))
+        self.measured = float(value), interval and (float(interval[0]), float(interval[1]))
 
     def text(self, name: str) -> str:
         """A submitted file's text, or nothing if there is no such file."""

@@ -1,21 +1,23 @@
 """Running a packet's checks on one submission."""
 
-import functools
 import json
 import traceback
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from reviewkit.files import Tree, read_tree, write_tree
 from reviewkit.graders.cases import Case
+from reviewkit.graders.commands import Build
+from reviewkit.graders.entry import Entry
 from reviewkit.graders.findings import Failure, Note, Unobserved
 from reviewkit.graders.rows import NOT_REACHED
-from reviewkit.graders.submission import Entry, Submission
+from reviewkit.graders.submission import Submission
+from reviewkit.packet.building import build
 from reviewkit.packet.manifest import Check
 from reviewkit.packet.packet import Packet
 from reviewkit.packet.rubric import Status
-from reviewkit.records import Model
+from reviewkit.records import Model, Since
 from reviewkit.sandbox.limits import BREACHES
 from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.sandbox.scratch import scratch_folder
@@ -33,6 +35,9 @@ class Outcome(Model):
     reason: str = ""
     expected: str = ""
     got: str = ""
+    value: Annotated[float | None, Since(2)] = None
+    """What the check gave to `submission.measure`."""
+    interval: Annotated[tuple[float, float] | None, Since(2)] = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,13 +82,31 @@ def run_setup(packet: Packet, major: str) -> Tree:
         return {name: data for name, data in read_tree(folder).items() if handout.get(name) != data}
 
 
-def run_checks(
-    packet: Packet, sandbox: Sandbox, files: Tree, cases: Sequence[Case], entry: Entry | None = None
-) -> CheckRun:
-    """Try every case, in a `Submission` of their own. Give it the public cases or the hidden, never both."""
-    major = sandbox.runtime.major
-    submission = Submission(files, entry or packet.manifest.entry, sandbox, cases, packet.handout(major))
-    prepare = functools.cache(functools.partial(run_setup, packet, major))
+def new_submission(
+    packet: Packet,
+    sandbox: Sandbox,
+    files: Tree,
+    *,
+    cases: Sequence[Case] = (),
+    entry: Entry | None = None,
+    prepared: Tree | None = None,
+    built: Build | None = None,
+    seed: bytes = b"",
+) -> Submission:
+    """Make files ready to run. The packet's `setup` and the build are run here, unless they are given."""
+    entry, major = entry or packet.manifest.entry, sandbox.runtime.major
+    if prepared is None:
+        prepared = run_setup(packet, major)
+    if built is None and entry.build:
+        built = build(sandbox, files, entry)
+    return Submission(files, entry, sandbox, cases, packet.handout(major), prepared, built=built)
+
+
+def run_checks(packet: Packet, submission: Any, *old: Any) -> CheckRun:
+    """Try the submission's cases. Give it the public ones or the hidden, never both."""
+    if old:
+        submission = new_submission(packet, submission, old[0], cases=old[1], entry=[*old, None][2])
+    cases = submission.cases
     outcomes = []
     for check in packet.manifest.checks:
         function = packet.checks.function(check.function_name)
@@ -93,7 +116,7 @@ def run_checks(
                 # The check is lost already, and waiting out each of its commands would hold up the cohort.
                 outcomes.append(Outcome(case=case.id, check=check.id, status="fail", reason=NOT_REACHED))
                 continue
-            outcomes.append(_try_case(packet, function, submission, case, prepare))
+            outcomes.append(_try_case(packet, function, submission, case))
             stalled = stalled or outcomes[-1].reason == BREACHES["time"]
     return CheckRun(submission, outcomes)
 
@@ -115,10 +138,9 @@ def _try_case(
     function: Callable[..., Any] | None,
     submission: Submission,
     case: Case,
-    prepare: Callable[[], Tree],
 ) -> Outcome:
     try:
-        submission.prepared = prepare()
+        submission.measured = None
         # `return False` and a stray `yield` look like verdicts, and must not pass for want of an exception.
         if function is None or function(submission, case) is not None:
             raise TypeError("a check is a plain function that calls require() and returns nothing")
@@ -130,7 +152,8 @@ def _try_case(
         reason = f"The check raised {type(fault).__name__}{f' at checks.py, line {line}' if line else ''}."
         detail = Note("".join(traceback.format_exception_only(fault)).strip())
         return Outcome(case=case.id, check=case.check, status="error", reason=reason, got=show_value(detail))
-    return Outcome(case=case.id, check=case.check, status="pass")
+    value, interval = submission.measured or (None, None)
+    return Outcome(case=case.id, check=case.check, status="pass", value=value, interval=interval)
 
 
 def _outcome_of(case: Case, finding: Failure | Unobserved, reason: str) -> Outcome:
