@@ -1,13 +1,21 @@
 """packet.toml."""
 
 import re
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field, StrictFloat, StrictInt, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    field_validator,
+    model_validator,
+)
 
 from reviewkit.graders.submission import Entry
 from reviewkit.pins import Language, Runtime
-from reviewkit.records import Model, Record
+from reviewkit.records import Model, Record, Since
 from reviewkit.sandbox.limits import Limits
 
 
@@ -26,6 +34,28 @@ def _not_negative(points: float) -> float:
 Points = Annotated[StrictInt | StrictFloat, AfterValidator(_not_negative)]
 
 
+class Metric(Model):
+    """How a measured value becomes points. For an error or a time, `full` is the smaller."""
+
+    zero: float = Field(strict=True, allow_inf_nan=False)
+    full: float = Field(strict=True, allow_inf_nan=False)
+
+    @property
+    def lower_is_better(self) -> bool:
+        return self.full < self.zero
+
+    def share(self, value: float) -> float:
+        """The part of the points that a value earns: linear from `zero` to `full`, and clamped."""
+        # Rounded, so that a mean which is `full` but for float dust earns everything.
+        return min(1.0, max(0.0, round((value - self.zero) / (self.full - self.zero), 12)))
+
+    @model_validator(mode="after")
+    def _has_a_slope(self) -> Self:
+        if self.zero == self.full:
+            raise ValueError("zero and full must differ")
+        return self
+
+
 class Check(Model):
     """A row of the rubric."""
 
@@ -39,6 +69,10 @@ class Check(Model):
     """What passing means. By default, the function's docstring."""
     function: str | None = None
     """Its name in checks.py. By default, the id with `_` for `-`."""
+    metric: Annotated[Metric | None, Since(2)] = None
+    """Points follow the mean of what the check's cases measure."""
+    credit: Annotated[Literal["all", "share"], Since(2)] = "all"
+    """With "share", points follow the share of cases passed."""
 
     @property
     def function_name(self) -> str:
@@ -53,6 +87,12 @@ class Check(Model):
     def _is_coherent(self) -> Self:
         if self.gate and self.manual:
             raise ValueError(f"{self.id} is both a gate and manual, but no mark may open a gate")
+        if self.metric and self.credit == "share":
+            raise ValueError(f"{self.id} has both a metric and credit, but its points can follow only one")
+        if self.manual and (self.metric or self.credit == "share"):
+            raise ValueError(
+                f"{self.id} is manual, so its points come from marks, not from a metric or credit"
+            )
         if any(not 0 <= points <= self.points for points in self.scale):
             raise ValueError(f"the scale of {self.id} goes beyond its {self.points} points")
         return self
@@ -61,11 +101,15 @@ class Check(Model):
 class RuntimeRange(Model):
     """The interpreters that a cohort may pin. Both bounds are majors, and are included."""
 
-    language: Language
+    language: Annotated[Language, Since(2, values=("any",))]
     min: str | None = Field(default=None, pattern=r"^\d+(\.\d+)?$")
     max: str | None = Field(default=None, pattern=r"^\d+(\.\d+)?$")
     packages: list[str] = Field(default_factory=list)
     """Third-party packages, as pip or npm would be given them."""
+    dependencies: Annotated[Literal["packet", "submission", "none"], Since(2)] = "packet"
+    """What a submission may import: `packages`, its own declared dependencies too, or the standard library."""
+    tools: Annotated[list[str], Since(2)] = Field(default_factory=list)
+    """Programs such as compilers, which are found on PATH, pinned and mounted."""
 
     def admits(self, runtime: Runtime) -> bool:
         found, lowest, highest = (
@@ -73,7 +117,15 @@ class RuntimeRange(Model):
         )
         return lowest <= found and found[: len(highest)] <= highest
 
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if self.language not in ("python", "node") and (self.min or self.max):
+            raise ValueError('min and max are versions of one language, so they cannot go with "any"')
+        return self
+
     def __str__(self) -> str:
+        if self.language not in ("python", "node"):
+            return "any language"
         return f"{self.language} {self.min or 'any'} {f'to {self.max}' if self.max else 'or later'}"
 
 
@@ -97,6 +149,8 @@ class LeadRule(Model):
 class Manifest(Record):
     """Everything about a packet that is not code or prose."""
 
+    NEWEST_FORMAT: ClassVar[int] = 2
+
     name: str
     title: str = ""
     pass_mark: Points
@@ -106,7 +160,12 @@ class Manifest(Record):
     """What even full marks leave open. Every report says so."""
     questions: list[str] = Field(default_factory=list)
     """Prompts for a reviewer's notes."""
-    runtime: RuntimeRange
+    examples: Annotated[StrictBool, Since(2)] = False
+    """Whether reviewers are shown failing inputs that are not hidden cases."""
+    sample: Annotated[Annotated[StrictInt, Field(gt=0)] | None, Since(2)] = None
+    """How many of the hidden cases each cohort draws. By default, all of them."""
+    runtime: RuntimeRange = Field(default_factory=lambda: RuntimeRange.model_construct(language="any"))
+    """A packet whose checks are all manual may leave it out, and then nothing is ever run."""
     entry: Entry
     limits: Limits = Field(default_factory=Limits)
     quick_limits: Limits | None = None
@@ -119,6 +178,27 @@ class Manifest(Record):
     @property
     def points(self) -> float:
         return tidy_points(sum(check.points for check in self.checks))
+
+    @property
+    def is_manual(self) -> bool:
+        """Whether people mark every check."""
+        return all(check.manual for check in self.checks)
+
+    @property
+    def runs_code(self) -> bool:
+        """False for work that only people judge, which needs no interpreter and no sandbox."""
+        return "runtime" in self.model_fields_set
+
+    def lowest_format(self) -> int:
+        return max(super().lowest_format(), 1 if self.runs_code else 2)
+
+    @model_validator(mode="after")
+    def _has_a_runtime(self) -> Self:
+        if not self.runs_code and not self.is_manual:
+            raise ValueError(
+                "the table [runtime] is missing, and may be left out only if every check is manual"
+            )
+        return self
 
     @model_validator(mode="after")
     def _adds_up(self) -> Self:

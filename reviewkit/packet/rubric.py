@@ -1,13 +1,51 @@
-"""From checks to a score and a verdict."""
+"""From checks to points, a score and a verdict."""
 
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from random import Random
 from typing import Literal
 
 from reviewkit.packet.manifest import Check, tidy_points
 
 Status = Literal["pass", "fail", "pending", "skipped", "error"]
 Verdict = Literal["advance", "needs-review", "below-bar", "gate-failed", "ungraded"]
+Interval = tuple[float, float]
+
+_RESAMPLES = 1000
+
+
+def earned(check: Check, status: Status, passed: int, total: int, value: float | None = None) -> float:
+    """The points of an automatic check. It is `pass` only at full points, so a `fail` may earn a part."""
+    if status == "pass":
+        return check.points
+    if status != "fail" or check.gate:
+        return 0
+    if check.metric and value is not None:
+        return tidy_points(check.points * check.metric.share(value))
+    if check.credit == "share" and total:
+        return tidy_points(check.points * passed / total)
+    return 0
+
+
+def mean_with_interval(
+    values: Sequence[float], intervals: Sequence[Interval | None]
+) -> tuple[float, Interval | None]:
+    """A check's value and its 95% interval, from the value and the interval of each of its cases.
+
+    Cases that bring their own intervals, such as whole test sets, have those averaged. Otherwise the cases
+    are the sample, and they are resampled.
+    """
+    mean = statistics.fmean(values)
+    if all(intervals):
+        lows, highs = zip(*filter(None, intervals), strict=True)
+        return mean, (statistics.fmean(lows), statistics.fmean(highs))
+    if len(values) < 2:
+        return mean, None
+    rng, ordered = Random(0), sorted(values)
+    means = [statistics.fmean(rng.choices(ordered, k=len(ordered))) for _ in range(_RESAMPLES)]
+    low, *_, high = statistics.quantiles(means, n=40)
+    return mean, (low, high)
 
 
 @dataclass(frozen=True, slots=True)
