@@ -203,7 +203,7 @@ def _grade_one(task: _Task, candidate: str) -> list[str]:
         if failure or result is None:
             result = _failed(cohort, candidate, f"{failure} See notebooks/{candidate}.ipynb.")
         else:
-            HiddenEvidence.load(stage / "evidence.json").save(cohort.sealed.evidence_path(candidate))
+            HiddenEvidence.load(stage / "evidence.json").save(cohort.layout.evidence(candidate))
     problems = [*_publish_notebook(cohort, candidate, executed.text)]
     fingerprint_of(cohort, cohort.candidate(candidate))
     result = result.replace(pins=result.pins.replace(notebook=task.template))

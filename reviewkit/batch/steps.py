@@ -37,7 +37,7 @@ class Grading:
                 "This notebook needs the parameters `cohort` and `candidate`.",
                 "Set them to the cohort's folder and an id from `reviewkit status`.",
             )
-        self._cohort = Cohort.open(cohort)
+        self._cohort = Cohort(Cohort.open(cohort).path)  # Opened anew, so that every pin is hashed again.
         self._candidate = self._cohort.candidate(str(candidate))
 
     def __repr__(self) -> str:

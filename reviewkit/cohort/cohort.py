@@ -1,24 +1,28 @@
-"""A cohort on disk: where everything is, and reading it back."""
+"""A cohort on disk: reading it back, and taking turns to write it."""
 
 import contextlib
+import errno
 import functools
 import logging
+import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from reviewkit.cohort.candidates import ID_PATTERN, Attempt, Candidate, DamagedCandidate
 from reviewkit.cohort.events import Event
-from reviewkit.cohort.results import Result
+from reviewkit.cohort.layout import Layout, Trait, names_with
+from reviewkit.cohort.results import AttemptMasks, Blanked, FileMask, Result
 from reviewkit.cohort.sealed import RESTORE, SealedFolder
 from reviewkit.cohort.settings import Settings
 from reviewkit.errors import InputError, PinError
-from reviewkit.files import PARTIAL, StrPath, Tree, read_tree, remove, write_atomic
+from reviewkit.files import StrPath, Tree, read_tree, remove, to_bytes, write_atomic
 from reviewkit.graders.cases import Case, read_cases
 from reviewkit.leaks import HiddenValues, find_credentials, mask
 from reviewkit.packet.packet import Packet
-from reviewkit.pins import digest_bytes, digest_tree
+from reviewkit.pins import digest_bytes, digest_json, digest_tree
 from reviewkit.records import NewerFormatError, Record, suggest
 
 if TYPE_CHECKING:
@@ -28,158 +32,181 @@ R = TypeVar("R", bound=Record)
 
 log = logging.getLogger("reviewkit")
 
-NEXT = "sealed/next"
-"""A corrected packet waits here, whole, while it is moved into place."""
-
-_RECORDS = (
-    *("cohort.toml", "public-cases.jsonl", "packet", "packages", "templates"),
-    *("submissions", "results", "history", "reviews", "sealed"),
-)
-
 
 class BadResultError(PinError):
     """A result is damaged, edited or another's. It costs one candidate their grade, until the next run."""
 
 
+class _Pinned:
+    """What follows from one version of cohort.toml. Each part is read, and checked, when first used."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.version = layout, _version_of(layout.settings)
+        self.settings = Settings.load(layout.settings)
+        self.has_sealed = _has_files(layout.sealed)
+
+    @functools.cached_property
+    def packet(self) -> Packet:
+        manifest = self.layout.manifest
+        if not manifest.is_file() or digest_bytes(manifest.read_bytes()) != self.settings.manifest_pin:
+            raise PinError("packet/packet.toml does not match its pin in cohort.toml.", RESTORE)
+        return Packet(self.layout.packet, self.layout.sealed_packet)
+
+    @functools.cached_property
+    def public_half_is_intact(self) -> bool:
+        try:
+            found = public_pin(self.packet.public_files, self.layout.public_cases.read_bytes())
+        except (OSError, InputError):
+            return False
+        return found == self.settings.public_pin
+
+    @functools.cached_property
+    def handout(self) -> Tree:
+        return self.packet.handout(self.settings.runtime_major)
+
+    @functools.cached_property
+    def sealed(self) -> SealedFolder:
+        return SealedFolder(self.layout, self.packet, self.settings)
+
+    @functools.cached_property
+    def seal(self) -> HiddenValues:
+        try:
+            return self.sealed.materials.seal if self.has_sealed else HiddenValues()
+        except PinError:
+            return HiddenValues()  # A broken pin stops grading and publishing, and not reading or marking.
+
+
 class Cohort:
-    """A cohort's folder, as it was when opened. Reading works on a copy without `sealed/`, on any system."""
+    """A cohort's folder, as it is now. Reading works on a copy without `sealed/`, on any system."""
 
     def __init__(self, path: StrPath) -> None:
         if path is None:  # A notebook's parameter that nobody set.
             raise InputError("No cohort was given.", "Set `cohort` to the cohort's folder.")
         self.path = Path(path).resolve()
-        if not (self.path / "cohort.toml").is_file():
+        self.layout = Layout(self.path)
+        self._settings_file = str(self.layout.settings)
+        if not self.layout.settings.is_file():
             raise InputError(
                 f"{path} is not a cohort: it has no cohort.toml.", "Start one with `reviewkit init`."
             )
-        if self.has_sealed and (self.path / NEXT).is_dir():
+        if os.path.isdir(self.layout.adoption):  # noqa: PTH112 (false, where sealed/ may not be read)
             with self._lock():
-                finish_adoption(self.path)
-        self.settings = Settings.load(self.path / "cohort.toml")
+                finish_adoption(self.layout)
+        self._last_read = _Pinned(self.layout)
 
     @classmethod
     def open(cls, cohort: "CohortLike") -> "Cohort":
-        """The cohort as it is now."""
-        return cls(cohort.path if isinstance(cohort, Cohort) else cohort)
+        """The cohort in a folder. One that is open already is used again, unless `sealed/` came or went."""
+        if not isinstance(cohort, Cohort):
+            return cls(cohort)
+        return cohort if cohort.has_sealed == _has_files(cohort.layout.sealed) else cls(cohort.path)
 
     @staticmethod
     def owns(path: Path) -> bool:
         """Whether a path is among the records of some cohort, and not merely kept in its folder."""
         path = path.resolve()
-        roots = (folder for folder in path.parents if (folder / "cohort.toml").is_file())
-        return any(path.relative_to(root).parts[0] in _RECORDS for root in roots)
+        roots = (folder for folder in path.parents if Layout(folder).settings.is_file())
+        return any(path.relative_to(root).parts[0] in names_with(Trait.RECORD) for root in roots)
 
     def __repr__(self) -> str:
         return f"<Cohort {self.name}: {self.settings.packet}, {len(self.ids())} candidates>"
 
     @property
+    def _pinned(self) -> _Pinned:
+        if self._last_read.version != _version_of(self._settings_file):
+            self._last_read = _Pinned(self.layout)
+        return self._last_read
+
+    @property
     def name(self) -> str:
         return self.path.name
 
-    @functools.cached_property
+    @property
+    def settings(self) -> Settings:
+        return self._pinned.settings
+
+    @property
     def packet(self) -> Packet:
         """The packet. Its rubric is checked against its pin, since every verdict derives from it."""
-        manifest = self.path / "packet" / "packet.toml"
-        if not manifest.is_file() or digest_bytes(manifest.read_bytes()) != self.settings.manifest_pin:
-            raise PinError("packet/packet.toml does not match its pin in cohort.toml.", RESTORE)
-        return Packet(manifest.parent, self.path / "sealed" / "packet")
+        return self._pinned.packet
 
-    @functools.cached_property
-    def handout(self) -> Tree:
-        """What candidates were given. Reading it checks the pin of the whole public half."""
-        try:
-            found = public_pin(self.packet.public_files, (self.path / "public-cases.jsonl").read_bytes())
-        except (OSError, InputError):
-            found = None
-        if found != self.settings.public_pin:
+    def check_public_half(self) -> None:
+        """Refuse a packet or public cases that have changed."""
+        if not self._pinned.public_half_is_intact:
             raise PinError("packet/ or public-cases.jsonl does not match its pin in cohort.toml.", RESTORE)
-        return self.packet.handout(self.settings.runtime_major)
+
+    @property
+    def handout(self) -> Tree:
+        """What candidates were given."""
+        self.check_public_half()
+        return self._pinned.handout
 
     def public_cases(self) -> list[Case]:
-        cases = read_cases(self.path / "public-cases.jsonl")
-        return [case for case in cases if case.id not in self.settings.voided]
+        voided = self.settings.voided
+        return [case for case in read_cases(self.layout.public_cases) if case.id not in voided]
 
     def voided_by_check(self) -> dict[str, list[str]]:
         voided = self.settings.voided
-        public = read_cases(self.path / "public-cases.jsonl") if voided else []
+        public = read_cases(self.layout.public_cases) if voided else []
         return {
             check: sorted(voided & {*record.hidden, *(case.id for case in public if case.check == check)})
             for check, record in self.settings.checks.items()
         }
 
-    @functools.cached_property
+    @property
     def has_sealed(self) -> bool:
-        try:
-            return any((self.path / "sealed").iterdir())
-        except OSError:
-            return False
+        return self._pinned.has_sealed
 
-    @functools.cached_property
+    @property
     def sealed(self) -> SealedFolder:
         if not self.has_sealed:
             raise InputError(
                 f"This needs {self.name}/sealed/, which this copy lacks or you may not read.",
                 "Run it on the lead's copy.",
             )
-        return SealedFolder(self.packet, self.settings)
-
-    @property
-    def has_vault(self) -> bool:
-        """The released name of `has_sealed`."""
-        return self.has_sealed
-
-    @property
-    def vault(self) -> SealedFolder:
-        """The released name of `sealed`."""
-        return self.sealed
+        return self._pinned.sealed
 
     # Candidates
 
     def ids(self) -> list[str]:
-        found = (path.parent.name for path in self.path.glob("submissions/c-*/candidate.json"))
-        return sorted(
-            each for each in found if re.fullmatch(ID_PATTERN, each) and not self.is_forgotten(each)
-        )
+        found = (path.name for path in self.layout.submissions.glob("c-*"))
+        return sorted(each for each in found if self._is_candidate(each))
+
+    def _is_candidate(self, candidate: str) -> bool:
+        added = re.fullmatch(ID_PATTERN, candidate) and self.layout.candidate(candidate).is_file()
+        return bool(added) and not self.is_forgotten(candidate)
 
     def names(self) -> dict[str, str]:
         """Who each id stands for. It needs `sealed/`."""
         return {candidate: person.name for candidate, person in self.sealed.people().items()}
 
-    def receipt_path(self, candidate: str) -> Path:
-        """Among the reviews, so that it travels with them."""
-        return self.path / "reviews" / f"forgotten-{digest_bytes(candidate.encode())}.json"
-
     def is_forgotten(self, candidate: str) -> bool:
-        return self.receipt_path(candidate).exists()
+        return self.layout.receipt(candidate).exists()
 
     def unfinished_deletions(self) -> dict[str, str]:
         """A message for each id whose `forget` was killed, or was run on another copy."""
-        folders = sorted(path.name for path in self.path.glob("submissions/c-*"))
+        layout = self.layout
         return {
             each: f"{each} was forgotten, and is left out, but their files are still here. "
-            f"Run `reviewkit forget`, or to keep them remove reviews/{self.receipt_path(each).name}."
-            for each in folders
+            f"Run `reviewkit forget`, or to keep them remove {layout.name_of(layout.receipt(each))}."
+            for each in sorted(path.name for path in layout.submissions.glob("c-*"))
             if self.is_forgotten(each)
         }
 
-    def candidate_path(self, candidate: str) -> Path:
-        return self.path / "submissions" / candidate / "candidate.json"
-
     def candidate(self, candidate: str) -> Candidate:
-        known = re.fullmatch(ID_PATTERN, candidate) and self.candidate_path(candidate).is_file()
-        if not known or self.is_forgotten(candidate):
+        if not self._is_candidate(candidate):
             raise InputError(f"{self.name} has no candidate {candidate!r}.", suggest(candidate, self.ids()))
-        record = self._load_signed(Candidate, self.candidate_path(candidate))
+        path = self.layout.candidate(candidate)
+        record = self._load_signed(Candidate, path)
         if record and record.id == candidate:
             return record
-        folders = sorted(self.candidate_path(candidate).parent.glob("[0-9a-f]" * 64))
-        digests = [folder.name for folder in folders] or ["0" * 64]
+        digests = sorted(folder.name for folder in path.parent.glob("[0-9a-f]" * 64)) or ["0" * 64]
         return DamagedCandidate(id=candidate, attempts=[Attempt(digest=digest) for digest in digests])
 
     def save_candidate(self, record: Candidate) -> None:
         if isinstance(record, DamagedCandidate):
             raise record.error
-        write_atomic(self.candidate_path(record.id), self.sealed.signed(record))
+        write_atomic(self.layout.candidate(record.id), self.sealed.signed(record))
 
     def _load_signed(self, kind: type[R], path: Path) -> R | None:
         """None if a record is damaged or, where `sealed/` can tell, edited."""
@@ -192,30 +219,46 @@ class Cohort:
             return None
         return record if not self.has_sealed or self.sealed.has_signed(document) else None
 
-    def attempt_path(self, candidate: str, digest: str) -> Path:
-        return self.path / "submissions" / candidate / digest
-
     def files(self, candidate: str, digest: str) -> Tree:
-        """An attempt as it was sent, unmasked."""
-        files = read_tree(self.attempt_path(candidate, digest))
-        if digest_tree(files) != digest:
-            raise PinError(
-                f"The submission of {candidate} was changed after it was added.",
-                "Add its source again to restore it.",
-            )
-        return files
+        """An attempt as it was sent, unmasked. In a reviewer's copy, credentials are blanked out."""
+        files = read_tree(self.layout.attempt(candidate, digest))
+        if digest_tree(files) == digest:
+            return files
+        if not self.has_sealed and (blanked := Blanked.load_if_whole(self.layout.blanked(candidate, digest))):
+            hashes = {name: digest_bytes(data) for name, data in files.items()}
+            hashes |= {name: file.sha256 for name, file in blanked.files.items()}
+            if digest_json({unicodedata.normalize("NFC", name): hashes[name] for name in hashes}) == digest:
+                files |= {name: to_bytes(file.text) for name, file in blanked.files.items()}
+                return dict(sorted(files.items()))
+        raise PinError(
+            f"The submission of {candidate} was changed after it was added.",
+            "Add its source again to restore it.",
+        )
+
+    def store_masks(self, candidate: str) -> None:
+        """Note what to hide in each attempt, so that a copy can show it before it is graded."""
+        digests = (attempt.digest for attempt in self.candidate(candidate).attempts)
+        trees = {digest: read_tree(self.layout.attempt(candidate, digest)) for digest in digests}
+        whole = {digest: files for digest, files in trees.items() if digest_tree(files) == digest}
+        masks = {digest: self.sealed.file_masks(candidate, files) for digest, files in whole.items()}
+        AttemptMasks(attempts=masks).save(self.layout.masks(candidate))
+
+    def masks(self, candidate: str, digest: str) -> list[FileMask] | None:
+        """What to hide in an attempt, graded or not, in path order. None if this copy cannot know."""
+        with contextlib.suppress(PinError):
+            if (result := self.result(candidate)) and result.pins.submission == digest and result.files:
+                return result.files
+        with contextlib.suppress(PinError):
+            if self.has_sealed and self.sealed.person(candidate):
+                return self.sealed.file_masks(candidate, self.files(candidate, digest))
+        stored = AttemptMasks.load_if_whole(self.layout.masks(candidate))
+        return stored.attempts.get(digest) if stored else None
 
     # Results
 
-    def result_path(self, candidate: str) -> Path:
-        return self.path / "results" / f"{candidate}.json"
-
-    def notebook_path(self, candidate: str) -> Path:
-        return self.path / "notebooks" / f"{candidate}.ipynb"
-
     def result(self, candidate: str) -> Result | None:
         """The stored result, stale or not."""
-        path = self.result_path(candidate)
+        path = self.layout.result(candidate)
         if not path.exists():
             return None
         result = self._load_signed(Result, path)
@@ -226,21 +269,23 @@ class Cohort:
 
     def save_result(self, result: Result) -> None:
         """Sign, audit and store a result. The one that it replaces goes to the history."""
-        path = self.result_path(result.candidate)
+        path = self.layout.result(result.candidate)
         text = self.sealed.signed(result)
-        self.sealed.materials.seal.audit(f"results/{path.name}", text)
-        if path.exists() and (earlier := path.read_bytes()) != text.encode():
-            write_atomic(self.history_path(result.candidate) / f"{digest_bytes(earlier)[:16]}.json", earlier)
+        self.sealed.materials.seal.audit(self.layout.name_of(path), text)
+        if path.exists() and path.read_bytes() != text.encode():
+            self.keep_in_history(result.candidate, path)
         write_atomic(path, text)
 
-    def history_path(self, candidate: str) -> Path:
-        return self.path / "history" / candidate
+    def keep_in_history(self, candidate: str, path: Path) -> None:
+        """Copy a file that is about to be replaced."""
+        data = path.read_bytes()
+        write_atomic(self.layout.history(candidate) / f"{digest_bytes(data)[:16]}{path.suffix}", data)
 
     # Reviews
 
     def events(self, candidate: str | None = None) -> Iterator[Event | Path]:
         """Reviews in no order, with hidden values and credentials masked. A damaged one comes as its path."""
-        for path in self.path.glob(f"reviews/{candidate or 'c-'}*.json"):
+        for path in self.layout.review_files(candidate):
             if (event := Event.load_if_whole(path)) is None:
                 yield path
                 continue
@@ -255,16 +300,13 @@ class Cohort:
         """A note or a reason, masked and, beside `sealed/`, less candidates' whole names and emails."""
         text = self.masked(text)
         with contextlib.suppress(PinError):
-            return self.sealed.masker.without_people(text) if self.has_sealed and text else text
+            return self.sealed.masker.without_people(text) if text and self.has_sealed else text
         return text
 
-    @functools.cached_property
+    @property
     def seal(self) -> HiddenValues:
-        """What no view may show. Without `sealed/` it is empty, as is the risk."""
-        try:
-            return self.sealed.materials.seal if self.has_sealed else HiddenValues()
-        except PinError:
-            return HiddenValues()  # A broken pin stops grading and publishing, and not reading or marking.
+        """What no view may show. It is empty on a copy without `sealed/`, which has nothing to leak."""
+        return self._pinned.seal
 
     # Writing
 
@@ -272,13 +314,24 @@ class Cohort:
     def locked(self) -> Iterator["Cohort"]:
         """Be the one writer, of anything but reviews. Gives the cohort as the last writer left it."""
         with self._lock() as first:
-            if first:
-                self._sweep()
+            for path in self.layout.leftovers() if first else ():
+                remove(path)
+            yield Cohort(self.path)
+
+    @contextlib.contextmanager
+    def at_rest(self) -> Iterator["Cohort"]:
+        """Read between writers. Unlike `locked`, it changes nothing, and works on a read-only cohort."""
+        with contextlib.ExitStack() as held:
+            try:
+                held.enter_context(self._lock())
+            except OSError as error:
+                if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+                    raise
             yield Cohort(self.path)
 
     @contextlib.contextmanager
     def _lock(self) -> Iterator[bool]:
-        lock = _file_lock(self.path / ".lock")
+        lock = _file_lock(self.layout.lock)
         try:
             lock.acquire(timeout=0)
         except TimeoutError:
@@ -289,15 +342,46 @@ class Cohort:
         finally:
             lock.release()
 
-    def _sweep(self) -> None:
-        """Remove what a killed writer left. Reviews are written without the lock, so theirs are let be."""
-        for pattern in ("", "*/", "submissions/*/", "history/*/", "sealed/*/", "analysis/*/"):
-            for path in self.path.glob(f"{pattern}{PARTIAL}*"):
-                if path.parent.name != "reviews":
-                    remove(path)
+    # Released names, for what is now spelt otherwise
+
+    has_vault, vault = has_sealed, sealed
+
+    def candidate_path(self, candidate: str) -> Path:
+        return self.layout.candidate(candidate)
+
+    def attempt_path(self, candidate: str, digest: str) -> Path:
+        return self.layout.attempt(candidate, digest)
+
+    def result_path(self, candidate: str) -> Path:
+        return self.layout.result(candidate)
+
+    def notebook_path(self, candidate: str) -> Path:
+        return self.layout.notebook(candidate)
+
+    def history_path(self, candidate: str) -> Path:
+        return self.layout.history(candidate)
+
+    def receipt_path(self, candidate: str) -> Path:
+        return self.layout.receipt(candidate)
 
 
 CohortLike = StrPath | Cohort
+
+
+def _has_files(folder: Path) -> bool:
+    try:
+        return any(folder.iterdir())
+    except OSError:
+        return False
+
+
+def _version_of(path: StrPath) -> tuple[int, ...]:
+    """Differs whenever a file has been written or replaced."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 (every question to a cohort comes through here)
+    except OSError:
+        return ()
+    return status.st_ino, status.st_mtime_ns, status.st_size
 
 
 @functools.cache
@@ -311,19 +395,12 @@ def public_pin(public_files: Tree, public_cases: bytes) -> str:
     return digest_tree(public_files | {"public-cases.jsonl": public_cases})
 
 
-def finish_adoption(cohort: Path) -> None:
+def finish_adoption(layout: Layout) -> None:
     """Move a corrected packet into place. Each step can be repeated, so a kill only delays it."""
-    waiting = cohort / NEXT
-    for name in (
-        "packet",
-        "packages",
-        "public-cases.jsonl",
-        "sealed/packet",
-        "sealed/cases.jsonl",
-        "cohort.toml",
-    ):
-        if (waiting / name).exists():
-            if (waiting / name).is_dir():
-                remove(cohort / name)
-            (waiting / name).replace(cohort / name)
-    remove(waiting)
+    for place in (*layout.frozen(), layout.settings):
+        waiting = layout.adoption / layout.name_of(place)
+        if waiting.is_dir():
+            remove(place)
+        if waiting.exists():
+            waiting.replace(place)
+    remove(layout.adoption)

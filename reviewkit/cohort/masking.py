@@ -5,7 +5,7 @@ import itertools
 import keyword
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from reviewkit.cohort.candidates import Person
@@ -108,13 +108,10 @@ class Masker:
         return re.compile("|".join(edged), re.IGNORECASE) if parts else None
 
     def masked(self, text: str, candidate: str, longest: int = 20_000) -> str:
-        """Masked first and cut afterwards, so that no cut leaves half a secret unrecognised."""
-        start = to_bytes(text[: 2 * longest]).decode()
-        shown = _cut_and_mask(start, self.spans(start, candidate), longest)
-        shown = (
-            mask(shown, self._seal.find(shown)) if shown != start else shown
-        )  # A mask can complete a value.
-        return shown if len(start) <= longest else f"{shown}\n[{len(text) - longest} more characters]"
+        """The start of a text about one candidate, fit to show."""
+        shown = masked_start(text, lambda start: self.spans(start, candidate), longest)
+        # A mask can complete a hidden value.
+        return mask(shown, self._seal.find(shown)) if shown != text else shown
 
     def file_masks(self, files: Tree, candidate: str, kept: Sequence[FileMask] = ()) -> list[FileMask]:
         """`kept` are earlier masks of the same files, which know where a forgotten person's name lies."""
@@ -127,6 +124,13 @@ class Masker:
             shown_name = self.masked(earlier.name if earlier else name, candidate)
             masks.append(FileMask(name=shown_name, spans=tuple(shown)))
         return masks
+
+
+def masked_start(text: str, find_spans: Callable[[str], Sequence[Span]], longest: int) -> str:
+    """Masked first and cut afterwards, so that no cut leaves half a secret unrecognised."""
+    start = to_bytes(text[: 2 * longest]).decode()
+    shown = _cut_and_mask(start, find_spans(start), longest)
+    return shown if len(start) <= longest else f"{shown}\n[{len(text) - longest} more characters]"
 
 
 def _cut_and_mask(text: str, spans: Sequence[Span], longest: int) -> str:

@@ -1,12 +1,14 @@
 """The result record. Every table and page derives from it, and it holds nothing hidden."""
 
+from typing import Annotated, ClassVar
+
 from pydantic import Field
 
 from reviewkit.graders.findings import Evidence, Lead
 from reviewkit.leaks import Span
 from reviewkit.packet.rubric import Status
 from reviewkit.packet.running import Outcome
-from reviewkit.records import Model, Record
+from reviewkit.records import Model, Record, Since
 
 
 class Pins(Model):
@@ -17,11 +19,24 @@ class Pins(Model):
     packet: str
     cases: str
     runtime: str
+    """Empty, as is `isolation`, when only people judge the work and nothing was run."""
     isolation: str
     watched: bool
     """False when the packet wanted calls watched and they could not be."""
     grader: str
     notebook: str = ""
+    dependencies: Annotated[str | None, Since(2)] = None
+    """The hash of the candidate's own dependencies, as they were resolved."""
+    tools: Annotated[dict[str, str], Since(2)] = Field(default_factory=dict)
+    """The version of each of the packet's tools."""
+
+
+class KindCount(Model):
+    """How a check's cases of one kind went, public and hidden together."""
+
+    kind: str
+    passed: int
+    total: int
 
 
 class CheckResult(Model):
@@ -35,6 +50,11 @@ class CheckResult(Model):
     hidden_passed: int = 0
     hidden_total: int = 0
     hidden_failed: tuple[str, ...] = ()
+    kinds: Annotated[list[KindCount], Since(2)] = Field(default_factory=list)
+    value: Annotated[float | None, Since(2)] = None
+    """What a check with a metric measured."""
+    interval: Annotated[tuple[float, float] | None, Since(2)] = None
+    """A 95% interval for `value`."""
 
     @property
     def passed(self) -> int:
@@ -62,6 +82,8 @@ class FileMask(Model):
 class Result(Record):
     """One grading. It has no total, verdict or time: the first two are derived, and equal work is equal."""
 
+    NEWEST_FORMAT: ClassVar[int] = 2
+
     candidate: str
     pins: Pins
     cause: str | None = None
@@ -79,6 +101,8 @@ class Result(Record):
     files: list[FileMask] = Field(default_factory=list)
     """In path order."""
     previous_files: list[FileMask] = Field(default_factory=list)
+    unstable: Annotated[list[str], Since(2)] = Field(default_factory=list)
+    """The checks whose outcome changed in a regrade, though no pin had."""
     signature: str = ""
 
     @property
@@ -90,11 +114,25 @@ class Result(Record):
 class HiddenEvidence(Record):
     """Sealed: what a submission did on the hidden cases that it did not pass."""
 
+    NEWEST_FORMAT: ClassVar[int] = 2
+
     pins: Pins
     outcomes: list[Outcome]
 
 
-class KeptMasks(Record):
-    """Sealed: where a candidate's files name someone who was forgotten, and is no longer known by name."""
+class AttemptMasks(Record):
+    """What to hide in each of a candidate's attempts, by its digest."""
 
     attempts: dict[str, list[FileMask]]
+
+
+class BlankedFile(Model):
+    sha256: str
+    """Of the file as it was sent, so that the attempt's digest can still be checked."""
+    text: str
+
+
+class Blanked(Record):
+    """In a reviewer's copy: stand-ins for the submitted files that hold a credential or a hidden value."""
+
+    files: dict[str, BlankedFile]

@@ -2,14 +2,16 @@
 
 import difflib
 import re
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from reviewkit.cohort.candidates import Candidate
 from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.sealed import RESTORE
-from reviewkit.errors import PinError
+from reviewkit.errors import InputError, PinError
 from reviewkit.files import Tree, decode
-from reviewkit.graders.submission import Entry
+from reviewkit.graders.cases import Case
+from reviewkit.graders.submission import Entry, Submission
 from reviewkit.packet.packages import digest_packages
 from reviewkit.pins import find_runtime
 from reviewkit.sandbox.sandbox import Sandbox
@@ -18,6 +20,8 @@ from reviewkit.sandbox.sandbox import Sandbox
 def sandbox_for(cohort: Cohort) -> Sandbox:
     """A sandbox with the cohort's runtime, limits and packages. Another major is a broken pin."""
     settings = cohort.settings
+    if settings.language is None:
+        raise InputError("Only people judge this packet, so nothing is run.", "Read the submission instead.")
     runtime = find_runtime(settings.language)
     if runtime.major != settings.runtime_major:
         raise PinError(
@@ -34,6 +38,27 @@ def check_files(cohort: Cohort, sealed: bool = False, packages: bool = True) -> 
     _ = cohort.handout, (sealed or cohort.has_sealed) and cohort.sealed.materials
     if packages and cohort.settings.packages_pin not in (None, digest_packages(cohort.path / "packages")):
         raise PinError("packages/ does not match its pin in cohort.toml.", RESTORE)
+
+
+def submission_for(cohort: Cohort, candidate: Candidate, cases: Sequence[Case] = ()) -> Submission:
+    """A candidate's work, ready to run as it is graded. An error says why it cannot run here."""
+    files, entry = locate_entry(cohort, candidate, cohort.files(candidate.id, candidate.digest))
+    return Submission(files, entry, sandbox_for(cohort), cases, cohort.handout)
+
+
+def missing_entry(cohort: Cohort, candidate: Candidate, files: Tree) -> str | None:
+    """Why the attempt that counts has no entry file, and what to do. None if it has one."""
+    files, entry = locate_entry(cohort, candidate, files)
+    handout = cohort.handout if candidate.entry is None else {}
+    beside = work_beside_stub(entry, files, handout)
+    if entry.file in files and not beside:
+        return None
+    cause = f"The entry file {entry.file} is {'the untouched stub' if beside else 'missing'}."
+    own = {name: files[name] for name in files.keys() - handout.keys()}
+    if (guess := beside or likely_entry(entry.file, own)) and cohort.has_sealed:
+        shown = cohort.sealed.masker.masked(guess, candidate.id)
+        return f"{cause} If the work is in {shown}, record that with `reviewkit choose --entry`."
+    return f"{cause} Ask for it, or name another file with `reviewkit choose --entry`."
 
 
 def locate_entry(cohort: Cohort, candidate: Candidate, files: Tree) -> tuple[Tree, Entry]:

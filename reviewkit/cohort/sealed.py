@@ -1,5 +1,6 @@
 """The `sealed/` folder."""
 
+import contextlib
 import functools
 import hmac
 import json
@@ -7,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reviewkit.cohort.candidates import Person
+from reviewkit.cohort.layout import Layout
 from reviewkit.cohort.masking import Masker
-from reviewkit.cohort.results import FileMask, HiddenEvidence, KeptMasks
+from reviewkit.cohort.results import AttemptMasks, FileMask, HiddenEvidence
 from reviewkit.cohort.settings import Settings
 from reviewkit.errors import PinError
 from reviewkit.files import Tree, bundled, decode, read_tree, to_bytes
@@ -18,6 +20,7 @@ from reviewkit.packet.packet import Packet
 from reviewkit.pins import digest_bytes, digest_json, digest_tree
 from reviewkit.records import Record
 
+SECRET_BYTES = 32
 RESTORE = (
     "Restore it from a backup. To change a packet on purpose, use `reviewkit adopt` or `reviewkit void`."
 )
@@ -38,21 +41,26 @@ _maskers: dict[tuple[Materials, int], Masker] = {}
 
 
 class SealedFolder:
-    def __init__(self, packet: Packet, settings: Settings) -> None:
-        self.path = packet.sealed_path.parent
-        self._packet = packet
-        self._settings = settings
+    """The secret, the hidden cases, the names and the hidden evidence."""
+
+    def __init__(self, layout: Layout, packet: Packet, settings: Settings) -> None:
+        self.path = layout.sealed
+        self._layout, self._packet, self._settings = layout, packet, settings
 
     @functools.cached_property
     def secret(self) -> bytes:
-        try:
-            return bytes.fromhex((self.path / "secret").read_text(encoding="ascii"))
-        except (OSError, ValueError):
-            raise PinError("sealed/secret is missing or damaged.", "Restore it from a backup.") from None
+        with contextlib.suppress(OSError, ValueError):
+            if len(secret := bytes.fromhex(self._layout.secret.read_text(encoding="ascii"))) == SECRET_BYTES:
+                return secret
+        raise PinError("sealed/secret is missing or damaged.", "Restore it from a backup.")
+
+    def derived(self, purpose: str) -> bytes:
+        """A key for one purpose, from which the secret cannot be worked out."""
+        return hmac.digest(self.secret, purpose.encode(), "sha256")
 
     def pinned_case_file(self) -> Path | None:
         """The case file, if it matches its pin."""
-        path = self.path / "cases.jsonl"
+        path = self._layout.cases
         matches = path.is_file() and digest_bytes(path.read_bytes()) == self._settings.case_file_pin
         return path if matches else None
 
@@ -76,10 +84,10 @@ class SealedFolder:
             )
         return materials
 
-    @functools.cached_property
+    @property
     def masker(self) -> Masker:
         """Built once for each process and its forks, and again when someone is added."""
-        names = self.path / "names"
+        names = self._layout.names
         key = (self.materials, names.stat().st_mtime_ns if names.exists() else 0)
         if (masker := _maskers.get(key)) is None:
             _maskers.clear()
@@ -100,45 +108,34 @@ class SealedFolder:
         return hmac.digest(self.secret, b"record" + digest_json(unsigned).encode(), "sha256").hex()
 
     def pseudonym(self, person: Person, salt: int) -> str:
-        return (
-            "c-"
-            + hmac.digest(
-                self.secret, json.dumps([person.name, person.email, salt]).encode(), "sha256"
-            ).hex()[:6]
-        )
+        return "c-" + self.derived(json.dumps([person.name, person.email, salt])).hex()[:6]
 
     def person_path(self, candidate: str) -> Path:
-        return self.path / "names" / f"{candidate}.json"
-
-    def evidence_path(self, candidate: str) -> Path:
-        return self.path / "evidence" / f"{candidate}.json"
-
-    def masks_path(self, candidate: str) -> Path:
-        return self.path / "masks" / f"{candidate}.json"
+        return self._layout.person(candidate)
 
     def person(self, candidate: str) -> Person | None:
         """None if the record is missing or damaged, which must not stop the others."""
-        return Person.load_if_whole(self.person_path(candidate))
+        return Person.load_if_whole(self._layout.person(candidate))
 
     def people(self) -> dict[str, Person]:
-        ids = sorted(path.stem for path in self.path.glob("names/c-*.json"))
+        ids = sorted(path.stem for path in self._layout.names.glob("c-*.json"))
         return {candidate: person for candidate in ids if (person := self.person(candidate))}
 
     def evidence(self, candidate: str) -> HiddenEvidence:
-        if evidence := HiddenEvidence.load_if_whole(self.evidence_path(candidate)):
+        if evidence := HiddenEvidence.load_if_whole(self._layout.evidence(candidate)):
             return evidence
         raise PinError(f"The hidden evidence of {candidate} is damaged.", "Run `reviewkit grade --force`.")
 
     def file_masks(self, candidate: str, files: Tree) -> list[FileMask]:
         """What to hide in an attempt, the names of forgotten people included."""
-        kept = KeptMasks.load_if_whole(self.masks_path(candidate))
+        kept = AttemptMasks.load_if_whole(self._layout.kept_masks(candidate))
         return self.masker.file_masks(
             files, candidate, kept.attempts.get(digest_tree(files), ()) if kept else ()
         )
 
     def log(self, **entry: str) -> None:
         """Append a line to the record of who looked at hidden values."""
-        with (self.path / "access.log").open("a", encoding="utf-8") as file:
+        with self._layout.access_log.open("a", encoding="utf-8") as file:
             file.write(json.dumps(entry) + "\n")
 
 

@@ -1,14 +1,17 @@
 """cohort.toml: the cohort's public record."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
 from reviewkit.hosted import Pin
 from reviewkit.pins import Language, digest_json
-from reviewkit.records import Model, Record, now
+from reviewkit.records import Model, Record, Since, now
 from reviewkit.sandbox.backend import Isolation
+
+MarkRule = Literal["agree", "median"]
+"""How differing marks are settled: by an adjudication, or by their median if at most one step apart."""
 
 
 class CheckRecord(Model):
@@ -19,6 +22,8 @@ class CheckRecord(Model):
     """Equal in two cohorts only if the check means the same in both."""
     hidden: list[str]
     """The opaque ids of its hidden cases."""
+    kinds: Annotated[dict[str, str], Since(2)] = Field(default_factory=dict)
+    """The kind of each case that has one, by its id."""
 
 
 class Amendment(Model):
@@ -47,6 +52,8 @@ class JudgePin(Model):
 
 
 class Settings(Record):
+    NEWEST_FORMAT: ClassVar[int] = 2
+
     packet: str
     packet_pin: str
     manifest_pin: str
@@ -54,11 +61,15 @@ class Settings(Record):
     """The public half and the public cases, so that a copy without `sealed/` can check them."""
     case_file_pin: str
     packages_pin: str | None = None
-    language: Language
-    runtime_major: str
+    language: Annotated[Language | None, Since(2, (None, "any"))] = None
+    """None when only people judge the work."""
+    runtime_major: str = ""
+    tools: Annotated[dict[str, str], Since(2)] = Field(default_factory=dict)
+    """The pinned version of each of the packet's tools."""
     isolation: Isolation | None = None
     """Set to insist on one kind of sandbox."""
     marks_needed: PositiveInt = 1
+    mark_rule: Annotated[MarkRule, Since(2)] = "agree"
     quick_limits: bool = False
     hosted: Pin | None = None
     judge: JudgePin | None = None
@@ -82,4 +93,4 @@ class Settings(Record):
 
     @property
     def runtime(self) -> str:
-        return f"{self.language} {self.runtime_major}"
+        return f"{self.language} {self.runtime_major}".strip() if self.language else "no runtime"

@@ -8,7 +8,7 @@ from reviewkit.batch.local import run_locally
 from reviewkit.batch.publish import staging
 from reviewkit.batch.run import GradeRun, Progress, grade_cohort
 from reviewkit.batch.steps import Grading
-from reviewkit.cohort.cohort import NEXT, Cohort, CohortLike, finish_adoption
+from reviewkit.cohort.cohort import Cohort, CohortLike, finish_adoption
 from reviewkit.cohort.creation import freeze
 from reviewkit.cohort.reviews import required
 from reviewkit.cohort.running import check_files, sandbox_for
@@ -154,8 +154,8 @@ def _amend(
             changes = _preview(opened, stage)
             if not yes:
                 return Amended(changes, None)
-            stage.rename(opened.path / NEXT)  # From here on, whoever opens the cohort finishes the move.
-        finish_adoption(opened.path)
+            stage.rename(opened.layout.adoption)  # From here on, whoever opens the cohort finishes the move.
+        finish_adoption(opened.layout)
         return Amended(changes, grade_cohort(opened.path, progress=progress))
 
 

@@ -31,7 +31,7 @@ def explain(cohort: CohortLike, candidate: str) -> list[HiddenFailure]:
     """Each hidden case that a candidate did not pass. Every call is logged in `sealed/access.log`."""
     opened = Cohort.open(cohort)
     sealed, current = opened.sealed, standing(opened, candidate)
-    if not current.checks or not sealed.evidence_path(candidate).exists():
+    if not current.checks or not opened.layout.evidence(candidate).exists():
         raise InputError(
             f"{candidate} has no current hidden run. {current.ruling.why}", "Grade, and try again."
         )

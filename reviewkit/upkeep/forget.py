@@ -10,7 +10,7 @@ from reviewkit.cohort.candidates import ID_PATTERN, Person
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.events import Event, Receipt, person_key
 from reviewkit.cohort.masking import is_unspaced
-from reviewkit.cohort.results import KeptMasks
+from reviewkit.cohort.results import AttemptMasks
 from reviewkit.cohort.similar import load_resemblances, resemblances_path
 from reviewkit.errors import InputError
 from reviewkit.files import PARTIAL, decode, read_tree, remove, walk, write_atomic
@@ -112,7 +112,7 @@ def _keep_masks(cohort: Cohort, them: re.Pattern[str]) -> None:
         texts = (f"{name}\n{decode(data)}" for files in trees for name, data in files.items())
         if any(map(them.search, texts)):
             masks = {digest_tree(files): cohort.sealed.file_masks(other.id, files) for files in trees}
-            KeptMasks(attempts=masks).save(cohort.sealed.masks_path(other.id))
+            AttemptMasks(attempts=masks).save(cohort.layout.kept_masks(other.id))
 
 
 def _scrub(cohort: Cohort, candidate: str, without_them: Callable[[str], str]) -> None:

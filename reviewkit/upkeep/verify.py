@@ -86,11 +86,11 @@ def _submission_problems(cohort: Cohort, candidate: str) -> Iterator[str]:
 def _result_problems(cohort: Cohort, candidate: str) -> Iterator[str]:
     traces = [
         cohort.notebook_path(candidate),
-        *([cohort.sealed.evidence_path(candidate)] if cohort.has_sealed else []),
+        *([cohort.layout.evidence(candidate)] if cohort.has_sealed else []),
     ]
     if cohort.result(candidate) is None and any(path.exists() for path in traces):
         yield f"The result of {candidate} is missing. Grade again."
-    elif cohort.has_sealed and cohort.sealed.evidence_path(candidate).exists():
+    elif cohort.has_sealed and cohort.layout.evidence(candidate).exists():
         cohort.sealed.evidence(candidate)
 
 
