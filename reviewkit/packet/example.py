@@ -1,0 +1,40 @@
+"""An example: a failing input that is no hidden case, and so may be shown."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from reviewkit.records import Model
+
+Origin = Literal["draw", "variation"]
+
+
+class Sample(Model):
+    """One input, and what the submission did with it. Every value is JSON."""
+
+    input: str = ""
+    """For display. A long input is cut to its telling part, and says its length."""
+    args: list[Any] | None = None
+    """A function row's arguments, whole."""
+    expected: Any = None
+    got: Any = None
+    """The value that came back or, for a throw or a hang, the text that says so."""
+    shown_expected: str = ""
+    shown_got: str = ""
+    """These two are for display, and are empty when the check gave no such value."""
+    exchanges: list[dict[str, Any]] = Field(default_factory=list)
+    """For a command or a service: what was run or sent, and what came back."""
+    lines: dict[str, list[int]] = Field(default_factory=dict)
+    """The lines that ran, by each file's name as it is shown."""
+
+
+class Example(Sample):
+    """An input on which a check fails."""
+
+    check: str
+    kind: str = ""
+    reason: str
+    origin: Origin
+    """`draw`: a second draw or a spare row. `variation`: a changed public row, perhaps outside the prompt."""
+    twin: Sample | None = None
+    """The nearest input that passes."""
