@@ -60,12 +60,12 @@ def find_credentials(text: str) -> list[Span]:
     return [Span(match.start(), match.end(), "credential") for match in found]
 
 
-def mask(text: str, spans: Iterable[Span]) -> str:
-    """Replace each span with a word for what was there. Line numbers stay true."""
+def mask(text: str, spans: Iterable[Span], word: str = "") -> str:
+    """Replace each span with `word`, or with a word for what was there. Line numbers stay true."""
     pieces, position = [], 0
     for start, end, kind in sorted(spans, key=lambda span: (span[0], -span[1])):
         if start >= position:
-            pieces += [text[position:start], f"[{kind}]"]
+            pieces += [text[position:start], f"[{word or kind}]"]
         pieces.append("\n" * text.count("\n", max(start, position), end))
         position = max(position, end)
     return "".join([*pieces, text[position:]])

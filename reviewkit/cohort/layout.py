@@ -36,7 +36,7 @@ _TRAITS = {
     "packages": _PACKET,
     "prepared": _PACKET,
     "dependencies": _PACKET,
-    "templates": Trait.RECORD | Trait.SHARED | Trait.NAMELESS,
+    "templates": Trait.RECORD | Trait.SHARED,
     "submissions": Trait.RECORD | Trait.SHARED | Trait.WITHHELD | Trait.UNAUDITED,
     "masks": Trait.RECORD | Trait.SHARED,
     "builds": Trait.RECORD | Trait.WITHHELD | Trait.UNAUDITED,
@@ -50,7 +50,7 @@ _TRAITS = {
     "sealed": Trait.RECORD | Trait.WITHHELD | Trait.UNAUDITED,
     ".gitignore": Trait.SHARED,
     ".gitattributes": Trait.SHARED,
-    ".git": Trait.WITHHELD | Trait.UNAUDITED | Trait.NAMELESS,
+    ".git": Trait.WITHHELD | Trait.UNAUDITED,
 }
 
 GIT_FILES = {
@@ -107,6 +107,8 @@ class Layout:
     sealed_packet = _Place("sealed/packet")
     names = _Place("sealed/names")
     access_log = _Place("sealed/access.log")
+    links = _Place("sealed/links")
+    example_cases = _Place("sealed/examples.jsonl")
     subjects = _Place("sealed/subjects.json")
     transcripts = _Place("sealed/transcripts")
     adoption = _Place("sealed/next")  # A corrected packet waits here, whole, while it is moved into place.
@@ -177,7 +179,14 @@ class Layout:
 
     def frozen(self) -> list[Path]:
         """What `init` makes of a packet, and `adopt` replaces."""
-        return [self.packet, self.packages, self.public_cases, self.sealed_packet, self.cases]
+        return [
+            self.packet,
+            self.packages,
+            self.public_cases,
+            self.sealed_packet,
+            self.cases,
+            self.example_cases,
+        ]
 
     def named_after(self, candidate: str) -> set[Path]:
         """Every file and folder that belongs to one candidate."""

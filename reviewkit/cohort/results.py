@@ -6,6 +6,7 @@ from pydantic import Field
 
 from reviewkit.graders.findings import Evidence, Lead
 from reviewkit.leaks import Span
+from reviewkit.packet.example import Example
 from reviewkit.packet.rubric import Status
 from reviewkit.packet.running import Outcome
 from reviewkit.records import Model, Record, Since
@@ -77,6 +78,8 @@ class FileMask(Model):
 
     name: str
     spans: tuple[Span, ...] = ()
+    as_cells: Annotated[bool, Since(2)] = False
+    """Whether the spans point into a notebook's cells as text, and not into its JSON."""
 
 
 class Result(Record):
@@ -101,6 +104,8 @@ class Result(Record):
     files: list[FileMask] = Field(default_factory=list)
     """In path order."""
     previous_files: list[FileMask] = Field(default_factory=list)
+    examples: Annotated[list[Example], Since(2)] = Field(default_factory=list)
+    """Failing inputs that are no hidden case. They change no score."""
     unstable: Annotated[list[str], Since(2)] = Field(default_factory=list)
     """The checks whose outcome changed in a regrade, though no pin had."""
     signature: str = ""
@@ -122,6 +127,8 @@ class HiddenEvidence(Record):
 
 class AttemptMasks(Record):
     """What to hide in each of a candidate's attempts, by its digest."""
+
+    NEWEST_FORMAT: ClassVar[int] = 2
 
     attempts: dict[str, list[FileMask]]
 

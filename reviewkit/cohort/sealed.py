@@ -10,6 +10,7 @@ from pathlib import Path
 from reviewkit.cohort.candidates import Person
 from reviewkit.cohort.layout import Layout
 from reviewkit.cohort.masking import Masker
+from reviewkit.cohort.names import Vocabulary
 from reviewkit.cohort.results import AttemptMasks, FileMask, HiddenEvidence
 from reviewkit.cohort.settings import Settings
 from reviewkit.errors import PinError
@@ -34,6 +35,10 @@ class Materials:
     cases: list[Case]
     """Voided ones too, which must still not leak."""
     seal: HiddenValues
+
+    @functools.cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.packet)
 
 
 _materials: dict[tuple[Path, str, str], Materials] = {}
@@ -91,7 +96,7 @@ class SealedFolder:
         key = (self.materials, names.stat().st_mtime_ns if names.exists() else 0)
         if (masker := _maskers.get(key)) is None:
             _maskers.clear()
-            masker = _maskers[key] = Masker(self.materials.seal, self.people(), self.materials.packet)
+            masker = _maskers[key] = Masker(self.materials.seal, self.people(), self.materials.vocabulary)
         return masker
 
     def signed(self, record: Record) -> str:
@@ -142,5 +147,7 @@ class SealedFolder:
 @functools.cache
 def _own_text() -> str:
     """What reviewkit writes into every page and notebook. A hidden input found there is no secret."""
-    folders = (Path(__file__).parent.parent / "reports" / "templates", bundled("notebooks"))
-    return "\n".join(decode(data) for folder in folders for data in read_tree(folder).values())
+    # Found by their extensions, since this layer cannot import the one that knows their folder.
+    package = Path(__file__).parent.parent
+    parts = (path for kind in ("html", "css") for path in sorted(package.glob(f"*/templates/**/*.{kind}")))
+    return "\n".join(map(decode, [*map(Path.read_bytes, parts), *read_tree(bundled("notebooks")).values()]))

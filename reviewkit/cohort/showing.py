@@ -4,9 +4,8 @@ import contextlib
 
 from reviewkit.cohort.candidates import Attempt, Candidate
 from reviewkit.cohort.cohort import Cohort
-from reviewkit.cohort.masking import SourceFile, masked_files, masked_start
+from reviewkit.cohort.masking import SourceFile, masked_files, masked_start, shown_text
 from reviewkit.errors import PinError
-from reviewkit.files import as_text
 from reviewkit.leaks import Needles, Span, SpanKind, find_credentials
 
 
@@ -25,9 +24,9 @@ def masked_output(cohort: Cohort, candidate: Candidate, text: str, longest: int 
     if cohort.has_sealed:
         return cohort.sealed.masker.masked(text, candidate.id, longest)
     kinds: dict[str, SpanKind] = {}
-    files = cohort.files(candidate.id, candidate.digest).values()
-    for data, its in zip(files, cohort.masks(candidate.id, candidate.digest) or (), strict=False):
-        source = (as_text(data) or "") if its.spans else ""
+    files = cohort.files(candidate.id, candidate.digest).items()
+    for (name, data), its in zip(files, cohort.masks(candidate.id, candidate.digest) or (), strict=False):
+        source = (shown_text(name, data, its.as_cells) or "") if its.spans else ""
         kinds |= {source[span.start : span.end]: span.kind for span in its.spans}
 
     def spans(start: str) -> list[Span]:

@@ -1,7 +1,8 @@
 """`forget`: the one command that deletes."""
 
+import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,11 +10,14 @@ from reviewkit.batch.publish import publish
 from reviewkit.cohort.candidates import ID_PATTERN, Person
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.events import Event, Receipt, person_key
-from reviewkit.cohort.masking import is_unspaced
+from reviewkit.cohort.layout import Trait, names_with
+from reviewkit.cohort.masking import find_emails
+from reviewkit.cohort.names import Names, Vocabulary
 from reviewkit.cohort.results import AttemptMasks
-from reviewkit.cohort.similar import load_resemblances, resemblances_path
+from reviewkit.cohort.similar import load_resemblances
 from reviewkit.errors import InputError
 from reviewkit.files import PARTIAL, decode, read_tree, remove, walk, write_atomic
+from reviewkit.leaks import Span, mask
 from reviewkit.pins import digest_bytes, digest_tree
 
 BEYOND_REACH = "Copies already sent, backups and the original source are beyond this command's reach."
@@ -35,117 +39,116 @@ class Forgetting:
 def forget(cohort: CohortLike, candidate: str, *, yes: bool = False) -> Forgetting:
     """Say what would be removed; with `yes`, remove it, rebuild the reports and search for what remains."""
     with Cohort.open(cohort).locked() as opened:
-        person = (
-            opened.sealed.person(candidate)
-            if opened.has_sealed and re.fullmatch(ID_PATTERN, candidate)
-            else None
-        )
+        layout, is_id = opened.layout, re.fullmatch(ID_PATTERN, candidate)
+        person = opened.sealed.person(candidate) if opened.has_sealed and is_id else None
         if not (person or opened.is_forgotten(candidate)):
-            opened.candidate(candidate)
+            opened.candidate(candidate)  # It refuses an unknown id.
         paths = sorted(_belongings(opened, candidate))
-        listed = [path.relative_to(opened.path).as_posix() for path in paths]
+        listed = [*map(layout.name_of, paths)]
         if not yes:
             return Forgetting(listed)
 
         # The receipt comes first and the name goes last, so that running this again finishes a killed run.
+        them = _Someone(opened, candidate, person)
         if not opened.is_forgotten(candidate):
-            Receipt(id_hash=digest_bytes(candidate.encode())).save(opened.receipt_path(candidate))
-        certain, likely = _identifiers(opened, candidate, person)
-        name_file = opened.path / "sealed" / "names" / f"{candidate}.json"
-        for path in (path for path in paths if path != name_file):
+            Receipt(id_hash=digest_bytes(candidate.encode())).save(layout.receipt(candidate))
+        for path in (path for path in paths if path != layout.person(candidate)):
             remove(path)
-        _scrub(opened, candidate, lambda text: certain.sub("[forgotten]", text))
+        _scrub_records(opened, them)
+        _scrub_derived(opened, them)
         if person:
-            _keep_masks(opened, likely)
-        remove(name_file)
+            _keep_masks(opened, them)
+        remove(layout.person(candidate))
         problems = publish(Cohort(opened.path), force=True).problems
         mentions = []
         for name, text in _everything(opened):
             if candidate in name or candidate in text:
                 problems.append(f"{name} still names {candidate}. Edit or remove it.")
-            elif likely.search(text) and not name.startswith(("packet/", "sealed/packet/", "templates/")):
+            elif them.may_be_in(text) and not (opened.path / name).is_relative_to(layout.templates):
                 mentions.append(name)
         return Forgetting(listed, True, problems, mentions, by_name=person is not None)
 
 
+class _Someone:
+    """The person to forget. Their id, email and whole name surely mean them, unless another has that name."""
+
+    def __init__(self, cohort: Cohort, candidate: str, person: Person | None) -> None:
+        self.id = candidate
+        self._emails = {person.email.casefold()} if person else set()
+        people = cohort.sealed.people().values() if person else ()
+        namesakes = [each for each in people if person and person_key(each.name) == person_key(person.name)]
+        own = {candidate: namesakes[0]} if len(namesakes) == 1 else {}
+        self._names = Names(own, Vocabulary(cohort.packet)) if own else None
+        self._as_given = [
+            re.compile(rf"(?<![^\W_]){re.escape(each.name)}(?![^\W_])", re.IGNORECASE)
+            for each in own.values()
+            if len(each.name) > 2
+        ]
+
+    def _spans(self, text: str) -> list[Span]:
+        return [*find_emails(text, self._emails), *(self._names.whole(text) if self._names else ())]
+
+    def may_be_in(self, text: str) -> bool:
+        """A name of one word may be theirs, or just a word."""
+        return self.id in text or bool(self._spans(text)) or any(each.search(text) for each in self._as_given)
+
+    def removed_from(self, text: str) -> str:
+        return mask(text, self._spans(text), "forgotten").replace(self.id, "[forgotten]")
+
+
 def _belongings(cohort: Cohort, candidate: str) -> set[Path]:
     """Whatever is named after them, and the derived files that speak of everyone."""
-    places = ("", "*/", "*/.ipynb_checkpoints/", "sealed/*/", "sealed/*/.ipynb_checkpoints/")
-    named = {path for place in places for path in cohort.path.glob(f"{place}{candidate}*")}
-    shared = [*cohort.path.glob("analysis/*.ipynb"), *cohort.path.glob("*/.ipynb_checkpoints/*")]
-    shared += cohort.path.glob(f"reviews/{PARTIAL}*")
-    return named | {path for path in shared if path.is_file() and candidate.encode() in path.read_bytes()}
+    layout = cohort.layout
+    shared = [*layout.analysis.glob("*.ipynb"), *cohort.path.glob("*/.ipynb_checkpoints/*")]
+    shared += layout.reviews.glob(f"{PARTIAL}*")
+    about_them = {path for path in shared if path.is_file() and candidate.encode() in path.read_bytes()}
+    return layout.named_after(candidate) | about_them
 
 
-def _identifiers(
-    cohort: Cohort, candidate: str, person: Person | None
-) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """What surely means them, and what may. One word, or a name that another shares, only may."""
-
-    def alone(pattern: str) -> str:
-        return pattern if is_unspaced(pattern) else rf"(?<![^\W_]){pattern}(?![^\W_])"
-
-    certain, likely = [candidate], [candidate]
-    if person:
-        namesakes = [
-            each
-            for each in cohort.sealed.people().values()
-            if person_key(each.name) == person_key(person.name)
-        ]
-        words = re.findall(r"[^\W_]+", person.name)
-        name = r"[\W_]{0,2}".join(map(re.escape, words))
-        shortest = 2 if is_unspaced(name) else 3
-        own = [
-            *([re.escape(person.email)] if person.email else []),
-            *([name] if len("".join(words)) >= shortest and len(namesakes) == 1 else []),
-        ]
-        certain += [each for each in own if each != name or len(words) > 1 or is_unspaced(name)]
-        likely += own
-    one, other = (re.compile("|".join(map(alone, each)), re.IGNORECASE) for each in (certain, likely))
-    return one, other
-
-
-def _keep_masks(cohort: Cohort, them: re.Pattern[str]) -> None:
+def _keep_masks(cohort: Cohort, them: _Someone) -> None:
     """Note where others' files name them, so that a later grading still hides the name."""
     for other in map(cohort.candidate, cohort.ids()):
-        trees = [read_tree(cohort.attempt_path(other.id, each.digest)) for each in other.attempts]
+        trees = [read_tree(cohort.layout.attempt(other.id, each.digest)) for each in other.attempts]
         texts = (f"{name}\n{decode(data)}" for files in trees for name, data in files.items())
-        if any(map(them.search, texts)):
+        if any(map(them.may_be_in, texts)):
             masks = {digest_tree(files): cohort.sealed.file_masks(other.id, files) for files in trees}
             AttemptMasks(attempts=masks).save(cohort.layout.kept_masks(other.id))
+            AttemptMasks(attempts=masks).save(cohort.layout.masks(other.id))
 
 
-def _scrub(cohort: Cohort, candidate: str, without_them: Callable[[str], str]) -> None:
-    """Take them out of what stays: others' reviews, the leads' reasons, similarity, notebooks and the log."""
-    for path in cohort.path.glob("reviews/c-*.json"):
+def _scrub_records(cohort: Cohort, them: _Someone) -> None:
+    """Take them out of what people wrote: reviews of others, and the leads' reasons."""
+    for path in cohort.layout.review_files():
         try:
             event = Event.load(path)
         except InputError:
             continue
-        if event.candidate == candidate:
+        if event.candidate == them.id:
             remove(path)
-        elif without_them(event.text) != event.text:
-            event.replace(text=without_them(event.text)).save(path)
+        elif (text := them.removed_from(event.text)) != event.text:
+            event.replace(text=text).save(path)
     for other in map(cohort.candidate, cohort.ids() if cohort.has_sealed else ()):
-        if (
-            choices := [each.replace(reason=without_them(each.reason)) for each in other.choices]
-        ) != other.choices:
+        choices = [each.replace(reason=them.removed_from(each.reason)) for each in other.choices]
+        if choices != other.choices:
             cohort.save_candidate(other.replace(choices=choices))
-    amendments = [each.replace(reason=without_them(each.reason)) for each in cohort.settings.amendments]
+    amendments = [each.replace(reason=them.removed_from(each.reason)) for each in cohort.settings.amendments]
     if amendments != cohort.settings.amendments:
-        cohort.settings.replace(amendments=amendments).save(cohort.path / "cohort.toml")
+        cohort.settings.replace(amendments=amendments).save(cohort.layout.settings)
 
-    alike = load_resemblances(cohort)
-    matches = tuple(match for match in alike.matches if candidate not in (match.one, match.other))
-    attempts = {each: digest for each, digest in alike.attempts.items() if each != candidate}
-    alike.replace(inputs="", matches=matches, attempts=attempts).save(resemblances_path(cohort))
-    # A workbench that was saved after use has their page in its outputs.
-    for path in cohort.path.glob("templates/*.ipynb"):
-        if candidate.encode() in path.read_bytes():
-            write_atomic(path, _without_outputs(path).replace(candidate, "[forgotten]"))
-    access = cohort.path / "sealed" / "access.log"
-    if cohort.has_sealed and access.exists():
-        write_atomic(access, without_them(access.read_text(encoding="utf-8")))
+
+def _scrub_derived(cohort: Cohort, them: _Someone) -> None:
+    """Take them out of the similar pairs, the saved notebooks, the log and the stored dependencies."""
+    layout, alike = cohort.layout, load_resemblances(cohort)
+    matches = tuple(match for match in alike.matches if them.id not in (match.one, match.other))
+    attempts = {each: digest for each, digest in alike.attempts.items() if each != them.id}
+    alike.replace(inputs="", matches=matches, attempts=attempts).save(layout.similarity)
+    # A workbench or a scratch notebook that was saved after use may have their work in its outputs.
+    for path in (*layout.templates.glob("*.ipynb"), *layout.scratch.rglob("*.ipynb")):
+        if them.id.encode() in path.read_bytes():
+            with contextlib.suppress(ValueError):  # The search that follows names one that cannot be read.
+                write_atomic(path, _without_outputs(path).replace(them.id, "[forgotten]"))
+    if cohort.has_sealed and layout.access_log.exists():
+        write_atomic(layout.access_log, them.removed_from(decode(layout.access_log.read_bytes())))
 
 
 def _without_outputs(path: Path) -> str:
@@ -159,6 +162,9 @@ def _without_outputs(path: Path) -> str:
 
 
 def _everything(cohort: Cohort) -> Iterator[tuple[str, str]]:
-    for name, entry in sorted(walk(cohort.path, lambda name: name == "packages"), key=lambda each: each[0]):
-        if entry.is_file(follow_symlinks=False):
+    """The text of each file that could hold anything of a candidate."""
+    layout = cohort.layout
+    passed_over = {cohort.path / name for name in names_with(Trait.NAMELESS)} | {layout.sealed_packet}
+    for name, entry in sorted(walk(cohort.path, lambda name: False), key=lambda each: each[0]):
+        if entry.is_file(follow_symlinks=False) and passed_over.isdisjoint(Path(entry).parents):
             yield name, decode(Path(entry).read_bytes())
