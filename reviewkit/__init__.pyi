@@ -16,12 +16,16 @@ from .cohort.adding import choose as choose
 from .cohort.cohort import Cohort as Cohort
 from .cohort.creation import handout as handout
 from .cohort.creation import init as init
+from .cohort.merging import merge as merge
 from .cohort.results import Result as Result
 from .cohort.reviews import adjudicate as adjudicate
+from .cohort.reviews import comment as comment
 from .cohort.reviews import decide as decide
 from .cohort.reviews import mark as mark
 from .cohort.reviews import note as note
 from .cohort.reviews import recommend as recommend
+from .cohort.reviews import retract as retract
+from .cohort.sharing import share as share
 from .cohort.standings import Standing as Standing
 from .cohort.standings import standing as standing
 from .cohort.standings import standings as standings

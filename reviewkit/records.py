@@ -84,10 +84,14 @@ class Record(Model):
             data = tomllib.loads(text) if path.suffix == ".toml" else json.loads(text)
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path} cannot be parsed: {error}.", "Correct or restore the file.") from None
+        return cls.of_known_format(data, str(path))
+
+    @classmethod
+    def of_known_format(cls, data: Any, origin: str) -> Any:
         version = data.get("format") if isinstance(data, dict) else None
         if isinstance(version, int) and version > cls.NEWEST_FORMAT:
             raise NewerFormatError(
-                f"{path} has format {version}, and this reviewkit reads up to format {cls.NEWEST_FORMAT}.",
+                f"{origin} has format {version}, and this reviewkit reads up to format {cls.NEWEST_FORMAT}.",
                 "Upgrade reviewkit.",
             )
         return data

@@ -1,20 +1,46 @@
 """What people, and a model judge, have said. One file an event, so that copies merge by copying."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field
 
+from reviewkit.graders.findings import Evidence
 from reviewkit.packet.manifest import Check, Points
-from reviewkit.records import Record, Usage, now
+from reviewkit.records import Model, Record, Since, Usage, now
 
-EventKind = Literal["mark", "adjudication", "note", "recommendation", "decision", "proposal"]
+EventKind = Literal[
+    "mark",
+    "adjudication",
+    "note",
+    "recommendation",
+    "decision",
+    "proposal",
+    "comment",
+    "finding",
+    "retraction",
+]
 CHOICES = ("advance", "hold", "decline")
 
 
+class Lines(Model):
+    """What a comment is about. Lines count from 1, and both ends are included."""
+
+    file: str
+    """The name as it is shown."""
+    index: int = Field(ge=0)
+    """The file's place in the attempt, in path order."""
+    first: int | None = Field(default=None, ge=1)
+    """None for a comment on the whole file."""
+    last: int | None = Field(default=None, ge=1)
+
+
 class Event(Record):
-    kind: EventKind
+    """One thing that one author said about one candidate."""
+
+    NEWEST_FORMAT = 2
+
+    kind: Annotated[EventKind, Since(2, ("comment", "finding", "retraction"))]
     candidate: str
     author: str
     time: AwareDatetime = Field(default_factory=now)
@@ -31,12 +57,33 @@ class Event(Record):
     judge: str | None = None
     """For a proposal: the digest of the judge's pin."""
     usage: Usage | None = None
+    lines: Annotated[Lines | None, Since(2)] = None
+    for_candidate: Annotated[bool, Since(2)] = False
+    """Whether a comment goes into the candidate's feedback."""
+    evidence: Annotated[Evidence | None, Since(2)] = None
+    """For a finding: the run that a reviewer saved."""
+    retracts: Annotated[AwareDatetime | None, Since(2)] = None
+    """The time of the author's own comment or finding that this takes back."""
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Equal for two copies of one event, even if a name in its text was masked in only one."""
+        return self.candidate, self.time, person_key(self.author), self.kind, self.check
+
+    def masked(self, words: Callable[[str], str], quoted: Callable[[str], str]) -> "Event":
+        """With `words` applied to what its author wrote, and `quoted` to everything else."""
+        run = self.evidence
+        if run:
+            table = [[words(cell) for cell in row] for row in run.table]
+            run = run.replace(title=words(run.title), text=words(run.text), table=table)
+        quotes = tuple(map(quoted, self.quotes))
+        return self.replace(text=words(self.text), author=quoted(self.author), quotes=quotes, evidence=run)
 
     def is_by(self, author: str) -> bool:
         return person_key(self.author) == person_key(author)
 
     def applies_to(self, check: Check, digest: str) -> bool:
-        """A corrected packet may have changed what the check is worth, and so what an old mark means."""
+        """False for a stale mark: one on another attempt, or given when the check was worth other points."""
         return (self.check, self.submission) == (check.id, digest) and self.out_of in (None, check.points)
 
 
@@ -54,56 +101,3 @@ def person_key(name: str) -> str:
 def latest_by_author(events: Sequence[Event]) -> list[Event]:
     """Each author's last word. `events` are in time order."""
     return list({person_key(event.author): event for event in events}.values())
-
-
-@dataclass(frozen=True)
-class Marking:
-    """Where a manual check stands."""
-
-    marks: list[Event]
-    """Each reviewer's latest, on the attempt that counts."""
-    stale: list[Event]
-    adjudication: Event | None
-    proposal: Event | None
-    needed: int
-
-    @classmethod
-    def of(
-        cls, check: Check, events: Sequence[Event], digest: str, needed: int, judge: str | None
-    ) -> "Marking":
-        own = [event for event in events if event.check == check.id]
-        current = [event for event in own if event.applies_to(check, digest)]
-        marks = latest_by_author([event for event in current if event.kind == "mark"])
-        stale = [
-            event
-            for event in latest_by_author([event for event in own if event.kind == "mark"])
-            if not any(mark.is_by(event.author) for mark in marks)
-        ]
-        ruling = next((event for event in reversed(current) if event.kind == "adjudication"), None)
-        if ruling and any(mark.time > ruling.time and mark.points != ruling.points for mark in marks):
-            ruling = None
-        proposals = [event for event in current if event.kind == "proposal" and event.judge == judge]
-        return cls(marks, stale, ruling, proposals[-1] if proposals else None, needed)
-
-    @property
-    def disputed(self) -> bool:
-        return self.adjudication is None and len({mark.points for mark in self.marks}) > 1
-
-    @property
-    def points(self) -> float | None:
-        """The points that count, or None while the check is pending. Marks are never averaged."""
-        if self.adjudication:
-            return self.adjudication.points
-        return self.marks[0].points if len(self.marks) >= self.needed and not self.disputed else None
-
-    @property
-    def summary(self) -> str:
-        if self.adjudication:
-            return f"Adjudicated by {self.adjudication.author}."
-        if self.disputed:
-            return "Reviewers disagree, so someone must adjudicate."
-        if self.points is not None:
-            return f"Marked by {', '.join(mark.author for mark in self.marks)}."
-        if self.marks:
-            return f"Has {len(self.marks)} of the {self.needed} marks that it needs."
-        return "Its marks are stale, so it waits for a reviewer." if self.stale else "Waits for a reviewer."

@@ -6,8 +6,9 @@ from datetime import timedelta
 from typing import Any
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
-from reviewkit.cohort.events import CHOICES, Event, EventKind
-from reviewkit.cohort.standings import marking_of, standing
+from reviewkit.cohort.events import CHOICES, Event, EventKind, Lines
+from reviewkit.cohort.showing import shown_files
+from reviewkit.cohort.standings import Standing, standing
 from reviewkit.errors import InputError
 from reviewkit.files import to_bytes
 from reviewkit.packet.manifest import tidy_points
@@ -38,14 +39,18 @@ def adjudicate(
     by: str,
     reason: str,
     seen: str | None = None,
+    after: Standing | None = None,
 ) -> Event:
-    """Settle differing marks. It stands until someone gives a different mark afterwards."""
+    """Settle differing marks. It stands until someone gives a different mark afterwards.
+
+    `after` is the standing that its author was shown. An adjudication that it lacks refuses this one.
+    """
     opened = Cohort.open(cohort)
     details = _points(opened, check, points)
     current = standing(opened, candidate)
-    (manual,) = (each for each in opened.packet.manifest.checks if each.id == check)
-    marking = marking_of(opened, manual, current.candidate, current.events)
-    if not (marking.disputed or marking.adjudication):
+    _refuse_unseen(current, after, "adjudication", check)
+    marking = current.markings[check]
+    if not (marking.differing or marking.adjudication):
         raise InputError(
             f"No marks on {check} differ, so there is nothing to settle.", "Give a mark instead."
         )
@@ -67,17 +72,81 @@ def recommend(
 
 
 def decide(
-    cohort: CohortLike, candidate: str, choice: str, *, by: str, reason: str, seen: str | None = None
+    cohort: CohortLike,
+    candidate: str,
+    choice: str,
+    *,
+    by: str,
+    reason: str,
+    seen: str | None = None,
+    after: Standing | None = None,
 ) -> Event:
-    """Record the panel's decision beside the verdict. `seen` is the `Standing.digest` that it was made on."""
+    """Record the panel's decision beside the verdict. `seen` is the `Standing.digest` that it was made on.
+
+    `after` is the standing that its author was shown. A decision that it lacks refuses this one.
+    """
     opened = Cohort.open(cohort)
     current = standing(opened, candidate)
     if current.candidate.baseline:
         raise InputError(f"{candidate} is an agent's trial.", "Decide on people only.")
     if seen not in (None, current.digest):
         raise InputError(f"The result of {candidate} has changed since it was shown.", "Look at it again.")
+    _refuse_unseen(current, after, "decision", None)
     details = {"choice": _choice(choice), "text": required(reason, "reason"), "result": current.digest}
     return record(opened, "decision", candidate, by, None, **details)
+
+
+def _refuse_unseen(current: Standing, shown: Standing | None, kind: EventKind, check: str | None) -> None:
+    newest = next(
+        (each for each in reversed(current.events) if (each.kind, each.check) == (kind, check)), None
+    )
+    if shown and newest and all(each.identity != newest.identity for each in shown.events):
+        raise InputError(
+            f"{newest.author} has recorded another {kind} since this was shown.",
+            "Read it, and record yours again if it should replace theirs.",
+        )
+
+
+def comment(
+    cohort: CohortLike,
+    candidate: str,
+    file: str,
+    first: int | None,
+    last: int | None,
+    text: str,
+    *,
+    by: str,
+    for_candidate: bool = False,
+    seen: str | None = None,
+) -> Event:
+    """Comment on the lines `first` to `last` of a file or, with None, on all of it.
+
+    The comment is private to the team unless it is `for_candidate`.
+    """
+    opened = Cohort.open(cohort)
+    attempt = opened.candidate(candidate)
+    files = shown_files(opened, attempt)
+    names, real = [each.name for each in files], list(opened.files(candidate, attempt.digest))
+    if file not in names and file not in real:
+        raise InputError(f"{candidate} has no file {file!r}.", suggest(file, names))
+    index = (names if file in names else real).index(file)
+    count, last = len((files[index].text or "").removesuffix("\n").split("\n")), last or first
+    if last is not None and not 1 <= (first or 0) <= last <= count:
+        raise InputError(f"{names[index]} has no lines {first} to {last}.", f"Choose from 1 to {count}.")
+    lines = Lines(file=names[index], index=index, first=first, last=last)
+    details: dict[str, Any] = {
+        "text": required(text, "comment"),
+        "lines": lines,
+        "for_candidate": for_candidate,
+    }
+    return record(opened, "comment", candidate, by, seen, **details)
+
+
+def retract(cohort: CohortLike, event: Event, *, by: str) -> Event:
+    """Take back a comment or a finding of one's own. Its file stays, and pages no longer show it."""
+    if event.kind not in ("comment", "finding") or not event.is_by(by):
+        raise InputError("Only your own comment or finding can be taken back.", "Leave a note instead.")
+    return record(Cohort.open(cohort), "retraction", event.candidate, by, None, retracts=event.time)
 
 
 def record(
@@ -94,16 +163,18 @@ def record(
     event = Event(
         kind=kind,
         candidate=candidate,
-        author=cohort.masked(required(by, "name")),
+        author=required(by, "name"),
         time=max([now(), *earlier]),
         submission=digest,
-        text=cohort.blind(to_bytes(text).decode()),
+        text=to_bytes(text).decode(),
         **details,
-    )
-    event.save(
-        cohort.path / "reviews" / f"{candidate}-{event.time:%Y%m%dT%H%M%S}-{secrets.token_hex(6)}.json"
-    )
+    ).masked(cohort.blind, cohort.masked)
+    save(cohort, event)
     return event
+
+
+def save(cohort: Cohort, event: Event) -> None:
+    event.save(cohort.layout.review(event.candidate, f"{event.time:%Y%m%dT%H%M%S}-{secrets.token_hex(6)}"))
 
 
 def required(text: str, what: str) -> str:

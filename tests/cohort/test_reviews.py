@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pytest
@@ -154,3 +155,88 @@ def test_a_mark_is_stale_once_its_check_is_worth_other_points(graded, tmp_path):
     manifest = MANIFEST.replace("points = 3", "points = 10")
     rk.adopt(graded, new_packet(tmp_path / "lower", manifest), by="Lead", reason="More points", yes=True)
     assert outcome(graded) == ("needs-review", 5, "pending")
+
+
+def test_a_cut_off_review_holds_its_candidate_until_it_is_merged_again(graded, tmp_path):
+    candidate = ids(graded)["short-fails"]
+    rk.mark(graded, candidate, "style", 3, by=A)
+    first = set((graded / "reviews").iterdir())
+    rk.mark(graded, candidate, "style", 0, by=A)
+    shutil.copytree(graded / "reviews", tmp_path / "reviews")
+    (correction,) = set((graded / "reviews").iterdir()) - first
+    correction.write_bytes(correction.read_bytes()[:50])
+    assert outcome(graded) == ("needs-review", 5, "pending")
+    assert correction.name in cli("status", graded).stdout
+    assert outcome(graded, "right")[0] == "advance"
+    assert len(rk.merge(graded, tmp_path / "reviews").added) == 1
+    assert outcome(graded) == ("below-bar", 5, "fail")
+
+
+def test_a_recommendation_finishes_a_candidate_who_has_nothing_to_mark(graded):
+    candidate = ids(graded)["no-entry"]
+    rk.note(graded, candidate, "Nothing runs", by=A)
+    assert rk.standing(graded, candidate, B).events == []
+    rk.recommend(graded, candidate, "decline", by=B)
+    seen = rk.standing(graded, candidate, B)
+    assert (seen.has_finished(B), seen.events[0].text) == (True, "Nothing runs")
+
+
+def test_a_cohort_can_take_the_median_of_marks_within_a_step(tmp_path):
+    cohort = new_cohort(tmp_path, {"short-fails": SOLUTIONS["short-fails"]}, grade=True, mark_rule="median")
+    candidate = ids(cohort)["short-fails"]
+    for reviewer, points in ((A, 3), (B, 3), ("Reviewer C", 2)):
+        rk.mark(cohort, candidate, "style", points, by=reviewer)
+    assert outcome(cohort) == ("advance", 8, "pass")
+    assert "median" in rk.standing(cohort, candidate).checks[-1].reason
+    rk.mark(cohort, candidate, "style", 0, by="Reviewer C")
+    assert outcome(cohort) == ("needs-review", 5, "pending")
+    rk.mark(cohort, candidate, "style", 2, by=A)
+    rk.mark(cohort, candidate, "style", 0, by=B)  # On this scale, 0 and 2 are neighbours.
+    assert outcome(cohort) == ("below-bar", 5, "fail")
+
+
+def test_a_form_that_has_not_seen_a_newer_word_is_refused(graded):
+    candidate = ids(graded)["short-fails"]
+    rk.mark(graded, candidate, "style", 3, by=A)
+    rk.mark(graded, candidate, "style", 0, by=B)
+    shown = rk.standing(graded, candidate)
+    first = rk.decide(graded, candidate, "hold", by=A, reason="Unsure", after=shown)
+    with pytest.raises(rk.InputError, match="Reviewer A has recorded another decision"):
+        rk.decide(graded, candidate, "decline", by=B, reason="No", after=shown)
+    second = rk.decide(graded, candidate, "decline", by=B, reason="No", after=rk.standing(graded, candidate))
+    ruling = rk.adjudicate(graded, candidate, "style", 2, by=A, reason="Between", after=shown)
+    with pytest.raises(rk.InputError, match="another adjudication"):
+        rk.adjudicate(graded, candidate, "style", 0, by=B, reason="Mine", after=shown)
+    states = rk.standing(graded, candidate).state_of
+    assert [states(each) for each in (first, second, ruling)] == ["replaced", "outdated", "current"]
+
+
+def test_a_comment_is_on_lines_of_one_attempt_and_is_blind(graded, tmp_path):
+    candidate = ids(graded)["short-fails"]
+    cli("comment", graded, candidate, "solution.py:1-2", "Why the special case?", "--by", A)
+    assert "from 1 to 2" in cli("comment", graded, candidate, "solution.py:3", "x", "--by", A, code=2).stderr
+    assert "solution.py" in cli("comment", graded, candidate, "solutoin.py:1", "x", "--by", A, code=2).stderr
+    (kept,) = rk.standing(graded, candidate).comments
+    assert (kept.lines.file, kept.lines.first, kept.lines.last, kept.for_candidate) == (
+        "solution.py",
+        1,
+        2,
+        False,
+    )
+    assert rk.standing(graded, candidate, B).comments == []
+    slip = rk.comment(graded, candidate, "solution.py", None, None, "Oops", by=A, for_candidate=True)
+    with pytest.raises(rk.InputError, match="your own"):
+        rk.retract(graded, slip, by=B)
+    rk.retract(graded, slip, by=A)
+    assert rk.standing(graded, candidate).comments == [kept]
+    rk.add(graded, write(tmp_path / "short-fails", {"solution.py": RIGHT}))
+    assert rk.standing(graded, candidate).comments == []
+
+
+def test_a_review_is_stored_in_the_lowest_format_that_holds_it(graded):
+    candidate = ids(graded)["right"]
+    rk.mark(graded, candidate, "style", 3, by=A)
+    rk.comment(graded, candidate, "solution.py", 1, 1, "Neat", by=A)
+    stored = {each["kind"]: each for each in map(json.loads, rk.read_tree(graded / "reviews").values())}
+    assert (stored["mark"]["format"], stored["comment"]["format"]) == (1, 2)
+    assert {"lines", "for_candidate", "evidence", "retracts"}.isdisjoint(stored["mark"])

@@ -1,0 +1,102 @@
+"""A reviewer's copy goes out as a zip, and its reviews come back."""
+
+import json
+import shutil
+import zipfile
+from random import Random
+
+from helpers import RIGHT, cli, ids, markers, rows, write
+
+import reviewkit as rk
+
+A, B = "Reviewer A", "Reviewer B"
+
+
+def unpacked(cohort, folder, reviewer):
+    cli("share", cohort, folder.with_suffix(".zip"), "--for", reviewer)
+    shutil.unpack_archive(folder.with_suffix(".zip"), folder)
+    return folder / cohort.name
+
+
+def test_a_copy_holds_nothing_sealed_nobody_elses_reviews_and_no_credential(graded, tmp_path):
+    key, hidden = rk.planted_key(Random(1)), sorted(markers(graded))
+    source = f'KEY = "{key}"  # {hidden[0]}\r\n{RIGHT}'
+    rk.add(graded, write(tmp_path / "careless", {"solution.py": source, "README.md": "Hello\n"}))
+    candidate = ids(graded)["careless"]
+    rk.mark(graded, candidate, "style", 3, by=A, note="A private opinion")
+    rk.note(graded, candidate, "My own words", by=B)
+    workbench = json.loads((graded / "templates/workbench.ipynb").read_text())
+    workbench["cells"][-1]["outputs"] = [
+        {"output_type": "stream", "name": "stdout", "text": "A private opinion"}
+    ]
+    (graded / "templates/workbench.ipynb").write_text(json.dumps(workbench))
+    rk.grade(graded)
+
+    copy = unpacked(graded, tmp_path / "b", B)
+    everything = b"".join(name.encode() + data for name, data in rk.read_tree(copy).items()).decode("latin-1")
+    assert [each for each in (key, *hidden, "private opinion", A, "careless") if each in everything] == []
+    assert not (copy / "sealed").exists()
+    assert rk.verify(copy).problems == []
+    assert [each.text for each in rk.standing(copy, candidate).events] == ["My own words"]
+    assert rk.report(copy).problems == []
+    page = (copy / f"reports/{candidate}.html").read_text()
+    assert "[credential]" in page
+    assert "upper" in page
+    assert "already exists" in cli("share", graded, tmp_path / "b.zip", "--for", B, code=2).stderr
+
+
+def test_copies_merge_any_number_of_times_and_differences_are_named(graded, tmp_path):
+    candidate = ids(graded)["short-fails"]
+    one, other = unpacked(graded, tmp_path / "a", A), unpacked(graded, tmp_path / "b", B)
+    rk.mark(one, candidate, "style", 3, by=A)
+    rk.comment(one, candidate, "solution.py", 2, 2, "A special case", by=A)
+    rk.mark(other, candidate, "style", 0, by=B)
+    with zipfile.ZipFile(tmp_path / "back.zip", "w") as archive:  # As Windows writes one.
+        for name, data in rk.read_tree(other.parent).items():
+            archive.writestr(name.replace("/", "\\"), data)
+
+    assert "Added 2; 0 were" in cli("merge", graded, one).stdout
+    assert rows(graded)["short-fails"]["verdict"] == "advance"
+    said = cli("merge", graded, one.parent, tmp_path / "back.zip").stdout
+    assert "Added 1; 2 were" in said
+    assert f"Marks differ on style of {candidate}: 3 from {A}, 0 from {B}" in said
+    assert "Added 0" in cli("merge", graded, tmp_path / "back.zip", tmp_path / "a.zip").stdout
+    assert len(list((graded / "reviews").iterdir())) == 3
+
+
+def test_only_valid_reviews_of_this_cohort_are_merged(graded, tmp_path):
+    copy, candidate = unpacked(graded, tmp_path / "a", A), ids(graded)["right"]
+    good = json.loads(
+        rk.mark(copy, candidate, "style", 2, by=A, note=f"Saw {min(markers(graded))}").to_text()
+    )
+    faults = {
+        "not in this cohort": {"candidate": "c-000000"},
+        "attempt that this cohort lacks": {"submission": "0" * 64},
+        "takes no mark": {"check": "keeps-digits"},
+        "out of range": {"points": 30},
+        "own judge": {"kind": "proposal"},
+        "not a whole decision": {"kind": "decision", "check": None, "choice": "hire"},
+        "Upgrade reviewkit": {"format": 99},
+        "1 MiB": {"text": "x" * (1 << 20)},
+    }
+    for number, change in enumerate(faults.values()):
+        text = json.dumps(good | {"author": f"Author {number}"} | change)
+        (copy / f"reviews/{candidate}-{number}.json").write_text(text)
+    (copy / f"reviews/{candidate}-cut.json").write_text("{")
+    (copy / f"results/{candidate}.json").write_text("{}")
+    (tmp_path / "cut.zip").write_bytes((tmp_path / "a.zip").read_bytes()[:999])
+    (tmp_path / "empty").mkdir()
+
+    done = cli("merge", graded, tmp_path / "cut.zip", tmp_path / "empty", copy, code=2)
+    assert [each for each in (*faults, "is damaged", "whole zip", "neither") if each not in done.stderr] == []
+    (stored,) = rk.read_tree(graded / "reviews").values()
+    assert json.loads(stored)["text"] == "Saw [hidden]"
+    assert rows(graded)["right"]["score"] == 9
+
+
+def test_a_forgotten_person_does_not_come_back_with_a_copy(graded, tmp_path):
+    copy, candidate = unpacked(graded, tmp_path / "a", A), ids(graded)["right"]
+    rk.note(copy, candidate, "Good", by=A)
+    rk.forget(graded, candidate, yes=True)
+    assert rk.merge(graded, copy).added == []
+    assert rk.verify(graded).problems == []
