@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from reviewkit.graders.submission import Entry
+from reviewkit.graders.entry import Entry
 from reviewkit.pins import Language, Runtime
 from reviewkit.records import Model, Record, Since
 from reviewkit.sandbox.limits import Limits
@@ -107,11 +107,13 @@ class RuntimeRange(Model):
     packages: list[str] = Field(default_factory=list)
     """Third-party packages, as pip or npm would be given them."""
     dependencies: Annotated[Literal["packet", "submission", "none"], Since(2)] = "packet"
-    """What a submission may import: `packages`, its own declared dependencies too, or the standard library."""
+    """What a submission may import: `packages`, its own dependencies too, or only the standard library."""
     tools: Annotated[list[str], Since(2)] = Field(default_factory=list)
     """Programs such as compilers, which are found on PATH, pinned and mounted."""
 
     def admits(self, runtime: Runtime) -> bool:
+        if not (self.min or self.max):
+            return True
         found, lowest, highest = (
             tuple(map(int, (major or runtime.major).split("."))) for major in (None, self.min, self.max)
         )
@@ -166,7 +168,7 @@ class Manifest(Record):
     """How many of the hidden cases each cohort draws. By default, all of them."""
     runtime: RuntimeRange = Field(default_factory=lambda: RuntimeRange.model_construct(language="any"))
     """A packet whose checks are all manual may leave it out, and then nothing is ever run."""
-    entry: Entry
+    entry: Entry = Field(default_factory=Entry)
     limits: Limits = Field(default_factory=Limits)
     quick_limits: Limits | None = None
     """For the demo and `packet check`, where some solutions hang on purpose."""

@@ -1,5 +1,6 @@
 """A packet on disk."""
 
+import contextlib
 import functools
 import hmac
 import json
@@ -21,15 +22,21 @@ from reviewkit.files import (
     write_atomic,
     write_tree,
 )
-from reviewkit.graders.cases import Case, dump_cases
+from reviewkit.graders.cases import Case, dump_cases, read_cases
 from reviewkit.leaks import SHORTEST_INPUT, HiddenValues, find_markers, planted_key, strings_in
-from reviewkit.packet.checks import ChecksFile, cached_checks_file
+from reviewkit.packet.checks import ChecksFile, load_checks_file
+from reviewkit.packet.definitions import define_checks
+from reviewkit.packet.drawing import PoolWatcher, Reserved, input_key, is_hidden, scored_cases
 from reviewkit.packet.manifest import Check, Manifest
-from reviewkit.pins import Runtime, digest_json, digest_tree, find_runtime
+from reviewkit.pins import Runtime, digest_tree, find_runtime
 from reviewkit.records import suggest
 from reviewkit.sandbox.limits import Limits
+from reviewkit.sandbox.sandbox import Sandbox
 
 REFERENCE = "reference"
+
+_TRIES = 6
+"""Draws that must agree before a packet is said not to vary, since a small choice repeats by chance."""
 
 
 def builtin_packets() -> list[str]:
@@ -83,11 +90,13 @@ class Packet:
 
     @functools.cached_property
     def checks(self) -> ChecksFile:
+        """The author's code. A packet whose checks are all manual needs none."""
         path = self.sealed_path / "checks.py"
-        if "checks.py" not in self.sealed_files:
+        automatic = [check.function_name for check in self.manifest.checks if not check.manual]
+        if automatic and "checks.py" not in self.sealed_files:
             raise PacketError(f"{path} is missing.", "Start from `reviewkit packet new`.")
-        checks = cached_checks_file(path, self.sealed_files["checks.py"])
-        for name in ["draw", *(check.function_name for check in self.manifest.checks if not check.manual)]:
+        checks = load_checks_file(self.sealed_path, self.sealed_files)
+        for name in ["draw", *automatic] if automatic else []:
             if checks.function(name) is None:
                 raise PacketError(f"{path} has no function named {name}.", "Add it, or correct packet.toml.")
         return checks
@@ -114,44 +123,76 @@ class Packet:
             )
         return runtime
 
-    def draw(self, secret: bytes) -> list[Case]:
-        """The public cases in order, then the hidden ones shuffled. One secret always draws the same."""
-        rng = Random(hmac.digest(secret, b"draw", "sha256"))
+    def draw(self, secret: bytes, sandbox: Sandbox | None = None) -> list[Case]:
+        """The scored cases: the public ones in order, then the hidden ones. One secret always draws the same.
+
+        `sandbox` is where a suite lists its tests. Without one, it is set up if it is needed.
+        """
+        return scored_cases(self.pool(secret, sandbox), secret, self.manifest.sample)
+
+    def pool(self, secret: bytes, sandbox: Sandbox | None = None) -> list[Case]:
+        """All that `draw` in checks.py yields, before any sample is taken, and with the spare rows."""
+        return self._call_draw(Random(_seed(secret, b"draw")), sandbox)
+
+    def varies(self, sandbox: Sandbox | None = None) -> bool:
+        """Whether the hidden cases depend on a cohort's secret."""
+        draws = (filter(is_hidden, self.pool(bytes([secret]), sandbox)) for secret in range(_TRIES))
+        first = sorted(map(input_key, next(draws)))
+        is_sampled = self.manifest.sample is not None and self.manifest.sample < len(first)
+        return is_sampled or any(sorted(map(input_key, other)) != first for other in draws)
+
+    def reserved_inputs(self, secret: bytes, sandbox: Sandbox | None = None) -> Reserved:
+        """What no example may be: `case in packet.reserved_inputs(secret)`."""
+        return self._second_draw(secret, sandbox)[1]
+
+    def example_pool(self, secret: bytes, sandbox: Sandbox | None = None) -> list[Case]:
+        """Cases that may be shown: the spare rows, and what a second draw generates afresh."""
+        second, reserved = self._second_draw(secret, sandbox)
+        free = {
+            (case.check, input_key(case)): case
+            for case in second
+            if (case.spare or not case.public) and case not in reserved
+        }
+        return [case.replace(id=f"e-{number}") for number, case in enumerate(free.values(), start=1)]
+
+    def _second_draw(self, secret: bytes, sandbox: Sandbox | None) -> tuple[list[Case], Reserved]:
+        own, other = PoolWatcher(_seed(secret, b"draw")), PoolWatcher(_seed(secret, b"examples"))
+        taken, second = self._call_draw(own, sandbox), self._call_draw(other, sandbox)
+        for name in self.sealed_files:
+            if name.endswith(".jsonl") and not name.startswith("solutions/"):
+                with contextlib.suppress(InputError):  # It holds something other than cases.
+                    taken += read_cases(self.sealed_path / name)
+        # What both draws could pick from was not generated, so a later cohort may pick it too.
+        return second, Reserved(taken, own.rows() & other.rows())
+
+    def _call_draw(self, rng: Random, sandbox: Sandbox | None) -> list[Case]:
+        from reviewkit.packet.trying import reference_for_suites  # It needs this module.
+
         draw = self.checks.function("draw")
-        assert draw
+        if draw is None or not self.manifest.runs_code:
+            return []
         try:
+            with reference_for_suites(self, sandbox):
+                drawn = dump_cases(draw(rng))
             # Through JSON, so that a case is the same before and after it is stored.
-            cases = [Case(**json.loads(line)) for line in dump_cases(draw(rng)).splitlines()]
+            cases = [Case(**json.loads(line)) for line in drawn.splitlines()]
         except Exception as error:
             raise self.checks.blame(error, "failed to draw cases") from None
         ids = [check.id for check in self.manifest.checks]
         if stray := next((case.check for case in cases if case.check not in ids), None):
             raise PacketError(f"A case is drawn for {stray!r}, which packet.toml lacks.", suggest(stray, ids))
-        public = [case.replace(id=f"p-{n}") for n, case in enumerate(filter(_is_public, cases), start=1)]
-        hidden = _with_opaque_ids([case for case in cases if not case.public], secret)
-        return public + sorted(hidden, key=lambda case: case.id)
+        return cases
 
-    def definitions(self) -> dict[str, str]:
+    def definitions(self, sandbox: Sandbox | None = None) -> dict[str, str]:
         """For each check, a hash that is equal in two packets only if the check means the same in both."""
-        sample = self.draw(b"definition")
-        manifest = self.manifest
-        return {
-            check.id: digest_json(
-                [
-                    check.model_dump(mode="json", exclude_defaults=True),
-                    manifest.entry.model_dump(exclude_defaults=True),
-                    manifest.limits.model_dump(exclude_defaults=True),
-                    self.checks.definition(check.function_name),
-                    dump_cases(case.replace(id="") for case in sample if case.check == check.id),
-                ]
-            )
-            for check in manifest.checks
-        }
+        secret = b"definition"
+        cases = scored_cases(self.pool(secret, sandbox), secret, sample=None)
+        return define_checks(self.manifest, self.checks, self.sealed_files, cases)
 
     def hidden_values(self, cases: Sequence[Case]) -> set[str]:
         """The markers and the long inputs of the hidden cases."""
         values: set[str] = set()
-        for case in (case for case in cases if not case.public):
+        for case in filter(is_hidden, cases):
             # Data that is written out in checks.py is a rule, and the same for every cohort.
             drawn = set(strings_in(list(case.data.values()))) - self.checks.literals
             values |= {text for text in (*_inputs(case), *drawn) if len(text) >= SHORTEST_INPUT}
@@ -235,25 +276,15 @@ def _read(folder: Path) -> Tree:
 
 def public_text(cases: Sequence[Case]) -> str:
     """Every string of the public cases."""
-    public = filter(_is_public, cases)
+    public = (case for case in cases if case.public)
     return "\n".join(
         text for case in public for text in (*_inputs(case), *strings_in([case.expect, case.data]))
     )
 
 
-def _is_public(case: Case) -> bool:
-    return case.public
-
-
-def _with_opaque_ids(cases: list[Case], secret: bytes) -> list[Case]:
-    """Ids follow content, so a case that a corrected packet draws again keeps its id."""
-    named: dict[str, Case] = {}
-    for case in cases:
-        digest = dump_cases([case.replace(id="")]).encode()
-        while (name := "h-" + (digest := hmac.digest(secret, digest, "sha256")).hex()[:6]) in named:
-            pass
-        named[name] = case.replace(id=name)
-    return list(named.values())
+def _seed(secret: bytes, purpose: bytes) -> bytes:
+    """One way: whoever learns a seed learns nothing of the secret, or of another seed."""
+    return hmac.digest(secret, purpose, "sha256")
 
 
 def _inputs(case: Case) -> Iterable[str]:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from reviewkit.errors import PacketError
 from reviewkit.files import StrPath, Tree, decode
 from reviewkit.graders.cases import Case, dump_cases
 from reviewkit.leaks import HiddenValues
@@ -190,3 +191,16 @@ def _solution_problems(packet: Packet, tried: list[TriedSolution]) -> Iterator[s
     ]
     if unproved := counted.difference(*(each.having("fail") | each.having("skipped") for each in wrong)):
         yield f"No known-bad solution fails {', '.join(sorted(unproved))}. Add one that does."
+
+
+def prove_reference(packet: Packet, sandbox: Sandbox, cases: Sequence[Case]) -> None:
+    """Refuse to start a cohort on a draw that the reference fails."""
+    if REFERENCE in packet.solution_names():
+        tried = grade_files(
+            packet, sandbox, REFERENCE, packet.solution(REFERENCE, sandbox.runtime.major), cases
+        )
+        if wrong := tried.having("fail") | tried.having("error"):
+            raise PacketError(
+                f"The reference solution does not pass this draw: {tried.describe(wrong)}.",
+                "Run `reviewkit packet check`, and correct the packet.",
+            )

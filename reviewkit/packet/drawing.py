@@ -1,0 +1,133 @@
+"""From what a packet's `draw` yields to a cohort's cases, and to the rows that may be shown instead."""
+
+import hmac
+import itertools
+from collections.abc import Callable, Iterable, MutableSequence, Sequence
+from random import Random
+from typing import Any
+
+from reviewkit.errors import PacketError
+from reviewkit.graders.cases import Case, dump_cases
+
+
+def is_hidden(case: Case) -> bool:
+    """Whether a case is scored and must stay sealed."""
+    return not case.public and not case.spare
+
+
+def input_key(case: Case) -> str:
+    """Equal for two cases that give a submission the same input, whatever their check or label."""
+    return _canonical(case.data if case.args is None else case.args)
+
+
+def scored_cases(pool: Sequence[Case], secret: bytes, sample: int | None) -> list[Case]:
+    """The public cases in order, then the hidden ones in the order of their opaque ids."""
+    public = [case for case in pool if case.public and not case.spare]
+    hidden = list(filter(is_hidden, pool))
+    if sample is not None:
+        hidden = _sample(hidden, sample, secret)
+    numbered = [case.replace(id=f"p-{number}") for number, case in enumerate(public, start=1)]
+    return numbered + sorted(_with_opaque_ids(hidden, secret), key=lambda case: case.id)
+
+
+def _sample(hidden: list[Case], size: int, secret: bytes) -> list[Case]:
+    """Checks take turns, and so do the kinds within a check."""
+    # Ranked by content, so that correcting one row of the pool leaves the rest of a sample as it was.
+    ranked = sorted(hidden, key=lambda case: hmac.digest(secret, b"sample" + _content(case), "sha256"))
+    by_check = _grouped(ranked, lambda case: case.check)
+    if size < len(by_check):
+        raise PacketError(
+            f"A sample of {size} cannot give each of {len(by_check)} checks a hidden case.",
+            f"Make it at least {len(by_check)}.",
+        )
+    return _in_turns(_in_turns(_grouped(cases, lambda case: case.kind)) for cases in by_check)[:size]
+
+
+def _grouped(cases: Iterable[Case], key: Callable[[Case], str]) -> list[list[Case]]:
+    groups: dict[str, list[Case]] = {}
+    for case in cases:
+        groups.setdefault(key(case), []).append(case)
+    return list(groups.values())
+
+
+def _in_turns(groups: Iterable[list[Case]]) -> list[Case]:
+    return [case for turn in itertools.zip_longest(*groups) for case in turn if case is not None]
+
+
+def _with_opaque_ids(cases: list[Case], secret: bytes) -> list[Case]:
+    """Ids follow content, so a case that a corrected packet draws again keeps its id."""
+    named: dict[str, Case] = {}
+    for case in cases:
+        digest = _content(case)
+        while (name := "h-" + (digest := hmac.digest(secret, digest, "sha256")).hex()[:6]) in named:
+            pass
+        named[name] = case.replace(id=name)
+    return list(named.values())
+
+
+def _content(case: Case) -> bytes:
+    # Without the kind, so that rewording one does not bring a voided case back under a new id.
+    return dump_cases([case.replace(id="", kind="")]).encode()
+
+
+class PoolWatcher(Random):
+    """An rng that notes the lists it picks from, to tell the rows of a pool from generated cases."""
+
+    def __init__(self, seed: bytes) -> None:
+        super().__init__(seed)
+        self._pools: dict[int, Sequence[object]] = {}
+
+    def choice(self, seq: Any) -> Any:
+        return super().choice(self._noted(seq))
+
+    def choices(self, population: Any, *args: Any, **kwargs: Any) -> list[Any]:
+        return super().choices(self._noted(population), *args, **kwargs)
+
+    def sample(self, population: Any, *args: Any, **kwargs: Any) -> list[Any]:
+        return super().sample(self._noted(population), *args, **kwargs)
+
+    def shuffle(self, x: MutableSequence[Any]) -> None:
+        self._noted(list(x))
+        super().shuffle(x)
+
+    def rows(self) -> set[frozenset[str]]:
+        """Each item of each list, as the values that it holds."""
+        return {_values_of(item) for pool in self._pools.values() for item in pool}
+
+    def _noted(self, pool: Any) -> Any:
+        if isinstance(pool, list | tuple):
+            self._pools[id(pool)] = pool
+        return pool
+
+
+class Reserved:
+    """The inputs that a cohort has drawn or that a later one may draw, which no example may have."""
+
+    def __init__(self, cases: Iterable[Case], pool_rows: Iterable[frozenset[str]]) -> None:
+        self._inputs = {input_key(case) for case in cases if not case.spare}
+        self._rows_with: dict[str, list[frozenset[str]]] = {}
+        for row in pool_rows:
+            for value in row:
+                self._rows_with.setdefault(value, []).append(row)
+
+    def __contains__(self, case: Case) -> bool:
+        key = input_key(case)
+        parts = {_canonical(part) for part in (case.data.values() if case.args is None else case.args)}
+        holders = self._rows_with.get(min(parts, default=""), [])
+        return key in self._inputs or key in self._rows_with or any(parts <= row for row in holders)
+
+
+def _values_of(item: object) -> frozenset[str]:
+    if isinstance(item, Case):
+        return frozenset() if item.spare else frozenset([input_key(item)])
+    members = item.values() if isinstance(item, dict) else item if isinstance(item, list | tuple) else ()
+    return frozenset(map(_canonical, [item, *members]))
+
+
+def _canonical(value: object) -> str:
+    """The same text for values that are equal as JSON."""
+    if isinstance(value, dict):
+        return "{" + ",".join(sorted(f"{key!r}:{_canonical(each)}" for key, each in value.items())) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(_canonical, value)) + "]"
+    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
