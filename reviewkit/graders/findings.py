@@ -3,6 +3,7 @@
 from typing import Literal
 
 from reviewkit.records import Model
+from reviewkit.sandbox.limits import BREACHES, Breach
 
 
 class Sentence(str):
@@ -25,6 +26,22 @@ class Failure(Exception):
         self.reason, self.expected, self.got = reason, expected, got
 
 
+class OverLimit(Failure):
+    """The submission was stopped at a limit."""
+
+    def __init__(self, breach: Breach, *, expected: object = ..., got: object = ...) -> None:
+        super().__init__(Sentence(BREACHES[breach]), expected=expected, got=got)
+        self.breach = breach
+
+
+class Unsettled(Exception):
+    """Something other than the work may be at fault. The check is an error, and the candidate ungraded."""
+
+    def __init__(self, reason: str, *, got: object = ...) -> None:
+        super().__init__(reason)
+        self.reason, self.got = reason, got
+
+
 class Unobserved(Exception):
     """What the check looks at cannot be seen here. It is skipped, and costs the candidate nothing."""
 
@@ -40,6 +57,7 @@ def require(condition: object, reason: str, *, expected: object = ..., got: obje
 
 
 UNWATCHED = Sentence("File and program calls could not be watched here.")
+NOT_REACHED = Sentence("The run was out of time before this case was reached.")
 LEAKED_CREDENTIAL = Sentence("A credential leaked. Ask for a clean rerun on the same pin.")
 
 
