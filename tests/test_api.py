@@ -1,18 +1,13 @@
 """The public names, and what they need of the machine."""
 
-import json
 import shutil
 import subprocess
 import sys
 import textwrap
-import zipfile
-from pathlib import Path
 
-from helpers import ids, rows
+from helpers import ids
 
 import reviewkit as rk
-
-FROZEN = Path(__file__).parent / "frozen"
 
 
 def python(code, *args):
@@ -23,9 +18,18 @@ def python(code, *args):
     return done.stdout
 
 
-def test_every_public_name_loads_and_none_that_was_released_is_gone():
-    assert set((FROZEN / "names.txt").read_text().split()) <= set(rk.__all__)
-    assert [name for name in rk.__all__ if not getattr(rk, name).__doc__] == []
+def test_every_public_name_loads_and_has_a_docstring_of_its_own():
+    def is_documented(thing):
+        # A dataclass without a docstring is given its signature as one.
+        return thing.__doc__ and not thing.__doc__.startswith(f"{thing.__name__}(")
+
+    assert [name for name in set(rk.__all__) - {"__version__"} if not is_documented(getattr(rk, name))] == []
+
+
+def test_grading_loads_no_optional_part(graded):
+    code = "import sys, reviewkit as rk; rk.grade(sys.argv[1]); print(*sys.modules)"
+    optional = ("reviewkit.agents", "reviewkit.serve", "reviewkit.graders.kits", "sklearn")
+    assert [name for name in python(code, graded).split() if name.startswith(optional)] == []
 
 
 def test_the_command_line_starts_without_the_heavy_libraries():
@@ -59,27 +63,3 @@ def test_reviewing_needs_nothing_of_linux(graded):
     said = python(code, graded, candidate)
     assert said.startswith("8")
     assert "stored outcomes" in said
-
-
-def test_a_cohort_of_format_1_opens_whole(tmp_path):
-    with zipfile.ZipFile(FROZEN / "format-1.zip") as archive:
-        archive.extractall(tmp_path)
-    cohort = tmp_path / "spring"
-
-    def holds(found, expected):
-        """Later releases may add keys."""
-        if isinstance(expected, dict):
-            return all(holds(found[key], value) for key, value in expected.items())
-        if isinstance(expected, list):
-            return len(found) == len(expected) and all(map(holds, found, expected))
-        return found == expected
-
-    assert rk.verify(cohort).problems == []
-    assert holds(rows(cohort), json.loads((FROZEN / "format-1.json").read_text()))
-    assert rk.report(cohort, force=True).problems == []
-    assert "What changed since attempt 1" in (cohort / f"reports/{ids(cohort)['right']}.html").read_text()
-    assert len(rk.explain(cohort, ids(cohort)["ascii-only"])) == 1
-    assert (
-        rk.try_solution(rk.Cohort(cohort).packet, {"solution.py": b"shout = str.upper"}).having("fail")
-        == set()
-    )

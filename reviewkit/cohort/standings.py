@@ -56,6 +56,8 @@ class ScoredCheck(Line):
 
 @dataclass(frozen=True, repr=False)
 class Standing:
+    """A candidate's verdict and score, with the checks and the reviews that they come from."""
+
     candidate: Candidate
     ruling: Ruling
     checks: list[ScoredCheck]
