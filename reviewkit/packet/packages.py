@@ -1,15 +1,14 @@
-"""Third-party packages for a packet's runtime. This is the only step that uses a package registry."""
+"""A packet's own third-party packages. Its author is trusted to name a path or a URL."""
 
 import contextlib
-import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from reviewkit.errors import PacketError
-from reviewkit.files import remove, walk
+from reviewkit.intake.dependencies.installers import DeclarationError, InstallError, installing
+from reviewkit.intake.dependencies.store import digest_packages as digest_packages
 from reviewkit.packet.packet import Packet
-from reviewkit.pins import digest_bytes, digest_json, find_program
+from reviewkit.pins import find_runtime
 from reviewkit.sandbox.scratch import scratch_folder
 
 
@@ -18,35 +17,29 @@ def install_packages(packet: Packet, folder: Path) -> None:
     runtime, packages = packet.runtime(), packet.manifest.runtime.packages
     if option := next((each for each in packages if each.startswith("-")), None):
         raise PacketError(f"{option!r} in runtime.packages is an option.", "List only packages there.")
-    folder.mkdir(exist_ok=True)
-    if runtime.language == "python":
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--only-binary=:all:", "--no-compile"]
-        command = [*pip, "--python-version", runtime.version, "--target", str(folder), *packages]
-    else:
-        npm = str(find_program("npm") or "npm")
-        command = [npm, "install", "--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock"]
-        command += ["--install-links", "--no-update-notifier", "--prefix", str(folder), *packages]
+    # With both runtimes at hand, the prefix is what tells the registries apart.
+    for_npm = [each for each in packages if runtime.language == "node" or each.startswith("npm:")]
+    for_pip = [each for each in packages if each not in for_npm]
     try:
-        done = subprocess.run(command, cwd=packet.path, capture_output=True, text=True, timeout=1800)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise PacketError(f"The packages could not be installed: {error}.", "Install pip or npm.") from None
-    if done.returncode:
-        errors = [line for line in done.stderr.splitlines() if "error" in line.lower()] or [
-            done.stderr.strip()
-        ]
-        raise PacketError(
-            f"{', '.join(packages)} could not be installed: {' '.join(errors[:3])}",
-            "Check runtime.packages in packet.toml, and this machine's network.",
-        )
-    remove(folder / "bin")  # Scripts that name this machine's interpreter.
+        with installing(folder) as installation:
+            if for_pip:
+                python = runtime if runtime.language == "python" else find_runtime("python")
+                installation.pip(for_pip, python, packet.path)
+            if for_npm:
+                installation.npm([_npm_spec(each, packet) for each in for_npm], {}, ", ".join(for_npm))
+    except DeclarationError as error:
+        raise PacketError(error.cause, "Check runtime.packages in packet.toml.") from None
+    except InstallError as error:
+        raise PacketError(error.cause, error.next_step) from None
 
 
-def digest_packages(folder: Path) -> str:
-    """A hash of every installed file, read one at a time since there may be gigabytes."""
-    files = (
-        each for each in (walk(folder) if folder.is_dir() else ()) if each[1].is_file(follow_symlinks=False)
+def _npm_spec(package: str, packet: Packet) -> str:
+    """npm works in a folder of its own, so a path is given from the packet's."""
+    spec = package.removeprefix("npm:")
+    is_path = spec.startswith((".", "file:")) or (
+        "@" not in spec and "/" in spec and (packet.path / spec).exists()
     )
-    return digest_json({name: digest_bytes(Path(entry).read_bytes()) for name, entry in files})
+    return str((packet.path / spec.removeprefix("file:")).absolute()) if is_path else spec
 
 
 @contextlib.contextmanager
@@ -55,5 +48,5 @@ def temporary_packages(packet: Packet) -> Iterator[Path | None]:
         yield None
         return
     with scratch_folder() as folder:
-        install_packages(packet, folder)
-        yield folder
+        install_packages(packet, folder / "packages")
+        yield folder / "packages"

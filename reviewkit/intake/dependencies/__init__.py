@@ -1,0 +1,1 @@
+"""Third-party packages: what a submission declares, and installing it without running any of it."""

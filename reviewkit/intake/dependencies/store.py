@@ -1,0 +1,137 @@
+"""A submission's own dependencies: installed once for each distinct set, and found again offline."""
+
+import dataclasses
+import functools
+import platform
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from pydantic import Field
+
+from reviewkit.files import Tree, partial_path, remove, walk
+from reviewkit.intake.dependencies import node, python
+from reviewkit.intake.dependencies.installers import CORRECT_IT, InstallError, installing
+from reviewkit.intake.dependencies.wanted import Wanted, find
+from reviewkit.pins import Runtime, digest_bytes, digest_json, digest_tree, find_runtime
+from reviewkit.records import Record
+
+
+@dataclass(frozen=True)
+class Dependencies:
+    """An installed set, or why there is none. With nothing declared, it is empty."""
+
+    digest: str | None = None
+    path: Path | None = None
+    listing: tuple[str, ...] = ()
+    cause: str | None = None
+    """Names the package, and so may quote the candidate."""
+    next_step: str = ""
+
+
+class Resolution(Record):
+    """What one set of declarations was resolved to. The file is named after their hash."""
+
+    digest: str = Field(pattern=r"^[0-9a-f]{64}$")
+    listing: tuple[str, ...]
+
+
+def declared_dependencies(files: Tree, language: str = "any", entry: str | None = None) -> list[str]:
+    """The names of the packages that a submission says it needs in order to run."""
+    wanted = _read(files, language, platform.python_version(), entry)
+    return sorted({name for each in wanted.values() for name in each.names})
+
+
+def resolve_dependencies(
+    files: Tree, runtime: Runtime, store: Path, *, entry: str | None = None, fetch: bool = True
+) -> Dependencies:
+    """The set that `files` declare, from `store`. With `fetch`, one that is not there yet is installed."""
+    interpreter = runtime if runtime.language == "python" else find_runtime("python")
+    wanted = _read(files, runtime.language, interpreter.version, entry)
+    if problems := [problem for each in wanted.values() for problem in each.problems]:
+        return Dependencies(cause=problems[0], next_step=CORRECT_IT)
+    if not (wanted := {ecosystem: each for ecosystem, each in wanted.items() if each.specs}):
+        return Dependencies()
+    store = store.absolute()
+    record = store / f"{_key(wanted, interpreter)}.json"
+    resolution = Resolution.load_if_whole(record)
+    if not resolution or not (store / resolution.digest).is_dir():
+        if not fetch:
+            cause = "The submission's dependencies are not installed in this copy."
+            return Dependencies(cause=cause, next_step="Use the copy that `reviewkit grade` was run on.")
+        try:
+            resolution = _install(wanted, interpreter, store)
+        except InstallError as error:
+            return Dependencies(cause=error.cause, next_step=error.next_step)
+        resolution.save(record)
+    path = store / resolution.digest
+    if _digest_unless_changed(path, _signature(path)) != resolution.digest:
+        cause = f"The stored dependencies in {store.name}/{path.name} do not match their hash."
+        return Dependencies(cause=cause, next_step="Restore that folder, or delete it and grade again.")
+    return Dependencies(resolution.digest, path, resolution.listing)
+
+
+def prune_dependencies(store: Path, keep: Collection[str | None]) -> None:
+    """Delete every set but those with these digests."""
+    for path in list(store.iterdir()) if store.is_dir() else ():
+        resolution = Resolution.load_if_whole(path) if path.is_file() else None
+        if (resolution.digest if resolution else path.name) not in keep:
+            remove(path)
+
+
+def digest_packages(folder: Path) -> str:
+    """A hash of every installed file, read one at a time since there may be gigabytes."""
+    files = (
+        each for each in (walk(folder) if folder.is_dir() else ()) if each[1].is_file(follow_symlinks=False)
+    )
+    return digest_json({name: digest_bytes(Path(entry).read_bytes()) for name, entry in files})
+
+
+def _read(files: Tree, language: str, python_version: str, entry: str | None) -> dict[str, Wanted]:
+    """Each ecosystem's declarations, from the root, or else from the first folder on the way to the entry."""
+    folders = [re.sub(r"^\.$", "", str(each)) for each in reversed(PurePosixPath(entry or "entry").parents)]
+
+    def home(manifests: Collection[str]) -> str:
+        return next((each for each in folders if any(find(files, each, name) for name in manifests)), "")
+
+    wanted = {}
+    if language != "node":
+        wanted["python"] = python.read_python(files, home(python.MANIFESTS), python_version)
+    if language != "python":
+        wanted["node"] = node.read_node(files, home(node.MANIFESTS))
+    return wanted
+
+
+def _key(wanted: dict[str, Wanted], interpreter: Runtime) -> str:
+    asked = {
+        ecosystem: dataclasses.asdict(dataclasses.replace(each, names=[], vendored={}))
+        | {"vendored": digest_tree(each.vendored)}
+        for ecosystem, each in wanted.items()
+    }
+    return digest_json([asked, interpreter.major if "python" in wanted else None, platform.machine()])
+
+
+def _install(wanted: dict[str, Wanted], interpreter: Runtime, store: Path) -> Resolution:
+    partial = partial_path(store / "set")
+    try:
+        with installing(partial) as installation:
+            listing = installation.add_python(wanted["python"], interpreter) if "python" in wanted else []
+            listing += installation.add_node(wanted["node"]) if "node" in wanted else []
+        digest = digest_packages(partial)
+        if not (store / digest).exists():
+            partial.rename(store / digest)
+    finally:
+        remove(partial)
+    return Resolution(digest=digest, listing=tuple(listing))
+
+
+def _signature(folder: Path) -> str:
+    """Changes whenever a file does, and is much quicker to find than the hash."""
+    statuses = {name: entry.stat(follow_symlinks=False) for name, entry in walk(folder)}
+    return digest_json({name: (each.st_size, each.st_ctime_ns) for name, each in statuses.items()})
+
+
+@functools.lru_cache(maxsize=256)
+def _digest_unless_changed(folder: Path, signature: str) -> str:
+    return digest_packages(folder)
