@@ -1,6 +1,5 @@
 import json
 import os
-import platform
 import subprocess
 import threading
 
@@ -129,7 +128,8 @@ def test_a_lock_gives_this_pythons_version_unless_it_is_out_of_date():
         ("yarn.lock", '"@s/a@npm:^1.5":\r\n  version: 1.5.0\r\n\r\n"@s/a@npm:^1":\r\n  version: 1.0.0\r\n'),
         (
             "pnpm-lock.yaml",
-            "      '@s/a':\n        specifier: ^1\n        version: 1.0.0(b@2.0.0)\npackages:\n  '@s/a@1.5.0':\n",
+            "      '@s/a':\n        specifier: ^1\n        version: 1.0.0(b@2.0.0)\n"
+            "packages:\n  '@s/a@1.5.0':\n",
         ),
     ],
 )
@@ -245,7 +245,6 @@ def test_a_vendored_wheel_is_installed_for_the_runtimes_python(registry, tmp_pat
     ours = rk.find_runtime("python")
     older = rk.Runtime("python", "3.9.1", ours.executable)
     found = resolve_dependencies(tree({"requirements.txt": file, file: data}), older, tmp_path / "store")
-    assert platform.python_version() != older.version
     assert found.listing == ("backport==1.0", "loud==1.0")
 
 
@@ -318,26 +317,36 @@ def test_node_sets_are_locked_and_run_no_script(resolve, registry, foreign, trac
     assert resolve(files) == found and registry.asked == []
 
 
-@pytest.mark.parametrize("way", ["url", "git", "folder", "shrinkwrap", "shrinkwrapped link"])
-def test_a_package_cannot_lead_npm_elsewhere(resolve, registry, foreign, trace, tmp_path, way):
+@pytest.fixture
+def outside(tmp_path, trace):
+    manifest = {"name": "deep", "version": "1.0.0", "scripts": {"prepare": f"touch {trace}"}}
+    rk.write_tree(tmp_path / "outside", tree({"package.json": manifest}))
+    return manifest
+
+
+@pytest.mark.parametrize("way", ["url", "git", "folder"])
+def test_a_package_cannot_lead_npm_elsewhere(resolve, registry, foreign, outside, tmp_path, way):
     theirs = foreign.add_npm("deep", "1.0.0")
-    outside = {"name": "deep", "version": "1.0.0", "scripts": {"prepare": f"touch {trace}"}}
-    rk.write_tree(tmp_path / "outside", tree({"package.json": outside}))
     specs = {"url": theirs, "git": f"git+{foreign.url}/deep.git", "folder": f"file:{tmp_path}/outside"}
-    if way in specs:
-        registry.add_npm("loud", "1.0.0", dependencies={"deep": specs[way]})
-    else:
-        packages = {
-            "": {"dependencies": {"deep": "1"}},
-            "node_modules/deep": {"version": "1.0.0", "resolved": theirs},
-        }
-        if "link" in way:
-            target = "../../../../outside"
-            packages |= {"node_modules/deep": {"link": True, "resolved": target}, target: outside}
-        files = {"npm-shrinkwrap.json": json.dumps({"lockfileVersion": 3, "packages": packages})}
-        registry.add_npm("loud", "1.0.0", files, dependencies={"deep": "1"}, _hasShrinkwrap=True)
+    registry.add_npm("loud", "1.0.0", dependencies={"deep": specs[way]})
     cause = resolve({"package.json": {"dependencies": {"loud": "1"}}}).cause
-    assert "deep" in cause and "cannot be installed" in cause
+    assert "deep cannot be installed: another package asks for it" in cause
+
+
+def test_a_packages_own_lock_file_is_ignored(resolve, registry, foreign, outside):
+    needs, target = {"deep": "1", "far": "1"}, "../../../../outside"
+    packages = {
+        "": {"dependencies": needs},
+        "node_modules/far": {"version": "1.0.0", "resolved": foreign.add_npm("far", "1.0.0")},
+        "node_modules/deep": {"link": True, "resolved": target},
+        target: outside,
+    }
+    files = {"npm-shrinkwrap.json": json.dumps({"lockfileVersion": 3, "packages": packages})}
+    registry.add_npm("loud", "1.0.0", files, dependencies=needs, _hasShrinkwrap=True)
+    for name in needs:
+        registry.add_npm(name, "1.2.0")
+    found = resolve({"package.json": {"dependencies": {"loud": "1"}}})
+    assert found.listing == ("deep@1.2.0", "far@1.2.0", "loud@1.0.0")
 
 
 @pytest.mark.parametrize(

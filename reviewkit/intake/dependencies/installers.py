@@ -109,8 +109,6 @@ class Installation:
         listing = set()
         for place, package in json.loads((self.bench / "package-lock.json").read_bytes())["packages"].items():
             name, path = place.rpartition("node_modules/")[2], self.folder / place
-            if package.get("link") or place.startswith("."):
-                raise _refusal(name, FOREIGN)
             if place and path.is_dir():
                 if _needs_compiling(package, path):
                     raise _refusal(name, "its install script would have to compile it, and none is run")
@@ -201,7 +199,7 @@ def _refusal(package: str, why: str) -> InstallError:
 
 def _explain(output: str, names: str, missing: str) -> InstallError:
     """From an installer's output. Only the wording depends on it: every failure is treated alike."""
-    if refused := re.search(r"REFUSED (\S+)", output):
+    if refused := re.search(r"Not from the registry: ([\w@][\w./-]*)", output):
         return _refusal(refused[1], f"another package asks for it, but {FOREIGN}")
     absent = _MISSING.search(output)
     package = (absent[1] or absent[2]) if absent else names

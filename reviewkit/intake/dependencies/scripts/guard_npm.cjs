@@ -22,7 +22,7 @@ function isInRegistry(spec, options) {
 }
 
 function refuse(spec) {
-  throw new Error(`REFUSED ${spec.name ?? spec.raw}`);
+  throw new Error(`Not from the registry: ${spec.name ?? spec.raw}`);
 }
 
 function atLockedVersion(spec) {
@@ -37,11 +37,11 @@ const { manifest, extract } = pacote;
 
 pacote.manifest = async (given, options) => {
   const spec = parse(given, options.where);
-  if (isVendored(spec)) return manifest(spec, options);
-  if (!spec.registry) refuse(spec);
-  const found = await manifest(atLockedVersion(spec), options);
-  offered.add(found._resolved);
-  return found;
+  if (!spec.registry && !isVendored(spec)) refuse(spec);
+  const found = await manifest(spec.registry ? atLockedVersion(spec) : spec, options);
+  if (spec.registry) offered.add(found._resolved);
+  // A package's own lock file may hold addresses, and links to any folder of this machine.
+  return { ...found, _hasShrinkwrap: false };
 };
 
 pacote.extract = async (given, folder, options) => {
@@ -50,6 +50,6 @@ pacote.extract = async (given, folder, options) => {
   return extract(given, folder, options);
 };
 
-require("node:child_process").spawn = () => {
+require("node:child_process").ChildProcess.prototype.spawn = () => {
   throw new Error("reviewkit lets npm start no program");
 };

@@ -25,7 +25,7 @@ def refuse_links() -> None:
     def checked(self: Any, *arguments: Any, **options: Any) -> None:
         original(self, *arguments, **options)
         if self.req and self.req.url:
-            sys.exit(f"REFUSED {self.req.name}")
+            sys.exit(f"Not from the registry: {self.req.name}")
 
     InstallRequirement.__init__ = checked  # type: ignore[method-assign]
 
