@@ -9,14 +9,14 @@ import shutil
 import subprocess
 import sys
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from reviewkit.errors import PinError
 
-Language = Literal["python", "node"]
+Language = Literal["python", "node", "any"]
 
 
 def digest_bytes(data: bytes) -> str:
@@ -35,34 +35,59 @@ def digest_tree(files: Mapping[str, bytes]) -> str:
 
 @dataclass(frozen=True)
 class Runtime:
-    """An interpreter on this machine."""
+    """An interpreter on this machine or, for the language `any`, all that it has."""
 
     language: Language
     version: str
     executable: Path
+    parts: tuple["Runtime", ...] = ()
+    """For `any`: Python, and Node if there is one."""
 
     @property
     def major(self) -> str:
-        """The part of the version that changes the language: `22` for Node, `3.12` for Python."""
+        """The part of the version that changes the language: `22`, `3.12`, or `python 3.12, node 22`."""
+        if self.parts:
+            return ", ".join(f"{each.language} {each.major}" for each in self.parts)
         return ".".join(self.version.split(".")[: 2 if self.language == "python" else 1])
 
+    @property
+    def interpreters(self) -> tuple["Runtime", ...]:
+        return self.parts or (self,)
+
+    def interpreter(self, language: str) -> "Runtime | None":
+        return next((each for each in self.interpreters if each.language == language), None)
+
     def __str__(self) -> str:
-        return f"{self.language} {self.version}"
+        return self.version if self.parts else f"{self.language} {self.version}"
+
+
+def find_programs(name: str) -> Iterator[Path]:
+    """Each such program on PATH, then beside this Python, so that an environment need not be activated."""
+    for folder in (*os.get_exec_path(), str(Path(sys.executable).parent)):
+        if found := shutil.which(name, path=folder):
+            yield Path(found).absolute()
 
 
 def find_program(name: str) -> Path | None:
-    """A program on PATH, or else beside this Python, so that an environment need not be activated."""
-    found = shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent)
-    return Path(found).absolute() if found else None
+    return next(find_programs(name), None)
+
+
+def this_python() -> Runtime:
+    """The interpreter that runs reviewkit, outside any virtual environment."""
+    base = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+    return Runtime("python", ".".join(map(str, sys.version_info[:3])), base)
 
 
 def find_runtime(language: Language) -> Runtime:
     """The interpreter for candidate code: REVIEWKIT_NODE or `node`, and REVIEWKIT_PYTHON or this Python."""
+    if language == "any":
+        has_node = os.environ.get("REVIEWKIT_NODE") or find_program("node")
+        parts = (find_runtime("python"), *([find_runtime("node")] if has_node else []))
+        return Runtime("any", ", ".join(map(str, parts)), parts[0].executable, parts)
     variable = f"REVIEWKIT_{language.upper()}"
     chosen = os.environ.get(variable)
     if language == "python" and not chosen:
-        base = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
-        return Runtime("python", ".".join(map(str, sys.version_info[:3])), base)
+        return this_python()
     program = find_program(chosen or language)
     runtime = program and _inspect(language, program.resolve() if _is_binary(program) else program)
     if not runtime:
@@ -94,4 +119,4 @@ def _inspect(language: Language, program: Path) -> Runtime | None:
             real = str(program) if _is_binary(program) else ask("-p", "process.execPath")
     except (OSError, subprocess.TimeoutExpired):
         return None
-    return Runtime(language, version[0], Path(real).resolve()) if version else None
+    return Runtime(language, version[0], Path(real).resolve()) if version and Path(real).is_file() else None

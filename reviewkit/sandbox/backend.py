@@ -1,17 +1,16 @@
-"""What the two kinds of sandbox have in common."""
+"""What a kind of sandbox has to provide. `tests/sandbox/test_conformance.py` holds each one to it."""
 
-import functools
 import socket
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
-from reviewkit.errors import SandboxError
-from reviewkit.pins import find_program
 from reviewkit.sandbox.folder import Folder
+from reviewkit.sandbox.limits import Limits
 from reviewkit.sandbox.mounts import Mounts
+from reviewkit.sandbox.process import Process
 
 Isolation = Literal["bubblewrap", "landlock"]
 
@@ -38,44 +37,27 @@ class Job:
     argv: Sequence[str]
     env: Mapping[str, str]
     cwd: str
+    stdin: bytes
     folder: Folder
     mounts: Mounts
+    limits: Limits
     services: Sequence[Service]
-    status: int
-    """A descriptor on which the sandbox says `exit-code` once the command has really run and ended."""
-
-
-@dataclass(frozen=True)
-class Launch:
-    """A confined command line, ready to start."""
-
-    argv: list[str]
-    descriptors: list[int] = field(default_factory=list)
-    listeners: Callable[[], list[socket.socket]] = list
-    """Once started: a listening socket for each open service."""
-    ready: int | None = None
-    """A descriptor that must be readable before `listeners` is called."""
+    watch: bool
+    """Whether to record its file, program and network calls."""
+    channel: bool
+    """Whether to add two arguments, which name a descriptor to read lines from and one to write them to."""
+    port: int | None
+    """Where it will listen, if it does."""
 
 
 class Backend(Protocol):
+    """A way to confine commands. It owns their processes, limits and pipes."""
+
     name: Isolation
+    can_listen: bool
 
     def inside(self, root: Path) -> str:
         """Where a scratch folder appears to the command."""
 
-    def confine(self, job: Job, cleanup: ExitStack) -> Launch: ...
-
-
-@functools.cache
-def script(name: str) -> str:
-    """The source of a program that runs outside this package, where nothing of it can be imported."""
-    return (Path(__file__).parent / "scripts" / name).read_text(encoding="utf-8")
-
-
-def system_program(name: str, package: str) -> str:
-    """The distribution's build where there is one: it gets security fixes and AppArmor profiles first."""
-    system = Path("/usr/bin", name)
-    found = system if system.exists() else find_program(name)
-    if found is None:
-        raise SandboxError(f"{name} is not installed.", f"Run: sudo apt install {package}")
-    return str(found)
+    def start(self, job: Job) -> AbstractContextManager[Process]:
+        """Run the job until the block ends. A fault of the sandbox's own raises `SandboxError`."""

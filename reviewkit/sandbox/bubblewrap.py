@@ -1,14 +1,20 @@
 """The stronger sandbox: new namespaces for files, processes and the network."""
 
+import contextlib
 import functools
 import os
 import socket
+import subprocess
+import threading
 from contextlib import ExitStack
 from pathlib import Path
 
-from reviewkit.pins import find_runtime
-from reviewkit.sandbox.backend import Isolation, Job, Launch, script, system_program
+from reviewkit.pins import find_programs, find_runtime
+from reviewkit.sandbox.backend import Isolation, Job
+from reviewkit.sandbox.child import Launch
+from reviewkit.sandbox.local import LocalBackend
 from reviewkit.sandbox.mounts import Mounts
+from reviewkit.sandbox.programs import script, system_program
 from reviewkit.sandbox.seccomp import build_filter
 
 _INSIDE = "/.sandbox"  # No runtime is installed below this, so no mount point lies in a candidate's folder.
@@ -25,14 +31,15 @@ _ETC = {
 }
 
 
-class Bubblewrap:
+class Bubblewrap(LocalBackend):
     name: Isolation = "bubblewrap"
+    can_listen = has_own_user = True
 
     def inside(self, root: Path) -> str:
         return _INSIDE
 
-    def confine(self, job: Job, cleanup: ExitStack) -> Launch:
-        descriptors = [job.status]
+    def confine(self, job: Job, status: int, cleanup: ExitStack) -> Launch:
+        descriptors = []
 
         def hand_over(data: bytes) -> str:
             reader, writer = os.pipe()
@@ -43,7 +50,7 @@ class Bubblewrap:
             return str(reader)
 
         root = job.folder.root
-        argv = [system_program("bwrap", "bubblewrap"), *_ISOLATE.split(), *_KERNEL_FOLDERS.split()]
+        argv = [_bwrap(), *_ISOLATE.split(), *_KERNEL_FOLDERS.split()]
         if any(Path("/tmp") in path.parents for path in job.mounts.visible):
             argv += ["--size", str(job.folder.budget), "--tmpfs", "/tmp"]
         else:
@@ -56,26 +63,58 @@ class Bubblewrap:
         for name, content in _ETC.items():
             argv += ["--file", hand_over(content), f"/etc/{name}"]
         argv += [*_LOCK.split(), "--seccomp", hand_over(build_filter()), "--chdir", job.cwd]
-        argv += ["--json-status-fd", str(job.status)]
+        argv += ["--json-status-fd", str(status)]
         argv += [word for name, value in job.env.items() for word in ("--setenv", name, value)]
 
         ports = [str(each.reservation.getsockname()[1]) for each in job.services if not each.closed]
-        if not ports:
+        if not ports and job.port is None:
             return Launch([*argv, "--", *job.argv], descriptors)
         ours, theirs = map(cleanup.enter_context, socket.socketpair())
+        ours.settimeout(0.1)
+        one_at_a_time = threading.Lock()
+
+        def take(count: int) -> list[socket.socket]:
+            try:
+                return [socket.socket(fileno=each) for each in socket.recv_fds(ours, 1, count)[1]]
+            except OSError:
+                return []  # The sandbox has ended, or has not answered yet.
 
         def listeners() -> list[socket.socket]:
-            ours.setblocking(False)
-            try:
-                received = socket.recv_fds(ours, 1, len(ports))[1]
-            except BlockingIOError:
-                return []  # The sandbox ended before it could listen.
-            return [cleanup.enter_context(socket.socket(fileno=each)) for each in received]
+            return [cleanup.enter_context(each) for each in take(len(ports))]
+
+        def new_socket() -> socket.socket | None:
+            with one_at_a_time, contextlib.suppress(OSError):
+                ours.send(b".")
+                return next(iter(take(1)), None)
+            return None
 
         python = str(find_runtime("python").executable)
-        listen = [python, "-ISc", script("listen.py"), str(theirs.fileno()), ",".join(ports)]
+        listen = [
+            python,
+            "-ISc",
+            script("listen.py"),
+            str(theirs.fileno()),
+            " ".join(ports),
+            str(job.port or ""),
+        ]
         descriptors.append(theirs.fileno())
-        return Launch([*argv, "--", *listen, *job.argv], descriptors, listeners, ours.fileno())
+        return Launch([*argv, "--", *listen, *job.argv], descriptors, ours.fileno(), listeners, new_socket)
+
+
+@functools.cache
+def _bwrap() -> str:
+    """The distribution's bubblewrap, unless it does not work here and another does."""
+    preferred = system_program("bwrap", "bubblewrap")
+    builds = dict.fromkeys(os.path.realpath(each) for each in (Path(preferred), *find_programs("bwrap")))
+    return next(filter(_works, builds), preferred) if len(builds) > 1 else preferred
+
+
+def _works(bwrap: str) -> bool:
+    argv = [bwrap, *_ISOLATE.split(), "--ro-bind", "/", "/", "/bin/true"]
+    try:
+        return subprocess.run(argv, env={}, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
+    except OSError:
+        return False
 
 
 @functools.cache

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from reviewkit.sandbox.backend import system_program
+from reviewkit.sandbox.programs import system_program
 
 MOST_BYTES = 32 << 20
 

@@ -1,6 +1,9 @@
 """The folder that a sandboxed command works in."""
 
+import errno
+import math
 import os
+import shutil
 import stat
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +14,33 @@ from reviewkit.files import Tree, remove, stays_inside, walk, write_tree
 
 def _never(name: str) -> bool:
     return False
+
+
+def copy_folder(source: Path, target: Path, most: float = math.inf) -> int:
+    """Copy files with their times and executable bits, and links as links. Returns their size.
+
+    It stops once that is over `most`: a sparse file takes no room until it is copied.
+    """
+    size, pending = 0, [(source, target)]
+    while pending:
+        original, copy = pending.pop()
+        status = original.lstat()
+        if stat.S_ISDIR(status.st_mode):
+            if status.st_mode & 0o500 != 0o500:
+                original.chmod(0o700)
+            copy.mkdir(parents=True, exist_ok=True)
+            pending += ((child, copy / child.name) for child in original.iterdir())
+        elif stat.S_ISLNK(status.st_mode):
+            copy.symlink_to(original.readlink())
+        elif stat.S_ISREG(status.st_mode):
+            if (size := size + status.st_size) > most:
+                break
+            if not status.st_mode & 0o400:
+                original.chmod(0o600)
+            shutil.copyfile(original, copy)
+            copy.chmod(0o755 if status.st_mode & 0o100 else 0o644)
+            os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
+    return size
 
 
 @dataclass(frozen=True)
@@ -58,6 +88,15 @@ class Folder:
     def temporary_files(self) -> Tree:
         """What commands left in their temporary folder, which is also their home."""
         return self._tree(self.root / "tmp")
+
+    def keep(self, into: Path) -> bool:
+        """Copy the working folder out, to be the `base` of later ones. False if it is too large or deep."""
+        try:
+            return copy_folder(self.root / "work", into, self.budget) <= self.budget
+        except OSError as error:
+            if error.errno != errno.ENAMETOOLONG:
+                raise
+            return False
 
     def reopen(self, name: str) -> None:
         """Make a folder one that a command can start in, whatever an earlier one did to it."""

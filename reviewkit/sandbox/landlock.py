@@ -10,8 +10,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from reviewkit.errors import SandboxError
-from reviewkit.sandbox.backend import Isolation, Job, Launch, script
+from reviewkit.sandbox.backend import Isolation, Job
+from reviewkit.sandbox.child import Launch
+from reviewkit.sandbox.local import LocalBackend
 from reviewkit.sandbox.mounts import Mounts
+from reviewkit.sandbox.programs import script
 from reviewkit.sandbox.seccomp import build_filter
 
 _DEVICES = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"]
@@ -29,13 +32,17 @@ def landlock_abi() -> int:
     return max(int(ctypes.CDLL(None).syscall(444, None, 0, 1)), 0)
 
 
-class Landlock:
+class Landlock(LocalBackend):
     name: Isolation = "landlock"
+    has_own_user = False
+    can_listen = (
+        False  # Its rules name ports and not addresses, so a server could open itself to the network.
+    )
 
     def inside(self, root: Path) -> str:
         return str(root)
 
-    def confine(self, job: Job, cleanup: ExitStack) -> Launch:
+    def confine(self, job: Job, status: int, cleanup: ExitStack) -> Launch:
         abi = landlock_abi()
         if abi < (4 if job.services else 1):
             raise SandboxError(
@@ -54,14 +61,14 @@ class Landlock:
             "argv": list(job.argv),
             "env": _ENVIRONMENT | dict(job.env),
             "cwd": job.cwd,
-            "status": job.status,
+            "status": status,
         }
         (root / "landlock").write_bytes(marshal.dumps(settings))
         listeners = [each.reservation for each in job.services if not each.closed]
         for listener in listeners:
             listener.listen(socket.SOMAXCONN)
         argv = [sys.executable, "-ISc", script("restrict.py"), str(root / "landlock")]
-        return Launch(argv, [job.status], listeners.copy)
+        return Launch(argv, listeners=listeners.copy)
 
 
 @functools.cache

@@ -33,15 +33,22 @@ class Mounts:
 
 
 @functools.cache
-def mounts_for(executables: tuple[Path, ...], shown: tuple[Path, ...], hidden: tuple[Path, ...]) -> Mounts:
-    """The system's programs and each interpreter's own library, less installed packages and `hidden`.
+def mounts_for(
+    executables: tuple[Path, ...],
+    shown: tuple[Path, ...],
+    hidden: tuple[Path, ...],
+    of_tools: tuple[Path, ...] = (),
+) -> Mounts:
+    """The system's programs, and what each interpreter and tool needs, less installed packages and `hidden`.
 
     An installed reviewkit holds the built-in answers, and may well lie inside an interpreter's prefix.
     """
     prefixes = [each.parent.parent for each in executables]
-    runtimes = [*executables, *(prefix / name for prefix in prefixes for name in _OF_A_RUNTIME)]
+    runtimes = [*executables, *(prefix / name for prefix in prefixes for name in _OF_A_RUNTIME), *of_tools]
     visible = _outermost(path for path in [*map(Path, _SYSTEM), *runtimes, *shown] if path.exists())
-    libraries = [path for path in [*map(Path, _SYSTEM), *runtimes] if path.name.startswith("lib")]
+    libraries = [
+        path for path in [*map(Path, _SYSTEM), *runtimes] if path.name.startswith("lib") and path.is_dir()
+    ]
     secret = [
         *hidden,
         *(found for library in libraries for pattern in _PACKAGE_FOLDERS for found in library.glob(pattern)),

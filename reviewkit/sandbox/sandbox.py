@@ -1,36 +1,34 @@
 """Choosing a sandbox that works here, and starting commands in it."""
 
 import contextlib
-import errno
 import functools
+import hmac
+import itertools
 import os
-import shutil
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from reviewkit.errors import InputError, SandboxError
+from reviewkit.files import to_bytes
 from reviewkit.pins import Runtime, find_runtime
-from reviewkit.sandbox.backend import Backend, Isolation, Job, Service, system_program
+from reviewkit.sandbox import environment
+from reviewkit.sandbox.backend import Backend, Isolation, Job, Service
 from reviewkit.sandbox.bubblewrap import Bubblewrap
-from reviewkit.sandbox.folder import Folder
+from reviewkit.sandbox.folder import Folder, copy_folder
 from reviewkit.sandbox.landlock import Landlock
 from reviewkit.sandbox.limits import Limits
 from reviewkit.sandbox.mounts import Mounts, mounts_for
-from reviewkit.sandbox.process import Channel, Process, Run
+from reviewkit.sandbox.process import Process, Run
+from reviewkit.sandbox.programs import system_program
 from reviewkit.sandbox.scratch import scratch_folder
-from reviewkit.sandbox.watchdog import resource_limits
+from reviewkit.sandbox.tools import Tool
 
 BACKENDS: dict[str, Backend] = {"bubblewrap": Bubblewrap(), "landlock": Landlock()}
 
-_REMEDIES = {
-    "strace": "Allow ptrace, and use strace 5.3 or later.",
-    "uid map": "Run: sudo apt install bubblewrap apparmor-profiles, and enable bwrap-userns-restrict.",
-    "RTM_NEWADDR": "Run: sudo apt install bubblewrap apparmor-profiles, and enable bwrap-userns-restrict.",
-    "Creating new namespace": "On WSL 1, run: wsl --set-version DISTRIBUTION 2",
-    "Unknown option": "Install bubblewrap 0.8 or later.",
-}
+# Each sandbox has its own network. The port is below those that the kernel gives to endpoints and clients.
+_PORT = 18080
 
 
 @dataclass(frozen=True)
@@ -46,6 +44,11 @@ class Sandbox:
     """More paths to show, read-only."""
     packages: Path | None = None
     """A folder of third-party packages: a `pip --target`, or the parent of a `node_modules`."""
+    dependencies: Path | None = None
+    """The submission's own packages, in a folder of the same kind. They come before `packages`."""
+    tools: Mapping[str, Tool] = field(default_factory=dict, hash=False)
+    observers: tuple[Callable[[Run], None], ...] = field(default=(), compare=False, repr=False)
+    hash_seeds: Iterator[int] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def find(cls, runtime: Runtime, insist: Isolation | None = None) -> "Sandbox":
@@ -69,24 +72,42 @@ class Sandbox:
         """Whether file and program calls can be seen here."""
         return watch_fault(self.isolation, self.runtime) is None
 
+    @property
+    def can_listen(self) -> bool:
+        """Whether a command can be a server that only the grader reaches."""
+        return BACKENDS[self.isolation].can_listen
+
     def configured(self, limits: Limits, hidden: Sequence[Path], packages: Path | None = None) -> "Sandbox":
         return replace(self, limits=limits, hidden=tuple(hidden), packages=packages)
 
     def limited(self, **limits: float) -> "Sandbox":
         return replace(self, limits=self.limits.replace(**limits))
 
+    def with_tools(self, tools: Mapping[str, Tool]) -> "Sandbox":
+        return replace(self, tools=tools)
+
+    def with_dependencies(self, dependencies: Path | None) -> "Sandbox":
+        return replace(self, dependencies=dependencies)
+
+    def observed(self, observer: Callable[[Run], None]) -> "Sandbox":
+        """A sandbox that also tells `observer` of each run as it ends."""
+        return replace(self, observers=(*self.observers, observer))
+
+    def seeded(self, seed: bytes) -> "Sandbox":
+        """A sandbox whose runs get a series of hash seeds that depends on `seed` alone, and does not reveal it."""
+        seeds = map(functools.partial(_hash_seed, seed), itertools.count())
+        return replace(self, hash_seeds=seeds)
+
     @contextlib.contextmanager
-    def folder(self, files: Mapping[str, str | bytes | None]) -> Iterator[Folder]:
-        """A new working folder that holds `files`, and is removed afterwards."""
+    def folder(self, files: Mapping[str, str | bytes | None], base: Path | None = None) -> Iterator[Folder]:
+        """A new working folder that holds `files`, laid over a copy of `base`. It is removed afterwards."""
         with scratch_folder() as root:
             for name in ("work", "tmp", "tools", "tools/bin"):
                 (root / name).mkdir()
-            for name in ("python", "python3") if self.runtime.language == "python" else ("node",):
-                (root / "tools/bin" / name).symlink_to(self.runtime.executable)
-            if self.packages and self.runtime.language == "node":
-                (root / "node_modules").symlink_to(self.packages / "node_modules")
-            size = sum(len(content or "") for content in files.values())
+            size = copy_folder(base, root / "work") if base else 0
+            size += sum(len(content or "") for content in files.values())
             folder = Folder(root, BACKENDS[self.isolation].inside(root), size + (self.limits.disk_mb << 20))
+            environment.furnish(folder, self.runtime, self.tools.values(), self._package_folders)
             folder.write(files)
             yield folder
 
@@ -97,11 +118,14 @@ class Sandbox:
         *,
         env: Mapping[str, str] | None = None,
         cwd: str = ".",
+        stdin: str | bytes = b"",
         services: Sequence[Service] = (),
         watch: bool = False,
     ) -> Run:
         """Run a command to its end. `cwd` is relative to the folder, and `services` are all it can reach."""
-        with self.start(folder, argv, env=env, cwd=cwd, services=services, watch=watch) as process:
+        with self.start(
+            folder, argv, env=env, cwd=cwd, stdin=stdin, services=services, watch=watch
+        ) as process:
             return process.wait()
 
     @contextlib.contextmanager
@@ -112,93 +136,63 @@ class Sandbox:
         *,
         env: Mapping[str, str] | None = None,
         cwd: str = ".",
+        stdin: str | bytes = b"",
         services: Sequence[Service] = (),
         watch: bool = False,
         channel: bool = False,
+        listens: bool = False,
     ) -> Iterator[Process]:
-        """Start a command. With `channel`, two more arguments name the descriptors to read and to write."""
-        backend = BACKENDS[self.isolation]
-        prlimit = system_program("prlimit", "util-linux")
-        with contextlib.ExitStack() as cleanup, contextlib.ExitStack() as once_started:
-            ends, theirs = _open_channel(cleanup, once_started) if channel else (None, [])
-            limits = resource_limits(self.limits, own_namespace=self.isolation == "bubblewrap")
-            status, their_status = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-            cleanup.callback(os.close, status)
-            cleanup.callback(os.close, their_status)
-            folder.reopen(cwd)
-            job = Job(
-                argv=[prlimit, *limits, "--", self._locate(argv[0], folder), *argv[1:], *map(str, theirs)],
-                env=self._environment(folder) | dict(env or {}),
-                cwd=os.path.normpath(f"{folder.work}/{cwd}"),
-                folder=folder,
-                mounts=self.mounts(with_services=bool(services)),
-                services=services,
-                status=their_status,
-            )
-            launch = backend.confine(job, cleanup)
-            launch = replace(launch, descriptors=launch.descriptors + theirs)
-            process = Process(launch, folder.root, self.limits, prlimit, watch, ends)
-            cleanup.callback(process.stop)
-            once_started.close()
-            if launch.ready is not None:
-                process.wait_for(launch.ready)
-            open_services = [service for service in services if not service.closed]
-            for service, listener in zip(open_services, launch.listeners(), strict=False):
-                cleanup.callback(service.serve(listener))
-            yield process
-            _refuse_own_faults(process.stop(), status, folder)
+        """Start a command.
+
+        With `channel`, two more arguments name the descriptors to read and to write. With `listens`, the
+        command is a server on `127.0.0.1:$PORT`, and is looked after while the caller talks to it.
+        """
+        if listens and not self.can_listen:
+            raise SandboxError(f"A command cannot listen under {self.isolation}.", "Install bubblewrap.")
+        variables = environment.variables(folder, self.runtime, self.tools.values(), self._package_folders)
+        if self.hash_seeds and self.runtime.interpreter("python"):
+            variables["PYTHONHASHSEED"] = str(next(self.hash_seeds))
+        folder.reopen(cwd)
+        job = Job(
+            argv=[self._locate(argv[0], folder), *argv[1:]],
+            env=variables | dict(env or {}) | ({"PORT": str(_PORT)} if listens else {}),
+            cwd=os.path.normpath(f"{folder.work}/{cwd}"),
+            stdin=to_bytes(stdin),
+            folder=folder,
+            mounts=self.mounts(with_services=bool(services) or listens),
+            limits=self.limits,
+            services=services,
+            watch=watch,
+            channel=channel,
+            port=_PORT if listens else None,
+        )
+        with BACKENDS[self.isolation].start(job) as process:
+            try:
+                yield process
+            finally:
+                for observer in self.observers:
+                    observer(process.stop())
 
     def mounts(self, with_services: bool = False) -> Mounts:
-        """What a command may read of this machine. Endpoints are set up by a Python inside."""
-        executables = {
-            self.runtime.executable,
-            *([find_runtime("python").executable] if with_services else []),
-        }
+        """What a command may read of this machine. Its network is set up by a Python inside."""
+        interpreters = [*self.runtime.interpreters, *([find_runtime("python")] if with_services else [])]
+        of_tools = (path for tool in self.tools.values() for path in tool.shown)
         prlimit = Path(system_program("prlimit", "util-linux"))
-        shown = (*self.shown, *([self.packages] if self.packages else []), prlimit)
-        return mounts_for(tuple(sorted(executables)), shown, self.hidden)
+        shown = (*self.shown, *self._package_folders, prlimit)
+        executables = tuple(sorted({each.executable for each in interpreters}))
+        return mounts_for(executables, shown, self.hidden, tuple(of_tools))
+
+    @property
+    def _package_folders(self) -> list[Path]:
+        return [each.absolute() for each in (self.dependencies, self.packages) if each]
 
     def _locate(self, program: str, folder: Folder) -> str:
         """Name the runtime in full, so that starting it is one call and not a search."""
-        return f"{folder.inside}/tools/bin/{program}" if program == self.runtime.language else program
-
-    def _environment(self, folder: Folder) -> dict[str, str]:
-        temporary = f"{folder.inside}/tmp"
-        packages = {"PYTHONPATH": str(self.packages)} if self.packages else {}
-        return {
-            "PATH": f"{folder.inside}/tools/bin:/usr/bin:/bin",
-            "HOME": temporary,
-            "TMPDIR": temporary,
-            "LANG": "C.UTF-8",
-            **({"PYTHONDONTWRITEBYTECODE": "1", **packages} if self.runtime.language == "python" else {}),
-        }
+        return f"{folder.inside}/tools/bin/{program}" if self.runtime.interpreter(program) else program
 
 
-def _refuse_own_faults(run: Run, status: int, folder: Folder) -> None:
-    """What went wrong on our side must never pass for the command's own failure."""
-    if shutil.disk_usage(folder.root).free < 1 << 20:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder.root.parent))
-    try:
-        said = os.read(status, 4096)
-    except BlockingIOError:
-        said = b""
-    if run.exit_code is not None and b"exit-code" not in said:
-        default = "In a container, allow user namespaces (Docker: --security-opt seccomp=unconfined)."
-        remedy = next((remedy for sign, remedy in _REMEDIES.items() if sign in run.stderr), default)
-        raise SandboxError(f"The sandbox did not work: {_last_line(run)}.", remedy)
-
-
-def _open_channel(ours: contextlib.ExitStack, theirs: contextlib.ExitStack) -> tuple[Channel, list[int]]:
-    (their_reader, requests), (replies, their_writer) = os.pipe(), os.pipe()
-    os.set_blocking(requests, False)
-    theirs.callback(os.close, their_reader)
-    theirs.callback(os.close, their_writer)
-    ends = ours.enter_context(os.fdopen(requests, "wb", 0)), ours.enter_context(os.fdopen(replies, "rb", 0))
-    return Channel(*ends), [their_reader, their_writer]
-
-
-def _last_line(run: Run) -> str:
-    return (run.stderr.strip().splitlines() or [repr(run)])[-1].rstrip(".")
+def _hash_seed(seed: bytes, number: int) -> int:
+    return int.from_bytes(hmac.digest(seed, b"hash seed %d" % number, "sha256")[:4])
 
 
 def _probe(isolation: Isolation, runtime: Runtime, watch: bool) -> SandboxError | None:
@@ -208,15 +202,21 @@ def _probe(isolation: Isolation, runtime: Runtime, watch: bool) -> SandboxError 
         )
     if not Path("/proc/thread-self/children").exists():
         return SandboxError("/proc does not list children, so no limit would hold.", "Use another kernel.")
-    sandbox, nothing = Sandbox(runtime, isolation), "-e" if runtime.language == "node" else "-Sc"
-    try:
-        with sandbox.folder({}) as folder:
-            run = sandbox.run(folder, [runtime.language, nothing, "0"], watch=watch)
-    except SandboxError as error:
-        return error
-    if not run.succeeded or (watch and not run.calls):
-        cause = f"{runtime} does not start in {isolation}: {_last_line(run)}."
-        return SandboxError(cause, f"Set REVIEWKIT_{runtime.language.upper()} to another build.")
+    sandbox = Sandbox(runtime, isolation)
+    for interpreter in runtime.interpreters:
+        argv = [interpreter.language, "-e" if interpreter.language == "node" else "-Sc", "0"]
+        try:
+            with sandbox.folder({}) as folder:
+                run = sandbox.run(folder, argv, watch=watch)
+                # One stray signal must not put a whole cohort in the weaker sandbox.
+                if run.disturbed and not run.succeeded:
+                    run = sandbox.run(folder, argv, watch=watch)
+        except SandboxError as error:
+            return error
+        if not run.succeeded or (watch and not run.calls):
+            cause = f"{interpreter} does not start in {isolation}: {run.last_words}."
+            remedy = f"Set REVIEWKIT_{interpreter.language.upper()} to another build."
+            return SandboxError(cause, run.disturbed.sentence if run.disturbed else remedy)
     return None
 
 

@@ -1,12 +1,15 @@
 """Temporary folders that are cleared away even when their owner is killed."""
 
 import contextlib
+import functools
 import os
-import signal
 import stat
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+
+import psutil
 
 from reviewkit.errors import SandboxError
 from reviewkit.files import remove
@@ -14,6 +17,8 @@ from reviewkit.files import remove
 
 def _root() -> Path:
     base = Path(tempfile.gettempdir()).resolve()
+    if sys.platform == "win32":
+        return base  # Each user has their own.
     root = (Path("/tmp") if " " in str(base) else base) / f"reviewkit-{os.getuid()}"
     root.mkdir(mode=0o700, exist_ok=True)
     status = root.lstat()
@@ -22,19 +27,31 @@ def _root() -> Path:
     return root
 
 
+def _namespace() -> int:
+    """Containers may share a temporary folder, and cannot see each other's processes."""
+    link = Path("/proc/self/ns/pid")
+    return link.stat().st_ino if link.exists() else 0
+
+
 def _owner(pid: int) -> str | None:
     """A name for a living process that a later one with the same id will not share."""
     try:
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    except OSError:
+        booted, process = psutil.boot_time(), psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        # Counted from the boot, so that setting the clock does not make a living owner look dead.
+        return f"{_namespace()}-{pid}-{round((process.create_time() - booted) * 100)}"
+    except psutil.Error:
         return None
-    return None if fields[0] == "Z" else f"{Path('/proc/self/ns/pid').stat().st_ino}-{pid}-{fields[19]}"
+
+
+_own_name = functools.cache(_owner)
 
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A private folder on a path without spaces, named after the process that owns it."""
-    path = Path(tempfile.mkdtemp(prefix=f"{_owner(os.getpid())}-", dir=_root()))
+    path = Path(tempfile.mkdtemp(prefix=f"{_own_name(os.getpid())}-", dir=_root()))
     try:
         yield path
     finally:
@@ -43,15 +60,13 @@ def scratch_folder() -> Iterator[Path]:
 
 def sweep() -> None:
     """Remove the scratch folders of graders that were killed, and any sandbox still starting in one."""
-    namespace = str(_owner(os.getpid())).split("-")[0]
-    for path in _root().glob(f"{namespace}-*-*-*"):
+    for path in _root().glob(f"{_namespace()}-[0-9]*-*-*"):
         owner = path.name.rpartition("-")[0]
         if _owner(int(owner.split("-")[1])) == owner:
             continue
-        for command in Path("/proc").glob("[0-9]*/cmdline"):
-            with contextlib.suppress(OSError):
-                words = command.read_bytes().split(b"\0")
-                if b"--die-with-parent" in words and bytes(path / "work") in words:
-                    os.kill(int(command.parent.name), signal.SIGKILL)
+        for process in psutil.process_iter(["cmdline"]):
+            if {"--die-with-parent", str(path / "work")} <= set(process.info["cmdline"] or ()):
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
         with contextlib.suppress(OSError):  # Another grader may be sweeping too.
             remove(path)

@@ -1,61 +1,19 @@
 """Limits over a whole process tree, which resource limits cannot express and root would ignore."""
 
 import contextlib
+import math
 import os
 import stat
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
+from reviewkit.sandbox.clock import INTERVAL, Clock
 from reviewkit.sandbox.limits import Breach, Limits
+from reviewkit.sandbox.tasks import Task, memory_of, process_tree
 
-_INTERVAL = 0.02
 _MOST_FILES = 50_000
 _THREADS_PER_PROCESS = 8
 _OWN_PROCESSES = 3
-
-
-def _read(path: str) -> str:
-    try:
-        return Path(path).read_text(encoding="latin-1")
-    except OSError:
-        return ""
-
-
-def _list(path: str) -> list[str]:
-    try:
-        return os.listdir(path)  # noqa: PTH208 (this runs fifty times a second)
-    except OSError:
-        return []
-
-
-def process_tree(root: int) -> Iterator[tuple[int, int]]:
-    """`root` and its descendants, each with its number of threads."""
-    pending = [root]
-    while pending:
-        pid = pending.pop()
-        threads = _list(f"/proc/{pid}/task")
-        yield pid, len(threads)
-        for thread in threads:
-            pending += map(int, _read(f"/proc/{pid}/task/{thread}/children").split())
-
-
-def is_running(pid: int) -> bool:
-    return _read(f"/proc/{pid}/stat").rpartition(")")[2][1:2] not in ("", "Z", "X")
-
-
-def _memory(pid: int) -> int:
-    """Bytes that a process holds: not the libraries that it maps, but deleted files that it keeps open."""
-    lines = _read(f"/proc/{pid}/status").splitlines()
-    held = sum(
-        int(line.split()[1]) << 10 for line in lines if line.startswith(("RssAnon", "RssShmem", "VmSwap"))
-    )
-    for descriptor in _list(f"/proc/{pid}/fd"):
-        with contextlib.suppress(OSError):
-            status = Path(f"/proc/{pid}/fd/{descriptor}").stat()
-            if stat.S_ISREG(status.st_mode) and not status.st_nlink:
-                held += status.st_blocks * 512
-    return held
 
 
 def disk_use(root: Path) -> float:
@@ -68,7 +26,7 @@ def disk_use(root: Path) -> float:
                 for entry in entries:
                     count += 1
                     if count > _MOST_FILES:
-                        return float("inf")
+                        return math.inf
                     with contextlib.suppress(FileNotFoundError):
                         status = entry.stat(follow_symlinks=False)
                         used += status.st_blocks * 512
@@ -77,41 +35,61 @@ def disk_use(root: Path) -> float:
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError:
-            return float("inf")
+            return math.inf
     return used
 
 
+def free_space(root: Path) -> int:
+    """Bytes that can still be written below `root`. None can when its file system is out of inodes."""
+    status = os.statvfs(root)
+    return 0 if status.f_files and status.f_favail < 16 else status.f_bavail * status.f_frsize
+
+
 class Watchdog:
-    """Says which limit a running command has gone over."""
+    """Samples a running command, for its clock and its other limits. Make it before the command starts."""
 
-    def __init__(self, pid: int, root: Path, limits: Limits, disk_before: float) -> None:
-        self._pid, self._root, self._limits = pid, root, limits
-        self._most_disk = disk_before + (limits.disk_mb << 20)
-        self._disk_due = self.due = time.monotonic() + _INTERVAL
+    def __init__(self, root: Path, limits: Limits, clock: Clock) -> None:
+        self._root, self._limits, self._clock = root, limits, clock
+        self._disk_before = disk_use(root)
+        self._disk_due = self.due = time.monotonic() + INTERVAL
+        self.shares: dict[Breach, float] = {"memory": 0, "processes": 0, "disk": 0}
+        self.least_space = free_space(root)
+        self.processes: list[Task] = []
+        """The tree, as it was last seen."""
 
-    def check(self) -> Breach | None:
-        started = time.monotonic()
-        if started < self.due:
-            return None
-        self.due = started + _INTERVAL
-        memory = threads = 0
-        for count, (pid, its_threads) in enumerate(process_tree(self._pid), start=1 - _OWN_PROCESSES):
-            memory += _memory(pid)
-            threads += its_threads
-            if count > self._limits.processes or threads > self._limits.processes * _THREADS_PER_PROCESS:
+    def check(self, pid: int, awaited: bool, talked: bool) -> Breach | None:
+        """The limit that the tree below `pid` has gone over, if any."""
+        started, limits = time.monotonic(), self._limits
+        self.due = started + INTERVAL
+        tree, memory, threads = [], 0, 0
+        for process, its_threads in process_tree(pid):
+            tree.append((process, its_threads))
+            memory += memory_of(process.id)
+            threads += len(its_threads)
+            count = max(len(tree) - _OWN_PROCESSES, threads / _THREADS_PER_PROCESS)
+            if self._note("processes", count / limits.processes) > 1:
                 return "processes"
-        if memory > self._limits.memory_mb << 20:
+        self.processes = [process for process, _ in tree] if len(tree) > 1 else self.processes
+        self._clock.sample(tree, awaited, talked)
+        if self._note("memory", memory / (limits.memory_mb << 20)) > 1:
             return "memory"
         if started < self._disk_due:
             return None
+        spent = time.thread_time()
         breach = self.check_disk()
         # A large submission is measured less often, so that watching it does not starve it.
-        self._disk_due = started + 5 * (time.monotonic() - started)
+        self._disk_due = started + 10 * (time.thread_time() - spent)
         return breach
 
     def check_disk(self) -> Breach | None:
+        self.least_space = min(self.least_space, free_space(self._root))
         used = disk_use(self._root)
-        return "disk" if used >= self._most_disk else None
+        share = (used - self._disk_before) / (self._limits.disk_mb << 20) if used < math.inf else 1
+        return "disk" if self._note("disk", share) >= 1 else None
+
+    def _note(self, limit: Breach, share: float) -> float:
+        self.shares[limit] = min(max(self.shares[limit], share), 1)
+        return share
 
 
 def resource_limits(limits: Limits, own_namespace: bool) -> list[str]:

@@ -1,9 +1,10 @@
 """`doctor`: what works on this machine, found by trying it."""
 
+import sys
 from dataclasses import dataclass
 
 from reviewkit.errors import ReviewkitError
-from reviewkit.pins import Language, Runtime, find_program, find_runtime
+from reviewkit.pins import Language, Runtime, find_program, find_runtime, this_python
 from reviewkit.sandbox.sandbox import BACKENDS, Sandbox, sandbox_fault, watch_fault
 
 
@@ -31,23 +32,30 @@ def doctor() -> list[Finding]:
         except ReviewkitError as error:
             return error
 
-    python = find_runtime("python")
+    python = runtime("python")
     note("python", "Python packets", python)
     note("node", "Node packets", runtime("node"))
-    note(
-        "git",
-        "repositories and bundles",
-        find_program("git") or ReviewkitError("git is not installed.", "Run: sudo apt install git"),
-    )
+    no_git = ReviewkitError("git is not installed.", "Install it, for example with: sudo apt install git")
+    note("git", "repositories and bundles", find_program("git") or no_git)
+    if sys.platform != "linux":
+        remedy = (
+            "Reviewing, and packets whose checks are all manual, work here. Grade code on Linux or WSL 2."
+        )
+        note(
+            "grading", "running candidate code", ReviewkitError("Running candidate code needs Linux.", remedy)
+        )
+        return findings
+    # The sandboxes can still be tried with this Python when REVIEWKIT_PYTHON names none that works.
+    probe = python if isinstance(python, Runtime) else this_python()
     for backend, purpose in zip(
-        BACKENDS.values(), ("the stronger sandbox", "the fallback sandbox"), strict=True
+        BACKENDS.values(), ("the stronger sandbox, and services", "the fallback sandbox"), strict=True
     ):
-        note(backend.name, purpose, sandbox_fault(backend.name, python))
+        note(backend.name, purpose, sandbox_fault(backend.name, probe))
     try:
-        isolation = Sandbox.find(python).isolation
+        isolation = Sandbox.find(probe).isolation
     except ReviewkitError as error:
         note("grading", "running candidate code", error)
     else:
-        note("strace", "checks that watch calls", watch_fault(isolation, python))
-        note("grading", "running candidate code", f"will use {isolation}")
+        note("strace", "checks that watch calls", watch_fault(isolation, probe))
+        note("grading", "running candidate code", f"will use {isolation}" if python is probe else python)
     return findings

@@ -1,0 +1,60 @@
+"""What a command finds around its working folder: interpreters, tools, packages and variables."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from reviewkit.pins import Runtime
+from reviewkit.sandbox.folder import Folder
+from reviewkit.sandbox.tools import Tool
+
+_NAMES = {"python": ("python", "python3"), "node": ("node",)}
+
+
+def furnish(folder: Folder, runtime: Runtime, tools: Iterable[Tool], packages: Sequence[Path]) -> None:
+    """Fill a new folder's read-only `tools`. Of two folders of packages, the earlier one wins."""
+    programs = {name: path for tool in tools for name, path in tool.programs.items()}
+    programs |= {name: each.executable for each in runtime.interpreters for name in _NAMES[each.language]}
+    for name, path in programs.items():
+        (folder.root / "tools/bin" / name).symlink_to(path)
+    if packages and (python := runtime.interpreter("python")):
+        # These two files make `tools` a virtual environment, which holds whatever PYTHONPATH is set to.
+        folder.add_tool(
+            "pyvenv.cfg", f"home = {python.executable.parent}\ninclude-system-site-packages = false\n"
+        )
+        lines = "".join(f"import site; site.addsitedir({str(each)!a})\n" for each in packages)
+        folder.add_tool(f"lib/python{python.major}/site-packages/packages.pth", lines)
+    if modules := [each / "node_modules" for each in packages if (each / "node_modules").is_dir()]:
+        _merge(modules, folder.root / "tools/node_modules")
+        (folder.root / "node_modules").symlink_to("tools/node_modules")
+
+
+def _merge(sources: Sequence[Path], target: Path) -> None:
+    """Link to each source's modules. Node follows the link, so a module still finds its own dependencies."""
+    if len(sources) == 1:
+        target.symlink_to(sources[0])
+        return
+    target.mkdir()
+    for name in {child.name for source in sources for child in source.iterdir()}:
+        having = [source / name for source in sources if os.path.lexists(source / name)]
+        _merge(having if name.startswith("@") else having[:1], target / name)
+
+
+def variables(
+    folder: Folder, runtime: Runtime, tools: Iterable[Tool], packages: Sequence[Path]
+) -> dict[str, str]:
+    scripts = [each / name for each in packages for name in ("bin", "node_modules/.bin")]
+    path = [
+        f"{folder.inside}/tools/bin",
+        *(str(each) for each in scripts if each.is_dir()),
+        "/usr/bin",
+        "/bin",
+    ]
+    return {
+        "PATH": ":".join(path),
+        "HOME": f"{folder.inside}/tmp",
+        "TMPDIR": f"{folder.inside}/tmp",
+        "LANG": "C.UTF-8",
+        **({"PYTHONDONTWRITEBYTECODE": "1"} if runtime.interpreter("python") else {}),
+        **{name: value for tool in tools for name, value in tool.env.items()},
+    }
