@@ -9,9 +9,9 @@ from typing import Any
 from markupsafe import Markup
 
 from reviewkit.files import printable, to_bytes
+from reviewkit.reports.sanitising import from_markdown, team_html
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
-_STYLES = {"width", "left", "height", "color", "background-color", "font-weight", "text-align"}
 
 
 def added_cells(notebook: str) -> list[Markup]:
@@ -27,7 +27,7 @@ def _parts(cell: dict[str, Any]) -> Iterator[Markup]:
     if "not-in-report" in tags or "papermill-error-cell-tag" in tags:
         return
     if cell["cell_type"] == "markdown":
-        yield _markdown("".join(cell["source"]))
+        yield team_html(from_markdown("".join(cell["source"])))
     for output in cell.get("outputs", ()):
         if output["output_type"] == "stream":
             yield _plain("".join(output["text"]))
@@ -41,9 +41,9 @@ def _parts(cell: dict[str, Any]) -> Iterator[Markup]:
 
 def _richest(data: dict[str, str]) -> Markup:
     if "text/html" in data:
-        return _sanitised(data["text/html"])
+        return team_html(data["text/html"])
     if "text/markdown" in data:
-        return _markdown(data["text/markdown"])
+        return team_html(from_markdown(data["text/markdown"]))
     if "image/svg+xml" in data:
         data = data | {"image/svg+xml": base64.b64encode(to_bytes(data["image/svg+xml"])).decode()}
     for kind in ("image/png", "image/jpeg", "image/svg+xml"):
@@ -56,33 +56,3 @@ def _richest(data: dict[str, str]) -> Markup:
 
 def _plain(text: str) -> Markup:
     return Markup("<pre>{}</pre>").format(printable(_COLOURS.sub("", text)))
-
-
-def _markdown(text: str) -> Markup:
-    from markdown_it import MarkdownIt
-
-    return _sanitised(MarkdownIt().enable("table").render(text))
-
-
-def _sanitised(html: str) -> Markup:
-    """No script, and nothing that a browser would fetch."""
-    import nh3
-
-    def only_inline_images(tag: str, attribute: str, value: str) -> str | None:
-        inline = value.startswith("data:image/")
-        return (
-            None
-            if (attribute == "src" and not inline) or (attribute == "href" and "data:" in value.lower())
-            else value
-        )
-
-    attributes = {**nh3.ALLOWED_ATTRIBUTES, "*": {"class", "style", "title"}}
-    cleaned = nh3.clean(
-        printable(html),
-        tags=nh3.ALLOWED_TAGS | {"section", "tfoot"},
-        attributes=attributes,
-        attribute_filter=only_inline_images,
-        filter_style_properties=_STYLES,
-        url_schemes={"http", "https", "data"},
-    )
-    return Markup(cleaned)

@@ -3,31 +3,19 @@
 import functools
 import html
 import re
-from collections.abc import Callable
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup, escape
 
 from reviewkit.files import printable
 from reviewkit.packet.manifest import tidy_points
+from reviewkit.reports.highlighting import highlight as highlight
 
 if TYPE_CHECKING:
     import jinja2
 
 _TEMPLATES = Path(__file__).parent / "templates"
-_LEXERS = {
-    **dict.fromkeys((".js", ".mjs", ".cjs"), "javascript"),
-    **dict.fromkeys((".json", ".jsonl"), "json"),
-    ".py": "python",
-    ".ts": "typescript",
-    ".toml": "toml",
-    ".sh": "bash",
-    ".diff": "diff",
-}
-# Lexers are regular expressions, and a candidate's file must not be able to stall one.
-_LONGEST_HIGHLIGHTED = 60_000
-_LONG_LINE = re.compile(r"^.{1000}", re.MULTILINE)
 
 
 @functools.cache
@@ -49,6 +37,7 @@ def environment() -> "jinja2.Environment":
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     made.filters |= {"points": tidy_points, "percent": _percent, "claim": _with_code, "highlight": highlight}
+    made.filters["counted"] = _counted
     made.globals["stylesheet"] = stylesheet
     return made
 
@@ -66,27 +55,12 @@ def _percent(share: float | None) -> str:
     return f"{share if share in (0, 1) else min(max(share, 0.01), 0.99):.0%}"
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def _with_code(text: str) -> Markup:
     return Markup(re.sub(r"`+([^`]+)`+", r"<code>\1</code>", escape(printable(text))))
-
-
-def highlight(text: str, name: str = "") -> list[Markup]:
-    """Each line as HTML, coloured by the file's extension."""
-    text = printable(text).removesuffix("\n")
-    lexer = _LEXERS.get(PurePosixPath(name).suffix.lower())
-    if lexer is None or len(text) > _LONGEST_HIGHLIGHTED or _LONG_LINE.search(text):
-        return [escape(line) for line in text.split("\n")]
-    return [Markup(line) for line in highlighter(lexer)(text + "\n").removesuffix("\n").split("\n")]
-
-
-@functools.cache
-def highlighter(language: str) -> Callable[[str], str]:
-    import pygments
-    from pygments.formatters.html import HtmlFormatter
-    from pygments.lexers import get_lexer_by_name
-
-    lexer, formatter = get_lexer_by_name(language, stripnl=False), HtmlFormatter(nowrap=True)
-    return lambda text: pygments.highlight(text, lexer, formatter)
 
 
 class View:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
@@ -14,6 +14,8 @@ from reviewkit.errors import PinError
 from reviewkit.files import to_bytes
 from reviewkit.graders.trees import diff_trees
 from reviewkit.packet.packet import REFERENCE
+from reviewkit.reports.coverage import traced_rows
+from reviewkit.reports.documents import Reader, is_document, is_opaque
 from reviewkit.reports.health import FEWEST_FOR_ALPHA, FEWEST_FOR_WARNINGS, agreement, health
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.summary import Summary, compare_summaries, people, subjects, summarise
@@ -21,6 +23,7 @@ from reviewkit.reports.summary import Summary, compare_summaries, people, subjec
 _LINE = re.compile(r"(<div[^<>]*>)(?:(?!<div).)*?</div>")
 _MOST_SOURCE = 600_000
 _MOST_FILES = 200
+_MOST_TRACED = 300
 _MOST_PAIRS = 12
 _MOST_PASSAGES = 3
 _LONGEST_PASSAGE = 40
@@ -55,6 +58,12 @@ def _diff(before: dict[str, str | None], after: Sequence[SourceFile]) -> str:
         return {name: b"\0" if text is None else to_bytes(text) for name, text in texts.items()}
 
     return diff_trees(tree(before), tree({file.name: file.text for file in after}))[:_MOST_SOURCE]
+
+
+def lines_view(source: SourceFile, lines: Collection[int], twin_lines: Collection[int] | None = None) -> View:
+    """The source with the lines that a run reached, and where it parts from a run that passed."""
+    rows = traced_rows(source, lines, twin_lines, _MOST_TRACED)
+    return View(render("source.legend", twin_lines is not None) + render("source.trace", source, rows))
 
 
 @dataclass(repr=False)
@@ -94,6 +103,17 @@ class CandidateViews:
     def leads(self, matches: Sequence[Match] = ()) -> View:
         places = {file.name: index for index, file in enumerate(self.files)}
         return _quoting_view(self.cohort, "candidate.leads", self.standing, places, matches)
+
+    def document(self, index: int) -> View:
+        """One of `files` as it is meant to be read, or else as source."""
+        return _quoting_view(self.cohort, "parts.raw", Reader(self.files).read(self.files[index]))
+
+    def deliverable(self) -> View:
+        """The documents that differ from the hand-out, as they are meant to be read."""
+        reader = Reader(self.files)
+        found = sorted((file for file in self.files if file.changed and is_document(file)), key=is_opaque)
+        shown = [(file, reader.read(file), True) for file in found[:20] if file.name not in reader.embedded]
+        return _quoting_view(self.cohort, "documents.deliverable", shown, len(found[20:]))
 
     def source(self) -> View:
         """The files that differ from the hand-out, highlighted."""

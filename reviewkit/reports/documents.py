@@ -1,0 +1,141 @@
+"""A candidate's deliverable as it is meant to be read: Markdown, notebooks, pictures, tables and papers."""
+
+import base64
+import csv
+import io
+import itertools
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
+from urllib.parse import unquote
+
+from markupsafe import Markup
+
+from reviewkit.cohort.cells import read_cells
+from reviewkit.cohort.masking import SourceFile
+from reviewkit.files import to_bytes
+from reviewkit.reports.rendering import View, render
+from reviewkit.reports.sanitising import candidate_html, from_markdown
+
+LARGEST_EMBEDDED = 20_000_000
+"""Bytes of pictures and downloads in one view."""
+
+_MOST_ROWS = 100
+_MOST_COLUMNS = 40
+_MARKDOWN = (".md", ".markdown")
+_TABLES = (".csv", ".tsv")
+_PICTURES = {
+    **{f".{kind}": f"image/{kind}" for kind in ("png", "jpeg", "gif", "webp", "avif", "bmp")},
+    ".jpg": "image/jpeg",
+    ".svg": "image/svg+xml",
+}
+_DOWNLOADS = {
+    ".pdf": "PDF",
+    **dict.fromkeys((".docx", ".doc"), "Word file"),
+    **dict.fromkeys((".odt", ".rtf"), "document"),
+    **dict.fromkeys((".xlsx", ".xls", ".ods"), "spreadsheet"),
+    **dict.fromkeys((".pptx", ".odp"), "presentation"),
+}
+_DATA_URL = re.compile(r"data:image/[\w+]+;base64,[A-Za-z0-9+/=]+")
+
+
+def _suffix(file: SourceFile) -> str:
+    return PurePosixPath(file.name).suffix.lower()
+
+
+def is_opaque(file: SourceFile) -> bool:
+    """Whether it is a picture or a download, which cannot be masked and has no lines worth reading."""
+    return _suffix(file) in _PICTURES or _suffix(file) in _DOWNLOADS
+
+
+def is_document(file: SourceFile) -> bool:
+    """Whether there is a better way to show it than as source."""
+    readable = file.text is not None and _suffix(file) in (*_MARKDOWN, *_TABLES)
+    return readable or file.as_cells or is_opaque(file)
+
+
+def render_document(file: SourceFile, files: Sequence[SourceFile] = ()) -> View:
+    """A file as it is meant to be read, or else as source. Its pictures are looked for among `files`."""
+    return View(Reader(files).read(file))
+
+
+class Reader:
+    """Renders the files of one submission, with one allowance for all that they embed."""
+
+    def __init__(self, files: Sequence[SourceFile]) -> None:
+        self._files = {file.name: file for file in files}
+        self._room = LARGEST_EMBEDDED
+        self.embedded: set[str] = set()
+        """The pictures that a document has shown in their place."""
+
+    def read(self, file: SourceFile) -> Markup:
+        suffix, text = _suffix(file), file.text or ""
+        if not is_document(file):
+            return render("source.file", file)
+        if suffix in _PICTURES:
+            return self._picture(self._url(file, _PICTURES[suffix]), file.name)
+        if suffix in _DOWNLOADS:
+            url = self._url(file, "application/pdf" if suffix == ".pdf" else "application/octet-stream")
+            return render("documents.download", file, _DOWNLOADS[suffix], self._if_room(url))
+        if suffix in _TABLES:
+            body = _table(text, file.cut)
+        elif file.as_cells:
+            body = self._notebook(file)
+        else:
+            body = self._html(from_markdown(text), file, {})
+        return render("documents.document", body, file.cut and suffix not in _TABLES)
+
+    def _notebook(self, file: SourceFile) -> Markup:
+        cells = read_cells(file.name, file.data)
+        assert cells
+        lines, blocks = (file.text or "").split("\n"), []
+        for kind, place in cells.blocks:
+            text = "\n".join(lines[place])
+            if kind in ("markdown", "html"):
+                text = self._html(from_markdown(text) if kind == "markdown" else text, file, cells.pictures)
+            if text:
+                blocks.append((kind, text))
+        return render("documents.notebook", blocks, cells.language)
+
+    def _html(self, markup: str, file: SourceFile, pictures: Mapping[str, str]) -> Markup:
+        def picture(address: str, description: str) -> Markup:
+            path = posixpath.join(posixpath.dirname(file.name), unquote(address.partition("?")[0]))
+            beside = self._files.get(posixpath.normpath(path).lstrip("/"))
+            if beside and _suffix(beside) in _PICTURES:
+                self.embedded.add(beside.name)
+                return self._picture(self._url(beside, _PICTURES[_suffix(beside)]), description or beside.name)
+            if _DATA_URL.fullmatch(url := pictures.get(address, address)):
+                return self._picture(url, description)
+            return render("documents.absent_picture", description)
+
+        return candidate_html(markup, picture)
+
+    def _picture(self, url: str | None, description: str) -> Markup:
+        return render("documents.picture", self._if_room(url), description)
+
+    def _url(self, file: SourceFile, media_type: str) -> str | None:
+        if file.size > self._room:
+            return None
+        # An SVG is text, so what was found in it can be masked.
+        masked = file.text if media_type == "image/svg+xml" and not file.cut else None
+        return f"data:{media_type};base64,{base64.b64encode(to_bytes(masked or file.data)).decode()}"
+
+    def _if_room(self, url: str | None) -> Markup | None:
+        if url is None or (size := len(url) * 3 // 4) > self._room:
+            return None
+        self._room -= size
+        return Markup(url)  # Base64 needs no escaping, and megabytes of it would be slow to search.
+
+
+def _table(text: str, cut: bool) -> Markup:
+    """The delimiter is the one that splits the first lines most."""
+    start = "\n".join(text.split("\n", 5)[:5])
+    delimiter = max("\t;,|", key=re.sub(r'"[^"]*"', "", start).count)
+    try:
+        rows = [row for row in csv.reader(io.StringIO(text, newline=""), delimiter=delimiter) if any(row)]
+    except csv.Error:
+        return render("parts.code", text)
+    shown = [row[:_MOST_COLUMNS] for row in itertools.islice(rows, _MOST_ROWS + 1)]
+    columns = max(map(len, rows), default=0)
+    return render("documents.table", shown, len(rows) - 1, columns, cut, _MOST_COLUMNS)
