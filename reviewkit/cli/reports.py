@@ -15,6 +15,8 @@ from reviewkit.files import write_atomic
 
 app = typer.Typer()
 
+PageOutput = Annotated[Path | None, Option("--output", "-o", help="An HTML file. By default, stdout.")]
+
 
 class Format(StrEnum):
     json = "json"
@@ -69,7 +71,16 @@ def write_output(data: bytes, output: Path | None) -> None:
 def feedback(
     cohort: CohortArgument,
     candidate: IdArgument,
-    output: Annotated[Path | None, Option("--output", "-o", help="An HTML file. By default, stdout.")] = None,
+    output: PageOutput = None,
+    examples: Annotated[
+        bool, Option("--examples", help="Include failing inputs, which the candidate could pass on.")
+    ] = False,
 ) -> None:
     """Write a page to send to a candidate."""
-    write_output(rk.feedback(cohort, candidate).encode(), output)
+    write_output(rk.feedback(cohort, candidate, examples=examples).encode(), output)
+
+
+@app.command()
+def interview(cohort: CohortArgument, candidate: IdArgument, output: PageOutput = None) -> None:
+    """Write a page for the follow-up conversation with a candidate."""
+    write_output(rk.interview(cohort, candidate).encode(), output)

@@ -1,15 +1,34 @@
 """The lines that a failing input ran, beside those of an input that passes."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from reviewkit.cohort.masking import SourceFile
+from reviewkit.packet.example import Example
+
+Rows = list[tuple[int, str]]
 
 _CONTEXT = 3
+_MOST_IN_AN_EXAMPLE = 40
+
+
+def traced_files(files: Sequence[SourceFile], example: Example) -> list[tuple[SourceFile, Rows]]:
+    """The files in which an example parts from its twin or, if it never does, those that it ran."""
+    twin = example.twin.lines if example.twin and example.twin.lines else None
+    runs = [
+        (file, example.lines.get(file.name, []), twin.get(file.name, []) if twin else None)
+        for file in (files if example.lines else ())
+    ]
+    parted = [(file, own, other) for file, own, other in runs if other is not None and {*own} != {*other}]
+    return [
+        (file, traced_rows(file, own, other, _MOST_IN_AN_EXAMPLE))
+        for file, own, other in parted or runs
+        if own or other
+    ]
 
 
 def traced_rows(
     source: SourceFile, lines: Collection[int], twin_lines: Collection[int] | None, most: int
-) -> list[tuple[int, str]]:
+) -> Rows:
     """Line numbers, each with who ran it. Of a file longer than `most`, the part where the runs differ."""
     ran = set(lines)
     twin = ran if twin_lines is None else set(twin_lines)

@@ -3,7 +3,6 @@
 import base64
 import csv
 import io
-import itertools
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
@@ -14,13 +13,17 @@ from markupsafe import Markup
 
 from reviewkit.cohort.cells import read_cells
 from reviewkit.cohort.masking import SourceFile
-from reviewkit.files import to_bytes
+from reviewkit.files import decode, to_bytes
+from reviewkit.leaks import HiddenValues, find_credentials
+from reviewkit.reports.quoting import without_leaks
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.sanitising import candidate_html, from_markdown
 
 LARGEST_EMBEDDED = 20_000_000
 """Bytes of pictures and downloads in one view."""
 
+_MOST_DOCUMENTS = 20
+_MOST_TEXT = 600_000
 _MOST_ROWS = 100
 _MOST_COLUMNS = 40
 _MARKDOWN = (".md", ".markdown")
@@ -55,21 +58,40 @@ def is_document(file: SourceFile) -> bool:
     return readable or file.as_cells or is_opaque(file)
 
 
-def render_document(file: SourceFile, files: Sequence[SourceFile] = ()) -> View:
+def render_document(
+    file: SourceFile, files: Sequence[SourceFile] = (), hidden: HiddenValues | None = None
+) -> View:
     """A file as it is meant to be read, or else as source. Its pictures are looked for among `files`."""
-    return View(Reader(files).read(file))
+    return View(Reader(files, hidden or HiddenValues()).read(file))
 
 
 class Reader:
     """Renders the files of one submission, with one allowance for all that they embed."""
 
-    def __init__(self, files: Sequence[SourceFile]) -> None:
-        self._files = {file.name: file for file in files}
+    def __init__(self, files: Sequence[SourceFile], hidden: HiddenValues) -> None:
+        self._files, self._hidden = {file.name: file for file in files}, hidden
         self._room = LARGEST_EMBEDDED
-        self.embedded: set[str] = set()
-        """The pictures that a document has shown in their place."""
+        self._placed: set[str] = set()
+
+    def read_all(self, documents: Sequence[SourceFile]) -> tuple[list[tuple[SourceFile, Markup, bool]], int]:
+        """As many as fit a page, each with whether it is opaque; and how many did not fit."""
+        shown: list[tuple[SourceFile, Markup, bool]] = []
+        left_out = length = 0
+        # Pictures come last, since a document may show them in their place.
+        for file in sorted(documents, key=lambda each: _suffix(each) in _PICTURES):
+            if file.name in self._placed:
+                continue
+            if len(shown) == _MOST_DOCUMENTS or length > _MOST_TEXT:
+                left_out += 1
+                continue
+            shown.append((file, self.read(file), is_opaque(file)))
+            length += len(file.text or "")
+        return shown, left_out
 
     def read(self, file: SourceFile) -> Markup:
+        return without_leaks(self._hidden, self._render(file))
+
+    def _render(self, file: SourceFile) -> Markup:
         suffix, text = _suffix(file), file.text or ""
         if not is_document(file):
             return render("source.file", file)
@@ -103,8 +125,10 @@ class Reader:
             path = posixpath.join(posixpath.dirname(file.name), unquote(address.partition("?")[0]))
             beside = self._files.get(posixpath.normpath(path).lstrip("/"))
             if beside and _suffix(beside) in _PICTURES:
-                self.embedded.add(beside.name)
-                return self._picture(self._url(beside, _PICTURES[_suffix(beside)]), description or beside.name)
+                self._placed.add(beside.name)
+                return self._picture(
+                    self._url(beside, _PICTURES[_suffix(beside)]), description or beside.name
+                )
             if _DATA_URL.fullmatch(url := pictures.get(address, address)):
                 return self._picture(url, description)
             return render("documents.absent_picture", description)
@@ -115,11 +139,14 @@ class Reader:
         return render("documents.picture", self._if_room(url), description)
 
     def _url(self, file: SourceFile, media_type: str) -> str | None:
+        """None for a file that is too large, or that plainly holds a hidden value or a credential."""
         if file.size > self._room:
             return None
         # An SVG is text, so what was found in it can be masked.
-        masked = file.text if media_type == "image/svg+xml" and not file.cut else None
-        return f"data:{media_type};base64,{base64.b64encode(to_bytes(masked or file.data)).decode()}"
+        data = to_bytes(file.text) if "svg" in media_type and file.text and not file.cut else file.data
+        if self._hidden.holds(text := decode(data)) or find_credentials(text):
+            return None
+        return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
 
     def _if_room(self, url: str | None) -> Markup | None:
         if url is None or (size := len(url) * 3 // 4) > self._room:
@@ -136,6 +163,6 @@ def _table(text: str, cut: bool) -> Markup:
         rows = [row for row in csv.reader(io.StringIO(text, newline=""), delimiter=delimiter) if any(row)]
     except csv.Error:
         return render("parts.code", text)
-    shown = [row[:_MOST_COLUMNS] for row in itertools.islice(rows, _MOST_ROWS + 1)]
+    shown = [row[:_MOST_COLUMNS] for row in rows[: _MOST_ROWS + 1]]
     columns = max(map(len, rows), default=0)
     return render("documents.table", shown, len(rows) - 1, columns, cut, _MOST_COLUMNS)

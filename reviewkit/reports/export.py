@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
@@ -13,10 +13,14 @@ from reviewkit.files import printable, to_bytes
 from reviewkit.records import suggest
 from reviewkit.reports.tables import (
     CHECK_COLUMNS,
+    DETAIL_COLUMNS,
+    KIND_COLUMNS,
     REVIEW_COLUMNS,
     SCORE_COLUMNS,
     Row,
     check_rows,
+    example_rows,
+    kind_rows,
     review_rows,
     score_rows,
 )
@@ -25,6 +29,7 @@ Format = Literal["json", "csv", "xlsx"]
 Table = list[list[object]]
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_MEASURE_PARTS = ("value", "low", "high")
 _LONGEST_CELL = 32_767
 
 
@@ -44,6 +49,8 @@ def export(cohort: CohortLike, format: Format = "json", *, names: bool = False) 
             pins = each.result and each.result.pins.model_dump()
             row |= {
                 "checks": [*check_rows(each)],
+                "kinds": [*kind_rows(each)],
+                "examples": [*example_rows(each)],
                 "reviews": [*review_rows(each)],
                 "leads": leads,
                 "pins": pins,
@@ -55,29 +62,41 @@ def export(cohort: CohortLike, format: Format = "json", *, names: bool = False) 
         return _csv(scores)
     if format != "xlsx":
         raise InputError(f"{format!r} is not a format.", suggest(format, ["json", "csv", "xlsx"]))
-    checks = [{"candidate": each.id} | row for each in ordered for row in check_rows(each)]
-    reviews = [row for each in ordered for row in review_rows(each)]
-    return _xlsx(Scores=scores, Checks=_table(checks, CHECK_COLUMNS), Reviews=_table(reviews, REVIEW_COLUMNS))
+
+    def sheet(rows_of: Callable[[Standing], Iterable[Row]], columns: list[str]) -> Table:
+        return _table([{"candidate": each.id} | row for each in ordered for row in rows_of(each)], columns)
+
+    sheets = {"Checks": sheet(check_rows, CHECK_COLUMNS), "Reviews": sheet(review_rows, REVIEW_COLUMNS)}
+    kinds = sheet(kind_rows, KIND_COLUMNS)
+    return _xlsx(Scores=scores, **sheets, **({"Kinds": kinds} if kinds[1:] else {}))
 
 
 def _table(rows: Sequence[Row], columns: Sequence[str]) -> Table:
-    return [[*columns], *([row[column] for column in columns] for row in rows)]
+    return [[*columns], *([row.get(column) for column in columns] for row in rows)]
 
 
 def _score_table(cohort: Cohort, ordered: Sequence[Standing], rows: list[Row], columns: list[str]) -> Table:
     """One row a candidate, with a column for each check: its points, or its status while they are open."""
-    header, *body = _table(rows, columns)
-    ids = [check.id for check in cohort.packet.manifest.checks]
-    header += [*(f"check {each}" if each in (*columns, "notes") else each for each in ids), "notes"]
-    for cells, each in zip(body, ordered, strict=True):
-        decided = ("pass", "fail")
-        points = [
-            line.points if line.status in decided and line.check.points else line.status
-            for line in each.checks
-        ]
-        notes = [f"{event.text} ({event.author})" for event in each.events if event.text]
-        cells += [*points, *[None] * (len(ids) - len(points)), "\n".join(notes)]
-    return [header, *body]
+    checks = cohort.packet.manifest.checks
+    measures = {
+        f"{check.id} {part}": (check.id, part) for check in checks if check.metric for part in _MEASURE_PARTS
+    }
+    later = ["notes", *measures, *DETAIL_COLUMNS]
+    titles = {each.id: f"check {each.id}" if each.id in (*columns, *later) else each.id for each in checks}
+    for row, each in zip(rows, ordered, strict=True):
+        lines = {line["id"]: line for line in check_rows(each)}
+        for check, line in lines.items():
+            has_points = line["status"] in ("pass", "fail") and line["possible"]
+            row[titles[check]] = line["points" if has_points else "status"]
+        row |= {title: lines[check][part] for title, (check, part) in measures.items() if lines}
+        row["notes"] = "\n".join(_note(review) for review in review_rows(each) if review["text"])
+    return _table(rows, [*columns, *titles.values(), *later])
+
+
+def _note(review: Row) -> str:
+    place = f"{review['file']}:{review['first_line']}: " if review["file"] else ""
+    state = f", {review['state']}" if review["stale"] else ""
+    return f"{place}{review['text']} ({review['author']}{state})"
 
 
 def _csv(table: Table) -> bytes:

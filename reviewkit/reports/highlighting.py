@@ -69,7 +69,9 @@ def _lexer(language: str | None) -> "Lexer | None":
     from pygments.lexers import get_lexer_by_name
 
     known = any(language in each for each in _languages().values())
-    return get_lexer_by_name(language, stripnl=False) if language and known and language not in _PROSE else None
+    return (
+        get_lexer_by_name(language, stripnl=False) if language and known and language not in _PROSE else None
+    )
 
 
 @functools.cache

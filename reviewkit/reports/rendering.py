@@ -3,6 +3,8 @@
 import functools
 import html
 import re
+import statistics
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,8 +38,16 @@ def environment() -> "jinja2.Environment":
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    made.filters |= {"points": tidy_points, "percent": _percent, "claim": _with_code, "highlight": highlight}
-    made.filters["counted"] = _counted
+    made.filters |= {
+        "claim": _with_code,
+        "counted": _counted,
+        "highlight": highlight,
+        "measured": _measured,
+        "median": statistics.median,
+        "on_scale": _on_scale,
+        "percent": _percent,
+        "points": _points,
+    }
     made.globals["stylesheet"] = stylesheet
     return made
 
@@ -53,6 +63,34 @@ def _percent(share: float | None) -> str:
     if share is None:
         return "\N{EN DASH}"
     return f"{share if share in (0, 1) else min(max(share, 0.01), 0.99):.0%}"
+
+
+def _points(points: float) -> float:
+    """To two decimals, unless that would show a part of a point as a whole one."""
+    rounded = round(points, 2)
+    return tidy_points(points if rounded == int(rounded) else rounded)
+
+
+def _measured(value: float) -> str:
+    """A metric to four figures, and never in powers of ten unless it is tiny or huge."""
+    return (
+        f"{value:,.0f}"
+        if 1000 <= abs(value) < 1e15
+        else f"{value:.3f}"
+        if 0.1 <= abs(value) <= 1
+        else f"{value:.4g}"
+    )
+
+
+def _on_scale(points: float, scale: Mapping[float, str]) -> str:
+    """A mark in the words of its scale."""
+    if points in scale:
+        return scale[points]
+    below = max((level for level in scale if level < points), default=None)
+    above = min((level for level in scale if level > points), default=None)
+    words = [f"\u201c{scale[level]}\u201d" for level in (below, above) if level is not None]
+    where = "Below" if below is None else "Above" if above is None else "Between"
+    return f"{where} {' and '.join(words)}" if words else ""
 
 
 def _counted(count: int, noun: str) -> str:

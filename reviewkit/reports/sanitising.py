@@ -36,7 +36,9 @@ def _markdown() -> "MarkdownIt":
             return True  # The sanitiser decides, for Markdown and raw HTML alike.
 
     def coloured(code: str, language: str, _attributes: str) -> str:
-        return "\n".join(highlight(code, f"a.{language}") if len(language) < 4 else highlight(code, "", language))
+        return "\n".join(
+            highlight(code, f"a.{language}") if len(language) < 4 else highlight(code, "", language)
+        )
 
     return AnyAddress("commonmark", {"highlight": coloured}).enable(["table", "strikethrough"])
 

@@ -1,10 +1,17 @@
 """The few statistics that reports use."""
 
+import bisect
 import math
 import statistics
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from reviewkit.errors import InputError
+from reviewkit.records import suggest
+
+Level = Literal["nominal", "ordinal", "interval"]
 
 _Z = 1.959964
 
@@ -31,24 +38,33 @@ class Rate:
         return max((centre - spread) / scale, 0), min((centre + spread) / scale, 1)
 
 
-def krippendorff_alpha(units: Iterable[Sequence[Hashable]]) -> float | None:
-    """Agreement beyond chance on nominal values: 1 is perfect and 0 is chance.
+def krippendorff_alpha(units: Iterable[Sequence[Any]], level: Level = "nominal") -> float | None:
+    """Agreement beyond chance: 1 is perfect and 0 is chance.
 
     Each unit holds the values that its raters gave, so raters may differ from one unit to the next.
+    At the ordinal and interval levels, values that lie close together disagree less than distant ones.
     None when every value is the same, since chance then explains it all.
     """
+    if level not in get_args(Level):
+        raise InputError(f"{level!r} is not a level of measurement.", suggest(level, get_args(Level)))
     paired = [unit for unit in units if len(unit) > 1]
+    if level == "ordinal":  # The ordinal distance between two values is that between their mean ranks.
+        ordered = sorted(value for unit in paired for value in unit)
+        ranks = {each: bisect.bisect_left(ordered, each) + bisect.bisect(ordered, each) for each in ordered}
+        paired = [[ranks[value] for value in unit] for unit in paired]
     pooled = [value for unit in paired for value in unit]
 
-    def disagreement(values: Sequence[Hashable]) -> float:
+    def disagreement(values: Sequence[Any]) -> float:
+        if level != "nominal":
+            return 2 * len(values) * float(statistics.variance(values))
         unlike_pairs = len(values) ** 2 - sum(count**2 for count in Counter(values).values())
         return unlike_pairs / (len(values) - 1)
 
     return 1 - sum(map(disagreement, paired)) / disagreement(pooled) if len(set(pooled)) > 1 else None
 
 
-def discrimination(passed: Sequence[bool], rest: Sequence[float]) -> float | None:
-    """The correlation between passing and the points earned elsewhere. None if either is constant."""
-    if len(set(passed)) < 2 or len(set(rest)) < 2:
+def discrimination(earned: Sequence[float], rest: Sequence[float]) -> float | None:
+    """The correlation between doing well here and the points earned elsewhere. None if either is constant."""
+    if len(set(earned)) < 2 or len(set(rest)) < 2:
         return None
-    return statistics.correlation([float(each) for each in passed], rest)
+    return statistics.correlation([float(each) for each in earned], rest)

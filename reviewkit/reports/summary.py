@@ -1,15 +1,19 @@
 """A cohort in aggregate, and several side by side."""
 
+import bisect
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, ClassVar, NamedTuple
 
 from reviewkit.cohort.cohort import Cohort
-from reviewkit.cohort.standings import Standing
+from reviewkit.cohort.standings import VERDICTS, ScoredCheck, Standing
+from reviewkit.files import printable
 from reviewkit.packet.manifest import tidy_points
-from reviewkit.records import Model, Record
+from reviewkit.records import Model, Record, Since, Usage
 from reviewkit.reports.statistics import Rate
 
 SMALL_COHORT = 20
@@ -22,6 +26,12 @@ class CheckSummary(Model):
     passed: int
     decided: int
     voided: tuple[str, ...] = ()
+    values: Annotated[tuple[float, ...], Since(2)] = ()
+    """For a check with a metric: what was measured, in rising order."""
+
+    @property
+    def median(self) -> float | None:
+        return statistics.median(self.values) if self.values else None
 
     @property
     def rate(self) -> Rate:
@@ -32,10 +42,14 @@ class Bin(NamedTuple):
     label: str
     candidates: int
     reaches_bar: bool
+    gate_failed: int
+    """How many of the candidates failed a gate, so that their score is of no use to them."""
 
 
 class Summary(Record):
     """Counts alone, so that it can be kept in another cohort without naming anyone."""
+
+    NEWEST_FORMAT: ClassVar[int] = 2
 
     name: str
     packet: str
@@ -44,6 +58,11 @@ class Summary(Record):
     pass_mark: float
     scores: list[float]
     checks: dict[str, CheckSummary]
+    verdicts: Annotated[dict[str, int] | None, Since(2)] = None
+    gate_failed: Annotated[tuple[float, ...], Since(2)] = ()
+    """Those of the scores whose candidates failed a gate."""
+    mark_rule: Annotated[str, Since(2)] = "agree"
+    made: Annotated[datetime | None, Since(2)] = None
 
     @property
     def median(self) -> float | None:
@@ -56,12 +75,15 @@ class Summary(Record):
         width = max(1, round(self.points / 10)) if whole else self.points / 10 or 1
         steps = (tidy_points(step * width) for step in range(int(self.points / width) + 1))
         starts = sorted({*steps, tidy_points(self.pass_mark), tidy_points(self.points)})
-        counts = Counter(max(start for start in starts if start <= score) for score in self.scores)
+        counts, gate_failed = (
+            Counter(max(start for start in starts if start <= score) for score in scores)
+            for scores in (self.scores, self.gate_failed)
+        )
         bins = []
         for start, following in zip(starts, [*starts[1:], None], strict=True):
             last = start if following is None else following - 1 if whole else f"<{following}"
             label = str(start) if last == start else f"{start}\N{EN DASH}{last}"
-            bins.append(Bin(label, counts[start], start >= self.pass_mark))
+            bins.append(Bin(label, counts[start], start >= self.pass_mark, gate_failed[start]))
         return bins
 
 
@@ -74,7 +96,8 @@ def summarise(cohort: Cohort, graded: Sequence[Standing], name: str | None = Non
     """A summary of exactly these standings, all of which have a score."""
     manifest, settings = cohort.packet.manifest, cohort.settings
     counts = Counter((line.check.id, line.status) for each in graded for line in each.checks)
-    voided = cohort.voided_by_check()
+    verdicts = Counter(each.verdict for each in graded)
+    voided, values = cohort.voided_by_check(), _values(graded)
     return Summary(
         name=name or cohort.name,
         packet=settings.packet,
@@ -82,6 +105,9 @@ def summarise(cohort: Cohort, graded: Sequence[Standing], name: str | None = Non
         points=manifest.points,
         pass_mark=manifest.pass_mark,
         scores=sorted(each.score or 0 for each in graded),
+        verdicts={verdict: verdicts[verdict] for verdict in VERDICTS if verdicts[verdict]},
+        gate_failed=tuple(sorted(each.score or 0 for each in graded if each.verdict == "gate-failed")),
+        mark_rule=settings.mark_rule,
         checks={
             check.id: CheckSummary(
                 definition=settings.checks[check.id].definition,
@@ -89,10 +115,35 @@ def summarise(cohort: Cohort, graded: Sequence[Standing], name: str | None = Non
                 passed=counts[check.id, "pass"],
                 decided=counts[check.id, "pass"] + counts[check.id, "fail"],
                 voided=tuple(voided[check.id]),
+                values=tuple(sorted(values.get(check.id, ()))),
             )
             for check in manifest.checks
         },
     )
+
+
+def _values(graded: Sequence[Standing], with_intervals: bool = False) -> dict[str, list[float]]:
+    values: dict[str, list[float]] = {}
+    for result in (line.result for each in graded for line in each.checks):
+        if result.value is not None:
+            ends = result.interval if with_intervals and result.interval else ()
+            values.setdefault(result.id, []).extend([result.value, *ends])
+    return values
+
+
+def metric_scales(graded: Sequence[Standing]) -> dict[str, tuple[float, float]]:
+    """For each metric, the range that holds everyone's value and interval."""
+    return {check: (min(own), max(own)) for check, own in _values(graded, with_intervals=True).items()}
+
+
+def cohort_labels(paths: Sequence[Path]) -> dict[Path, str]:
+    """Each cohort's name, with as much of its path as tells it from the others."""
+    labels: dict[Path, str] = {}
+    for depth in range(max((len(path.parts) for path in paths), default=0), 0, -1):
+        endings = {path: Path(*path.parts[-depth:]).as_posix() for path in paths}
+        uses = Counter(endings.values())
+        labels |= {path: printable(ending) for path, ending in endings.items() if uses[ending] == 1}
+    return labels
 
 
 @dataclass(frozen=True)
@@ -100,24 +151,24 @@ class Comparison:
     """Cohorts side by side. Nothing is pooled."""
 
     cohorts: list[Summary]
-    rates: dict[str, list[Rate]]
-    """For each check that means the same in all of them, a rate for each cohort."""
+    checks: dict[str, list[CheckSummary]]
+    """For each check that means the same in all of them, how each cohort did."""
     left_out: dict[str, str]
     warnings: list[str]
 
     def differs(self, check: str) -> bool:
         """Whether some two of the intervals do not overlap."""
-        intervals = [rate.interval for rate in self.rates[check]]
+        intervals = [each.rate.interval for each in self.checks[check]]
         return max(low for low, _ in intervals) > min(high for _, high in intervals)
 
 
 def compare_summaries(summaries: Sequence[Summary]) -> Comparison:
-    rates, left_out = {}, {}
+    checks, left_out = {}, {}
     for check in dict.fromkeys(check for summary in summaries for check in summary.checks):
         if reason := _why_not_comparable(check, summaries):
             left_out[check] = reason
         else:
-            rates[check] = [summary.checks[check].rate for summary in summaries]
+            checks[check] = [summary.checks[check] for summary in summaries]
     warnings = [
         f"{summary.name} has {len(summary.scores)} graded: too few to tell any but a large difference."
         for summary in summaries
@@ -127,7 +178,7 @@ def compare_summaries(summaries: Sequence[Summary]) -> Comparison:
         warnings.append(
             "The scores do not come from the same checks, so the distributions are not comparable."
         )
-    return Comparison(list(summaries), rates, left_out, warnings)
+    return Comparison(list(summaries), checks, left_out, warnings)
 
 
 def _why_not_comparable(check: str, summaries: Sequence[Summary]) -> str | None:
@@ -165,9 +216,38 @@ class Subject:
         return sum((each.score or 0) < self.summary.pass_mark for each in waiting)
 
     @property
+    def usage(self) -> Usage:
+        return sum(
+            (each.candidate.baseline.usage for each in self.trials if each.candidate.baseline), Usage()
+        )
+
+    @property
     def tokens(self) -> tuple[int, int]:
-        usages = [each.candidate.baseline.usage for each in self.trials if each.candidate.baseline]
-        return sum(usage.input_tokens for usage in usages), sum(usage.output_tokens for usage in usages)
+        return self.usage.input_tokens, self.usage.output_tokens
+
+    @property
+    def proposals(self) -> dict[str, list[float]]:
+        """For each manual check, the points that the model judge proposes, in rising order."""
+        found: dict[str, list[float]] = {}
+        for line in (line for each in self.trials for line in each.checks):
+            if (points := _proposed(line)) is not None:
+                bisect.insort(found.setdefault(line.check.id, []), points)
+        return found
+
+    @property
+    def proposed_scores(self) -> list[float]:
+        """Each trial's score if every open proposal were accepted, in rising order."""
+        return sorted(
+            tidy_points(
+                each.score + sum(_proposed(line) or 0 for line in each.checks if line.status == "pending")
+            )
+            for each in self.trials
+            if each.score is not None and any(_proposed(line) is not None for line in each.checks)
+        )
+
+
+def _proposed(line: ScoredCheck) -> float | None:
+    return line.marking.proposal.points if line.marking and line.marking.proposal else None
 
 
 def subjects(cohort: Cohort, standings: Iterable[Standing]) -> list[Subject]:

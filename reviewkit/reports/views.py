@@ -2,25 +2,37 @@
 
 import functools
 import itertools
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from markupsafe import Markup
+
 from reviewkit.cohort.cohort import Cohort, CohortLike
-from reviewkit.cohort.masking import SourceFile, masked_files
+from reviewkit.cohort.masking import SourceFile
+from reviewkit.cohort.showing import shown_files
 from reviewkit.cohort.similar import Match, load_resemblances
 from reviewkit.cohort.standings import VERDICTS, Standing, ranks, standings
-from reviewkit.errors import PinError
 from reviewkit.files import to_bytes
 from reviewkit.graders.trees import diff_trees
+from reviewkit.packet.example import Example
 from reviewkit.packet.packet import REFERENCE
-from reviewkit.reports.coverage import traced_rows
+from reviewkit.records import Usage, now
+from reviewkit.reports.coverage import traced_files, traced_rows
 from reviewkit.reports.documents import Reader, is_document, is_opaque
 from reviewkit.reports.health import FEWEST_FOR_ALPHA, FEWEST_FOR_WARNINGS, agreement, health
+from reviewkit.reports.quoting import without_leaks
 from reviewkit.reports.rendering import View, render
-from reviewkit.reports.summary import Summary, compare_summaries, people, subjects, summarise
+from reviewkit.reports.summary import (
+    Summary,
+    cohort_labels,
+    compare_summaries,
+    metric_scales,
+    people,
+    subjects,
+    summarise,
+)
+from reviewkit.reports.tables import examples_of
 
-_LINE = re.compile(r"(<div[^<>]*>)(?:(?!<div).)*?</div>")
 _MOST_SOURCE = 600_000
 _MOST_FILES = 200
 _MOST_TRACED = 300
@@ -34,23 +46,7 @@ def _view(macro: str, *args: object) -> View:
 
 
 def _quoting_view(cohort: Cohort, macro: str, *args: object) -> View:
-    """A view of what people sent or wrote, which can never be the cause of a withheld page.
-
-    Their text is masked already, but a mask, a diff or a line break can spell a hidden value by chance.
-    """
-
-    def leaks(markup: str) -> bool:
-        return cohort.seal.leaks(".html", markup) or cohort.seal.holds(repr(View(markup)))
-
-    def without_leak(line: re.Match[str]) -> str:
-        return f"{line[1]}[hidden]</div>" if leaks(line[0]) else line[0]
-
-    body = str(render(macro, *args))
-    if leaks(body) and leaks(body := _LINE.sub(without_leak, body)):
-        body = render(
-            "parts.notice", "A part is left out here, since its text matches a hidden case.", "warn"
-        )
-    return View(body, in_report=True)
+    return View(without_leaks(cohort.seal, render(macro, *args)), in_report=True)
 
 
 def _diff(before: dict[str, str | None], after: Sequence[SourceFile]) -> str:
@@ -63,38 +59,42 @@ def _diff(before: dict[str, str | None], after: Sequence[SourceFile]) -> str:
 def lines_view(source: SourceFile, lines: Collection[int], twin_lines: Collection[int] | None = None) -> View:
     """The source with the lines that a run reached, and where it parts from a run that passed."""
     rows = traced_rows(source, lines, twin_lines, _MOST_TRACED)
-    return View(render("source.legend", twin_lines is not None) + render("source.trace", source, rows))
+    return View(render("source.traces", [(source, rows)], twin_lines is not None))
 
 
 @dataclass(repr=False)
 class CandidateViews:
-    """One candidate. Source is shown only through the masks that grading stored."""
+    """One candidate. Source is shown only through the stored masks."""
 
     cohort: Cohort
     standing: Standing
 
     @functools.cached_property
     def files(self) -> list[SourceFile]:
-        """The attempt that counts, masked; nothing until it has been graded."""
-        return self._masked(previous=False)
-
-    def _masked(self, previous: bool) -> list[SourceFile]:
-        result, candidate = self.standing.result, self.standing.candidate
-        attempt = candidate.previous if previous else candidate.attempt
-        masks = result and (result.previous_files if previous else result.files)
-        if not (result and attempt and masks) or result.pins.submission != candidate.digest:
-            return []
-        try:
-            return masked_files(self.cohort.files(candidate.id, attempt.digest), masks, self.cohort.handout)
-        except PinError:
-            return []  # The masks no longer fit, and `verify` names the cause.
+        """The attempt that counts, masked, in path order."""
+        return shown_files(self.cohort, self.standing.candidate)
 
     def sheet(self) -> View:
-        """The verdict, gates and score, each check, and the public failures in full."""
-        return _view("candidate.sheet", self.cohort, self.standing)
+        """The verdict, gates and score, each check with what it failed on, and the public failures."""
+        return _view("candidate.sheet", self.cohort, self.standing, self.quoted)
+
+    def examples(self, first_only: bool = False) -> View:
+        """Failing inputs that are no hidden case, each with its passing twin and the lines that it ran."""
+        by_check: dict[str, list[Example]] = {}
+        for example in examples_of(self.standing):
+            by_check.setdefault(example.check, []).append(example)
+        cards = {
+            check: [
+                self.quoted(render("examples.card", each, traced_files(self.files, each), place == 0))
+                for place, each in enumerate(own[: 1 if first_only else None])
+            ]
+            for check, own in by_check.items()
+        }
+        return _view("examples.section", cards)
 
     def reviews(self) -> View:
-        return _quoting_view(self.cohort, "candidate.reviews", self.standing)
+        """Marks, notes and decisions, then line comments and saved findings."""
+        return _quoting_view(self.cohort, "reviews.section", self.standing, self.files)
 
     def evidence(self) -> View:
         """What the packet's public runs showed."""
@@ -104,26 +104,32 @@ class CandidateViews:
         places = {file.name: index for index, file in enumerate(self.files)}
         return _quoting_view(self.cohort, "candidate.leads", self.standing, places, matches)
 
-    def document(self, index: int) -> View:
-        """One of `files` as it is meant to be read, or else as source."""
-        return _quoting_view(self.cohort, "parts.raw", Reader(self.files).read(self.files[index]))
+    def document(self, index: int) -> View | None:
+        """One of `files` as it is meant to be read. None for plain source."""
+        file = self.files[index]
+        return View(Reader(self.files, self.cohort.seal).read(file)) if is_document(file) else None
 
     def deliverable(self) -> View:
         """The documents that differ from the hand-out, as they are meant to be read."""
-        reader = Reader(self.files)
-        found = sorted((file for file in self.files if file.changed and is_document(file)), key=is_opaque)
-        shown = [(file, reader.read(file), True) for file in found[:20] if file.name not in reader.embedded]
-        return _quoting_view(self.cohort, "documents.deliverable", shown, len(found[20:]))
+        documents = [file for _, file in self._entry_first() if file.changed and is_document(file)]
+        return _view("documents.deliverable", *Reader(self.files, self.cohort.seal).read_all(documents))
 
     def source(self) -> View:
-        """The files that differ from the hand-out, highlighted."""
-        entry, room = self.cohort.packet.manifest.entry.file, _MOST_SOURCE
-        shown: list[tuple[int, SourceFile]] = []
-        for index, file in sorted(enumerate(self.files), key=lambda each: each[1].name != entry):
-            if file.changed and len(file.text or "") <= room and len(shown) < _MOST_FILES:
-                shown.append((index, file))
+        """The files that differ from the hand-out, highlighted, with reviewers' comments."""
+        commented = {each.lines.index for each in self.standing.comments if each.lines}
+        room = _MOST_SOURCE
+        wanted = [
+            (index, file)
+            for index, file in self._entry_first()
+            if index in commented or (file.changed and not is_opaque(file))
+        ]
+        shown: list[tuple[int, SourceFile, bool]] = []
+        for index, file in wanted:
+            if len(file.text or "") <= room and len(shown) < _MOST_FILES:
+                shown.append((index, file, is_document(file)))
                 room -= len(file.text or "")
-        return _quoting_view(self.cohort, "candidate.source", self.standing, self.files, shown)
+        left_out = len(wanted) - len(shown)
+        return _quoting_view(self.cohort, "source.section", self.standing, self.files, shown, left_out)
 
     def diff(self) -> View:
         """The submission against the hand-out."""
@@ -133,30 +139,45 @@ class CandidateViews:
         originals: dict[str, str | None] = {
             each.name: each.original for each in changed if each.original is not None
         }
-        return _quoting_view(self.cohort, "candidate.diff", "Against the hand-out", _diff(originals, changed))
+        return _quoting_view(self.cohort, "source.diff", "Against the hand-out", _diff(originals, changed))
 
     def changes(self) -> View:
         """What a resubmission changed."""
-        if not (earlier := self._masked(previous=True)):
+        candidate = self.standing.candidate
+        if not (earlier := candidate.previous and shown_files(self.cohort, candidate, candidate.previous)):
             return View("", in_report=True)
-        title = f"What changed since attempt {self.standing.candidate.number - 1}"
-        return _quoting_view(
-            self.cohort,
-            "candidate.diff",
-            title,
-            _diff({file.name: file.text for file in earlier}, self.files),
-        )
+        changes = _diff({file.name: file.text for file in earlier}, self.files)
+        title = f"What changed since attempt {candidate.number - 1}"
+        return _quoting_view(self.cohort, "source.diff", title, changes)
+
+    def commits(self) -> View:
+        """The log of a submitted repository, without its authors."""
+        return View("", in_report=True)
 
     def pins(self) -> View:
         return _view("candidate.pins", self.cohort, self.standing)
 
+    def quoted(self, markup: Markup) -> Markup:
+        return without_leaks(self.cohort.seal, markup)
+
+    def _entry_first(self) -> list[tuple[int, SourceFile]]:
+        entry = self.cohort.packet.manifest.entry.find([file.name for file in self.files if file.changed])
+        return sorted(
+            enumerate(self.files), key=lambda each: (each[1].name != entry, each[1].name.count("/"))
+        )
+
 
 class CohortViews:
-    """A cohort as it stood when this was made. `link` is a candidate's page, with `{}` for the id."""
+    """A cohort as it stood when this was made. `link` is a candidate's page, with `{}` for the id.
 
-    def __init__(self, cohort: CohortLike, link: str | None = "../reports/{}.html") -> None:
+    For a `reviewer`, other people's reviews of a candidate are left out until they have given theirs.
+    """
+
+    def __init__(
+        self, cohort: CohortLike, link: str | None = "../reports/{}.html", *, reviewer: str | None = None
+    ) -> None:
         self.cohort, self._link = Cohort.open(cohort), link
-        self.standings = standings(self.cohort)
+        self.standings = standings(self.cohort, reviewer)
         self.graded = people(self.standings)
         self.summary = summarise(self.cohort, self.graded)
 
@@ -181,7 +202,22 @@ class CohortViews:
         places = ranks(self.standings)
         ordered = list(places.values())
         tied = {one for one, following in itertools.pairwise(ordered) if one == following}
-        return _view("cohort.ranking", self.summary, self.graded, places, tied, ungraded, self._link)
+        scales = metric_scales(self.graded)
+        return _view(
+            "cohort.ranking",
+            self.cohort,
+            self.summary,
+            self.graded,
+            places,
+            tied,
+            scales,
+            ungraded,
+            self._link,
+        )
+
+    def cautions(self) -> View:
+        """Who hit a limit, and whose outcome changed in a regrade."""
+        return _view("cohort.cautions", [each for each in self.standings if each.checks], self._link)
 
     def distribution(self) -> View:
         return _view("cohort.distribution", self.summary)
@@ -194,9 +230,9 @@ class CohortViews:
         return _view("cohort.baselines", self.summary, subjects(self.cohort, self.standings), self._link)
 
     def agreement(self) -> View:
-        usages = [event.usage for each in self.standings for event in each.events if event.usage]
+        usage = sum((event.usage for each in self.standings for event in each.events if event.usage), Usage())
         found = agreement(self.cohort, self.standings)
-        return _view("cohort.agreement", self.cohort, found, FEWEST_FOR_ALPHA, usages, self._link)
+        return _view("cohort.agreement", self.cohort, found, FEWEST_FOR_ALPHA, usage, self._link)
 
     def health(self) -> View:
         found = health(self.cohort, self.graded)
@@ -233,7 +269,8 @@ class CohortViews:
 
     def comparison(self, others: Sequence[Summary]) -> View:
         """This cohort beside others."""
-        return _view("cohort.comparison", compare_summaries([self.summary, *others])) if others else View("")
+        own = self.summary.replace(name=f"{self.summary.name} (this cohort)")
+        return _view("cohort.comparison", compare_summaries([own, *others]), True) if others else View("")
 
     def pins(self) -> View:
         return _view("cohort.pins", self.cohort)
@@ -241,6 +278,11 @@ class CohortViews:
 
 def compare(*cohorts: CohortLike) -> View:
     """Score distributions and pass rates of several cohorts, on the checks that mean the same in all."""
-    return View(
-        render("cohort.comparison", compare_summaries([CohortViews(each).summary for each in cohorts]))
-    )
+    return View(render("cohort.comparison", compare_summaries(summaries_of(cohorts))))
+
+
+def summaries_of(cohorts: Sequence[CohortLike]) -> list[Summary]:
+    """Each cohort's counts as they are now, dated, and under a name that tells it from the others."""
+    views = [CohortViews(each) for each in cohorts]
+    labels = cohort_labels([each.cohort.path for each in views])
+    return [each.summary.replace(name=labels[each.cohort.path], made=now()) for each in views]
