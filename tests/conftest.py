@@ -42,7 +42,8 @@ def browser():
         pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright:
         # Nothing but loopback resolves, so that not even the browser's own services reach out.
-        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+        rules = "MAP hiring.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+        offline = f"--host-resolver-rules={rules}"
         launched = playwright.chromium.launch(executable_path=chromium, args=[offline, "--disable-quic"])
         yield launched
         launched.close()
