@@ -1,6 +1,6 @@
 """Public functions that join the core to an optional part, which the core itself may not import."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from reviewkit.batch.notebooks import EngineName
 from reviewkit.batch.run import GradeRun, Progress, grade_cohort
@@ -9,6 +9,7 @@ from reviewkit.cohort.cohort import Cohort, CohortLike
 
 def grade(
     cohort: CohortLike,
+    candidates: Iterable[str] | str | None = None,
     *,
     jobs: int | None = None,
     force: bool = False,
@@ -20,10 +21,12 @@ def grade(
 ) -> GradeRun:
     """Check every pin, grade whoever has changed, and bring `reports/` up to date.
 
+    With `candidates`, grade just those ids, changed or not.
     `timeout` is the most seconds for one cell. By default it allows every check to run out of time.
     """
     return grade_cohort(
         cohort,
+        [candidates] if isinstance(candidates, str) else candidates,
         jobs=jobs,
         force=force,
         engine=engine,

@@ -13,44 +13,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from reviewkit.errors import InputError
+from reviewkit.cohort.templates import Template
 from reviewkit.files import read_text
-from reviewkit.pins import digest_json
 
 EngineName = Literal["fork", "kernel"]
 
 
-@dataclass(frozen=True)
-class Template:
-    """A notebook to run, by its cells alone: saving it with outputs changes nothing."""
-
-    path: Path
-    digest: str
-    code: tuple[str, ...]
-
-    @classmethod
-    def load(cls, path: Path) -> "Template":
-        try:
-            cells = json.loads(read_text(path))["cells"]
-            parts = [
-                (cell["cell_type"], "".join(cell["source"]), cell["metadata"].get("tags", []))
-                for cell in cells
-            ]
-        except (ValueError, LookupError, TypeError):
-            raise InputError(
-                f"{path} is not a notebook.", "Repair it, or copy it from a new cohort."
-            ) from None
-        return cls(path, digest_json(parts), tuple(source for kind, source, _ in parts if kind == "code"))
-
-    def preload(self) -> None:
-        """Import the heavy libraries that the notebook does, once, before any fork."""
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Threads and forks do not mix.
-        for source in self.code:
-            with contextlib.suppress(SyntaxError, ImportError):
-                for node in ast.parse(source).body:
-                    names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-                    for name in {"numpy", "pandas", "scipy", "matplotlib"}.intersection(names):
-                        importlib.import_module(name)
+def preload(template: Template) -> None:
+    """Import the heavy libraries that a notebook does, once, before any fork."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Threads and forks do not mix.
+    for source in template.code:
+        with contextlib.suppress(SyntaxError, ImportError):
+            for node in ast.parse(source).body:
+                names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+                for name in {"numpy", "pandas", "scipy", "matplotlib"}.intersection(names):
+                    importlib.import_module(name)
 
 
 @dataclass(frozen=True)
@@ -69,16 +46,18 @@ def run_notebook(
     engine: EngineName,
     seconds: int,
     env: Mapping[str, str] | None = None,
+    last_cell: str | None = None,
 ) -> Executed:
     """Run a notebook in `folder`, saving it in `stage`. One that fails is still returned, and readable."""
     import papermill
 
     output, failure = stage / "executed.ipynb", None
+    source = _with_cell(template.path, last_cell, stage) if last_cell else template.path
     folder.mkdir(exist_ok=True)
     with _options(engine, folder, env or {}) as options:
         try:
             # papermill passes both paths through str.format.
-            paths = (str(path).replace("{", "{{").replace("}", "}}") for path in (template.path, output))
+            paths = (str(path).replace("{", "{{").replace("}", "}}") for path in (source, output))
             papermill.execute_notebook(
                 *paths,
                 dict(parameters),
@@ -106,6 +85,18 @@ def run_notebook(
     )
     failure = failure or ("The notebook exited before its last cell." if ended_early else None)
     return Executed(json.dumps(notebook, ensure_ascii=False) + "\n", failure)
+
+
+def _with_cell(path: Path, code: str, stage: Path) -> Path:
+    """A copy of a notebook with one more cell at its end."""
+    notebook = json.loads(read_text(path))
+    cell: dict[str, object] = {"cell_type": "code", "execution_count": None, "outputs": [], "source": code}
+    has_ids = any("id" in each for each in notebook["cells"])
+    notebook["cells"].append(
+        cell | {"metadata": {"tags": ["not-in-report"]}} | ({"id": "added-by-grade"} if has_ids else {})
+    )
+    (copy := stage / "source.ipynb").write_text(json.dumps(notebook), encoding="utf-8")
+    return copy
 
 
 @contextlib.contextmanager

@@ -1,28 +1,34 @@
 """Bringing `reports/` up to date. Every page is audited before it leaves `sealed/`."""
 
-import contextlib
 import functools
-import importlib
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from reviewkit.batch.local import run_locally
-from reviewkit.batch.notebooks import EngineName, Template, run_notebook
-from reviewkit.cohort.cohort import Cohort, CohortLike
+from reviewkit.batch.notebooks import EngineName, preload, run_notebook
+from reviewkit.batch.stage import staging
+from reviewkit.cohort.cohort import Cohort, CohortLike, log
 from reviewkit.cohort.similar import Match
 from reviewkit.cohort.standings import Standing
+from reviewkit.cohort.templates import Template
 from reviewkit.errors import SealError
-from reviewkit.files import PARTIAL, remove, write_atomic
+from reviewkit.files import write_atomic
 from reviewkit.leaks import HiddenValues
 from reviewkit.pins import digest_bytes, digest_json
 from reviewkit.records import Record
 from reviewkit.reports.pages import candidate_page, index_page, stamp_of
 from reviewkit.reports.rendering import environment
 from reviewkit.reports.summary import Summary
-from reviewkit.reports.views import CohortViews
+from reviewkit.reports.views import CohortViews, summaries_of
 from reviewkit.version import __version__
+
+DAMAGED_COMPARISON = (
+    "analysis/compared.json is damaged, so no other cohort is shown. "
+    "Run `reviewkit report` with --compare or --alone."
+)
 
 _INDEX_SECONDS = 600
 _FEWEST_FOR_WORKERS = 30
@@ -30,6 +36,8 @@ _FEWEST_FOR_WORKERS = 30
 
 @dataclass(frozen=True)
 class Published:
+    """Where the reports are, and what kept any of them from being made in full."""
+
     index: Path
     problems: list[str]
     standings: list[Standing]
@@ -38,8 +46,10 @@ class Published:
         return "\n".join([f"Reports for {len(self.standings)} candidates.", *self.problems])
 
 
-class _Compared(Record):
+class Compared(Record):
     """Other cohorts' counts, kept so that every later report shows the comparison too."""
+
+    NEWEST_FORMAT: ClassVar[int] = 2
 
     cohorts: list[Summary]
 
@@ -50,7 +60,7 @@ def report(
     """Render the reports with the latest marks and decisions. `compare` replaces the cohorts shown beside."""
     with Cohort.open(cohort).locked() as opened:
         if compare is not None:
-            _Compared(cohorts=[CohortViews(each).summary for each in compare]).save(_compared_path(opened))
+            Compared(cohorts=summaries_of([opened, *compare])[1:]).save(opened.layout.compared)
         return publish(opened, force=force)
 
 
@@ -70,45 +80,44 @@ def publish(
 
     def publish_page(candidate: str) -> list[str]:
         render = functools.partial(candidate_page, cohort, by_id[candidate], matches.get(candidate, []))
-        path = cohort.notebook_path(candidate)
+        path = cohort.layout.notebook(candidate)
         notebook = path.read_text(encoding="utf-8", errors="replace") if path.exists() else None
-        return _write_page(cohort, seal, f"{candidate}.html", render, notebook, stamps[candidate])
+        return _write_page(cohort, seal, cohort.layout.page(candidate), render, notebook, stamps[candidate])
 
-    due = [
-        each for each in stamps if force or stamp_of(cohort.path / "reports" / f"{each}.html") != stamps[each]
-    ]
+    due = [each for each in stamps if force or stamp_of(cohort.layout.page(each)) != stamps[each]]
     pages = (
         run_locally(publish_page, due, jobs) if len(due) >= _FEWEST_FOR_WORKERS else map(publish_page, due)
     )
     problems = sorted(problem for found in pages for problem in found)
 
-    index, compared = cohort.path / "reports" / "index.html", _compared_path(cohort)
-    others = _Compared.load(compared).cohorts if compared.exists() else []
-    template = Template.load(cohort.path / "templates" / "cohort_report.ipynb")
+    index, others = cohort.layout.index, _others(cohort)
+    template = Template.load(cohort.layout.template("cohort_report"))
     alike = [match.model_dump() for match in views.matches]
     stamp = digest_json([shared, stamps, template.digest, alike, [each.to_text() for each in others]])
     if force or stamp_of(index) != stamp:
-        template.preload()
+        preload(template)
         warm_up()
         ((notebook, faults),) = run_locally(lambda _: _run_report(cohort, seal, template, engine), ["index"])
         render = functools.partial(index_page, views, others)
-        problems += faults + _write_page(
-            cohort, seal, "index.html", render, notebook, "" if faults else stamp
-        )
+        problems += faults + _write_page(cohort, seal, index, render, notebook, "" if faults else stamp)
     return Published(index, [*problems, *cohort.unfinished_deletions().values()], views.standings)
 
 
-def _compared_path(cohort: Cohort) -> Path:
-    return cohort.path / "analysis" / "compared.json"
+def _others(cohort: Cohort) -> list[Summary]:
+    path = cohort.layout.compared
+    if (stored := Compared.load_if_whole(path)) is None and path.exists():
+        log.warning("%s", DAMAGED_COMPARISON)
+    return stored.cohorts if stored else []
 
 
 def _stamp(cohort: Cohort, standing: Standing, matches: list[Match], shared: str) -> str:
-    notebook = cohort.notebook_path(standing.id)
+    notebook = cohort.layout.notebook(standing.id)
     records = [standing.candidate, *standing.events, *standing.leads, *matches]
     return digest_json(
         [
             shared,
             standing.ruling.why,
+            standing.holds,
             standing.result and standing.result.signature,
             digest_bytes(notebook.read_bytes()) if notebook.exists() else None,
             [record.model_dump_json() for record in records],
@@ -119,7 +128,7 @@ def _stamp(cohort: Cohort, standing: Standing, matches: list[Match], shared: str
 def _write_page(
     cohort: Cohort,
     seal: HiddenValues,
-    name: str,
+    path: Path,
     render: Callable[[str | None, str], str],
     notebook: str | None,
     stamp: str,
@@ -128,28 +137,29 @@ def _write_page(
 
     It then has no stamp, so that the next run meets the problem again.
     """
-    problems: list[str] = []
+    name, problems = cohort.layout.name_of(path), list[str]()
     for cells in dict.fromkeys([notebook, None]):
         try:
             page = render(cells, "" if problems else stamp)
-            seal.audit(f"reports/{name}", page)
+            seal.audit(name, page)
             break
         except SealError as leak:
             problems = [str(leak)]
         except Exception as error:  # One page must not stop the others, and its message could quote anything.
-            problems = [f"reports/{name} could not be made ({type(error).__name__}). Please report this."]
+            problems = [f"{name} could not be made ({type(error).__name__}). Please report this."]
     else:
         page = (
             "<!doctype html><title>Withheld</title><p>This page was withheld. `reviewkit report` says why.\n"
         )
-    write_atomic(cohort.path / "reports" / name, page)
+    write_atomic(path, page)
     return problems
 
 
 def _run_report(
     cohort: Cohort, seal: HiddenValues, template: Template, engine: EngineName
 ) -> tuple[str | None, list[str]]:
-    saved = cohort.path / "analysis" / template.path.name
+    saved = cohort.layout.cohort_report
+    name = cohort.layout.name_of(saved)
     with staging(cohort) as stage:
         executed = run_notebook(
             template,
@@ -160,28 +170,16 @@ def _run_report(
             seconds=_INDEX_SECONDS,
         )
     try:
-        seal.audit(f"analysis/{saved.name}", executed.text)
+        seal.audit(name, executed.text)
     except SealError as leak:
         return None, [str(leak)]
     write_atomic(saved, executed.text)
-    return executed.text, [f"{executed.failure} See analysis/{saved.name}."] if executed.failure else []
-
-
-@contextlib.contextmanager
-def staging(cohort: Cohort) -> Iterator[Path]:
-    """Where generated files wait for the audit. The next writer sweeps what a killed one left."""
-    stage = Path(
-        tempfile.mkdtemp(prefix=PARTIAL, dir=cohort.sealed.path if cohort.has_sealed else cohort.path)
-    )
-    try:
-        yield stage
-    finally:
-        remove(stage)
+    return executed.text, [f"{executed.failure} See {name}."] if executed.failure else []
 
 
 def warm_up() -> None:
     """Load what every notebook needs, before forking."""
-    for module in ("fork", "shell"):
-        importlib.import_module(f"reviewkit.batch.engines.{module}")
-    for template in ("candidate.html", "cohort.html"):
+    if sys.platform == "linux":
+        from reviewkit.batch.engines import fork, shell  # noqa: F401
+    for template in ("page.html", "candidate.html", "cohort.html", "documents.html"):
         _ = environment().get_template(template).module

@@ -2,26 +2,28 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from reviewkit.batch.cluster import run_on_cluster
+from reviewkit.batch.evaluation import pins_of
 from reviewkit.batch.local import run_locally
-from reviewkit.batch.notebooks import EngineName, Template, run_notebook
-from reviewkit.batch.publish import publish, staging, warm_up
-from reviewkit.batch.steps import STAGE, Grading
-from reviewkit.cohort.candidates import DamagedCandidate
+from reviewkit.batch.notebooks import EngineName, preload
+from reviewkit.batch.publish import publish, warm_up
+from reviewkit.batch.worker import Done, Task, grade_one, retire_notebook
+from reviewkit.cohort.candidates import Candidate, DamagedCandidate
 from reviewkit.cohort.cohort import BadResultError, Cohort, CohortLike, log
-from reviewkit.cohort.results import HiddenEvidence, Result
-from reviewkit.cohort.running import check_files, sandbox_for
-from reviewkit.cohort.similar import fingerprint_of, update_resemblances
+from reviewkit.cohort.prepared import store_prepared
+from reviewkit.cohort.results import Result
+from reviewkit.cohort.running import check_files, fetch_dependencies, sandbox_for
+from reviewkit.cohort.similar import update_resemblances
 from reviewkit.cohort.standings import Standing, staleness
-from reviewkit.errors import InputError, PinError, ReviewkitError, SealError
-from reviewkit.files import write_atomic
-from reviewkit.pins import digest_bytes
+from reviewkit.cohort.templates import Template
+from reviewkit.errors import InputError, PinError, ReviewkitError
+from reviewkit.files import read_tree
 from reviewkit.records import build_schemas
-from reviewkit.reports.rendering import highlight
+from reviewkit.reports.highlighting import highlight
 from reviewkit.sandbox.sandbox import Sandbox, sandbox_fault
 from reviewkit.sandbox.scratch import sweep
 from reviewkit.version import __version__
@@ -32,6 +34,8 @@ Progress = Callable[[int, int], None]
 Advisory = Callable[[Cohort], Callable[[str], None] | None]
 """Called before grading. What it returns is called afterwards with each id, and changes no score."""
 
+_SECONDS_FOR_A_BUILD = 900
+
 
 @dataclass(frozen=True)
 class GradeRun:
@@ -41,23 +45,16 @@ class GradeRun:
     problems: list[str]
     standings: list[Standing]
     index: Path
+    unstable: dict[str, list[str]] = field(default_factory=dict)
+    """By id: the checks whose outcome changed in this run, though no pin had."""
 
     def __repr__(self) -> str:
         return "\n".join([f"Graded {len(self.graded)} of {len(self.standings)}.", *self.problems])
 
 
-@dataclass(frozen=True)
-class _Task:
-    """What a worker is told. It reads everything else from the cohort's folder."""
-
-    cohort: Path
-    engine: EngineName
-    seconds: int
-    template: str
-
-
 def grade_cohort(
     cohort: CohortLike,
+    candidates: Iterable[str] | None = None,
     *,
     jobs: int | None = None,
     force: bool = False,
@@ -72,53 +69,87 @@ def grade_cohort(
         raise InputError("The engine is fork or kernel, and jobs is 1 or more.", "Correct the option.")
     with Cohort.open(cohort).locked() as opened:
         check_files(opened, sealed=True)
-        ids, problems = _check_submissions(opened)
+        chosen = opened.ids() if candidates is None else dict.fromkeys(candidates)
+        records = [opened.candidate(each) for each in chosen]
         # On a cluster this machine runs no candidate code, and each worker proves its own sandbox.
-        sandbox = None if scheduler else _announce(sandbox_for(opened))
+        sandbox = None if scheduler else _prove_sandbox(opened)
         advise = advisory(opened) if advisory else None
-        template = Template.load(opened.path / "templates" / "grade_candidate.ipynb")
-        due = [each for each in ids if force or _is_due(opened, each, template, sandbox)]
-        manifest = opened.packet.manifest
-        seconds = timeout or 300 + int(3 * manifest.limits.run_seconds * len(manifest.checks))
-        task = _Task(opened.path, engine, seconds, template.digest)
+        template = Template.load(opened.layout.template("grade_candidate"))
+        sound, problems = _check_submissions(opened, records)
+        again = force or candidates is not None
+        due = [each for each in sound if again or _is_due(opened, each, template, sandbox)]
+        store_prepared(opened)
+        obstacles = {each.id: cause for each in due if (cause := fetch_dependencies(opened, each))}
+        task = Task(opened.path, engine, timeout or _seconds_for_a_cell(opened), template, obstacles)
 
+        ids, unstable = [each.id for each in due], dict[str, list[str]]()
         report = progress or (lambda done, total: None)
         if due:
             report(0, len(due))
-        with contextlib.closing(_run(opened, template, task, due, jobs, scheduler)) as finished:
-            for done, found in enumerate(finished, start=1):
-                problems += found
-                report(done, len(due))
+        with contextlib.closing(_run(opened, task, ids, jobs, scheduler)) as finished:
+            for count, done in enumerate(finished, start=1):
+                problems += done.problems
+                unstable |= {done.candidate: done.changed} if done.changed else {}
+                report(count, len(due))
+        for candidate, checks in sorted(unstable.items()):
+            message = (
+                "%s is unstable: the outcome of %s changed, though no pin did. The earlier result is in %s/."
+            )
+            log.warning(
+                message, candidate, ", ".join(checks), opened.layout.name_of(opened.layout.history(candidate))
+            )
         if advise:
-            list(run_locally(advise, ids, jobs))
+            list(run_locally(advise, [each.id for each in sound], jobs))
         update_resemblances(opened)
         published = publish(opened, jobs=jobs, engine=engine, force=force)
-        return GradeRun(due, sorted(problems) + published.problems, published.standings, published.index)
+        problems = sorted(problems) + published.problems
+        return GradeRun(ids, problems, published.standings, published.index, unstable)
 
 
-def _check_submissions(cohort: Cohort) -> tuple[list[str], list[str]]:
-    """Who can be graded, and why the others cannot."""
-    ids, problems, changed = [], [], []
-    for candidate in map(cohort.candidate, cohort.ids()):
+def _seconds_for_a_cell(cohort: Cohort) -> int:
+    """Enough for every check to run out of time, and to be tried again."""
+    manifest = cohort.packet.manifest
+    building = _SECONDS_FOR_A_BUILD if manifest.entry.build else 0
+    return 300 + building + int(6 * manifest.limits.run_seconds * len(manifest.checks))
+
+
+def _check_submissions(cohort: Cohort, records: list[Candidate]) -> tuple[list[Candidate], list[str]]:
+    """Who can be graded, and why the others cannot. An edited submission stops everything."""
+    sound, problems, incomplete, edited = [], [], list[Candidate](), list[Candidate]()
+    for candidate in records:
         if isinstance(candidate, DamagedCandidate):
             problems.append(str(candidate.error))
-            continue
-        if cohort.sealed.person(candidate.id) is None:  # Their name could not be masked.
+        elif cohort.sealed.person(candidate.id) is None:  # Their name could not be masked.
             problems.append(f"The name of {candidate.id} is missing or damaged. Add their source again.")
-            continue
-        ids.append(candidate.id)
-        try:
-            for attempt in filter(None, (candidate.attempt, candidate.previous)):
-                cohort.files(candidate.id, attempt.digest)
-        except PinError:
-            changed.append(candidate.id)
-    if changed:
-        cause = f"The submission of {', '.join(changed)} was changed after it was added."
+        else:
+            try:
+                cohort.files(candidate.id, candidate.digest)
+                sound.append(candidate)
+            except PinError:
+                (edited if _has_every_file(cohort, candidate) else incomplete).append(candidate)
+    if edited:
+        cause = f"The submission of {', '.join(each.id for each in edited)} was changed after it was added."
         raise PinError(cause, "Add its source again to restore it.")
-    return ids, problems
+    for candidate in incomplete:
+        cause = "A file of the submission is missing from the cohort. Add its source again to restore it."
+        pins = pins_of(cohort, candidate, None)
+        retire_notebook(cohort, candidate.id)
+        cohort.save_result(Result(candidate=candidate.id, pins=pins, cause=cause, blocked=True))
+        problems.append(f"{candidate.id}: {cause}")
+    return sound, problems
 
 
-def _announce(sandbox: Sandbox) -> Sandbox:
+def _has_every_file(cohort: Cohort, candidate: Candidate) -> bool:
+    masks = cohort.masks(candidate.id, candidate.digest)  # There is one for each file that was added.
+    present = read_tree(cohort.layout.attempt(candidate.id, candidate.digest))
+    return masks is not None and len(present) >= len(masks)
+
+
+def _prove_sandbox(cohort: Cohort) -> Sandbox | None:
+    """The sandbox that this machine will use, with a notice if it is the weaker. None if nothing is run."""
+    if cohort.settings.language is None:
+        return None
+    sandbox = sandbox_for(cohort)
     sweep()
     if sandbox.isolation == "landlock":
         fault = sandbox_fault("bubblewrap", sandbox.runtime)
@@ -127,110 +158,55 @@ def _announce(sandbox: Sandbox) -> Sandbox:
     return sandbox
 
 
-def _is_due(cohort: Cohort, candidate: str, template: Template, sandbox: Sandbox | None) -> bool:
+def _is_due(cohort: Cohort, candidate: Candidate, template: Template, sandbox: Sandbox | None) -> bool:
     try:
-        result = cohort.result(candidate)
+        result = cohort.result(candidate.id)
     except BadResultError:
         return True
-    if result is None or result.faulty or staleness(cohort, cohort.candidate(candidate), result):
+    if result is None or result.faulty or staleness(cohort, candidate, result):
         return True
     can_see_now = not result.pins.watched and (sandbox is None or sandbox.can_watch)
-    return (
-        can_see_now or result.pins.notebook != template.digest or not cohort.notebook_path(candidate).exists()
-    )
+    is_outdated = (result.pins.notebook, result.pins.tools) != (template.digest, cohort.settings.tools)
+    return can_see_now or is_outdated or not cohort.layout.notebook(candidate.id).exists()
 
 
 def _run(
-    cohort: Cohort, template: Template, task: _Task, due: list[str], jobs: int | None, scheduler: str | None
-) -> Generator[list[str], None, None]:
-    work = functools.partial(_grade_one, task)
+    cohort: Cohort, task: Task, due: list[str], jobs: int | None, scheduler: str | None
+) -> Generator[Done, None, None]:
+    work = functools.partial(grade_one, task)
     if scheduler:
         yield from run_on_cluster(work, due, scheduler, functools.partial(_prove_worker, task, __version__))
     elif due:
-        _warm_up(cohort, template)
+        _warm_up(cohort, task.template)
         yield from run_locally(work, due, jobs)
 
 
 def _warm_up(cohort: Cohort, template: Template) -> None:
     """Do once whatever each fork would otherwise do again."""
-    template.preload()
+    preload(template)
     warm_up()
-    _ = cohort.sealed.masker
-    highlight("", cohort.packet.manifest.entry.file)
+    cohort.sealed.load_masker()
+    entry = cohort.packet.manifest.entry
+    highlight("", entry.file)
     build_schemas()
-    sandbox = sandbox_for(cohort)
-    sandbox.mounts()
-    if cohort.packet.manifest.entry.watch:
-        _ = sandbox.can_watch
+    if cohort.settings.language:
+        sandbox = sandbox_for(cohort)
+        sandbox.mounts()
+        if entry.watch and not sandbox.can_watch:
+            log.warning(
+                "Calls cannot be watched here, so some checks will be skipped. Run `reviewkit doctor`."
+            )
 
 
-def _prove_worker(task: _Task, version: str) -> str | None:
+def _prove_worker(task: Task, version: str) -> str | None:
     """Why this worker must not grade, if it must not."""
     if version != __version__:
         return f"it has reviewkit {__version__}, and not {version}."
     try:
         cohort = Cohort(task.cohort)
         check_files(cohort, sealed=True)
-        _announce(sandbox_for(cohort))
-        _warm_up(cohort, Template.load(cohort.path / "templates" / "grade_candidate.ipynb"))
+        _prove_sandbox(cohort)
+        _warm_up(cohort, task.template)
     except ReviewkitError as error:
         return str(error)
     return None
-
-
-def _grade_one(task: _Task, candidate: str) -> list[str]:
-    """Run the notebook, then audit and publish what it made. The result goes last: it marks the end."""
-    from reviewkit.batch.engines.fork import prime
-
-    if task.engine == "fork":
-        prime()
-    cohort = Cohort(task.cohort)
-    template = Template.load(cohort.path / "templates" / "grade_candidate.ipynb")
-    with staging(cohort) as stage:
-        executed = run_notebook(
-            template,
-            {"cohort": "..", "candidate": candidate},
-            stage=stage,
-            folder=cohort.path / "notebooks",
-            engine=task.engine,
-            seconds=task.seconds,
-            env={STAGE: str(stage)},
-        )
-        result = Result.load(stage / "result.json") if (stage / "evidence.json").exists() else None
-        failure = executed.failure
-        if not failure and (result is None or result.candidate != candidate):
-            failure = "The notebook ended without scoring this candidate."
-        if failure or result is None:
-            result = _failed(cohort, candidate, f"{failure} See notebooks/{candidate}.ipynb.")
-        else:
-            HiddenEvidence.load(stage / "evidence.json").save(cohort.layout.evidence(candidate))
-    problems = [*_publish_notebook(cohort, candidate, executed.text)]
-    fingerprint_of(cohort, cohort.candidate(candidate))
-    result = result.replace(pins=result.pins.replace(notebook=task.template))
-    try:
-        cohort.save_result(result)
-    except SealError as leak:
-        result = _failed(cohort, candidate, leak.cause)
-        cohort.save_result(result)
-    problems += [f"{candidate}: {result.cause}"] if result.notebook_failed else []
-    return problems + [
-        f"{candidate}: {each.id}: {each.reason}" for each in result.checks if each.status == "error"
-    ]
-
-
-def _failed(cohort: Cohort, candidate: str, cause: str) -> Result:
-    return Grading(cohort, candidate).unscored(cohort.masked(cause)).replace(notebook_failed=True)
-
-
-def _publish_notebook(cohort: Cohort, candidate: str, text: str) -> Iterator[str]:
-    path = cohort.notebook_path(candidate)
-    try:
-        cohort.sealed.materials.seal.audit(f"notebooks/{path.name}", text)
-    except SealError as leak:
-        if path.exists():  # It shows an earlier grading, and must not pass for this one.
-            earlier = path.read_bytes()
-            write_atomic(cohort.history_path(candidate) / f"{digest_bytes(earlier)[:16]}.ipynb", earlier)
-            path.unlink()
-        yield str(leak)
-    else:
-        write_atomic(path, text)

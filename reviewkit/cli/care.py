@@ -35,6 +35,18 @@ def verify(cohort: CohortArgument) -> None:
 
 
 @app.command()
+def refresh(cohort: CohortArgument) -> None:
+    """Bring a cohort's unedited notebooks up to this release."""
+    outcomes = rk.refresh(cohort)
+    words = {"updated": "updated", "current": "already up to date", "edited": "edited by your team, and kept"}
+    say_table(["notebook", "now"], [(name, words[outcome]) for name, outcome in outcomes.items()])
+    if "edited" in outcomes.values():
+        say("To update an edited one, rename it, run this again, and copy your cells across.")
+    if "updated" in outcomes.values():
+        say("Run `reviewkit grade` to make the candidates' notebooks and the reports from the new ones.")
+
+
+@app.command()
 def pin(
     source: Annotated[str, Argument(metavar="FILE_OR_URL")],
     expect: Annotated[str | None, Option(metavar="SHA256", help="Fail on any other hash.")] = None,
@@ -95,7 +107,8 @@ def _say_amended(amended: "rk.Amended") -> None:
         say_table(["id", "before", "after", "already decided"], rows)
     verdicts = [each for each in amended.changes if each.before.verdict != each.after.verdict]
     decided = sum(each.decision is not None for each in verdicts)
-    say(f"Verdicts that change: {len(verdicts)}. Of those, already decided: {decided}.")
+    verb = "changed" if amended.run else "change"
+    say(f"Verdicts that {verb}: {len(verdicts)}. Of those, already decided: {decided}.")
     if amended.run is None:
         say("This was a preview. Add --yes to do it.")
     else:

@@ -29,6 +29,11 @@ class Engine(StrEnum):
     kernel = "kernel"
 
 
+class MarkRule(StrEnum):
+    agree = "agree"
+    median = "median"
+
+
 @app.command()
 def demo(
     folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("reviewkit-demo"),
@@ -66,13 +71,26 @@ def init(
     require_bubblewrap: Annotated[
         bool, Option("--require-bubblewrap", help="Never fall back to Landlock.")
     ] = False,
+    mark_rule: Annotated[
+        MarkRule, Option(help="With median, marks at most one step apart need no adjudication.")
+    ] = MarkRule.agree,
 ) -> None:
     """Start a cohort, and draw its hidden cases."""
     made = rk.init(
-        cohort, packet, marks_needed=marks_needed, isolation="bubblewrap" if require_bubblewrap else None
+        cohort,
+        packet,
+        marks_needed=marks_needed,
+        isolation="bubblewrap" if require_bubblewrap else None,
+        mark_rule=mark_rule.value,
     )
-    hidden = sum(len(check.hidden) for check in made.settings.checks.values())
-    say(f"Started {cohort}: {made.settings.packet} on {made.settings.runtime}, with {hidden} hidden cases.")
+    settings = made.settings
+    hidden = sum(len(check.hidden) for check in settings.checks.values())
+    if settings.language:
+        say(f"Started {cohort}: {settings.packet} on {settings.runtime}, with {hidden} hidden cases.")
+    else:
+        say(f"Started {cohort}: {settings.packet}. Only people judge it, so nothing will be run.")
+    for name, version in settings.tools.items():
+        say(f"Pinned {name} {version}")
 
 
 @app.command()
@@ -84,6 +102,9 @@ def handout(cohort: CohortArgument, out: Annotated[Path, Argument(help="A folder
 @app.command()
 def grade(
     cohort: CohortArgument,
+    candidates: Annotated[
+        list[str] | None, Argument(metavar="[ID]...", help="Grade just these, changed or not.")
+    ] = None,
     jobs: Annotated[int | None, Option(min=1, help="Notebooks at once. By default, one a core.")] = None,
     force: Annotated[bool, Option("--force", help="Grade everyone, changed or not.")] = False,
     engine: Annotated[Engine, Option(help="A forked shell, or papermill's own kernel.")] = Engine.fork,
@@ -94,6 +115,7 @@ def grade(
     """Grade whoever has changed, and update the reports."""
     run = rk.grade(
         cohort,
+        candidates or None,
         jobs=jobs,
         force=force,
         engine=engine.value,
@@ -104,7 +126,8 @@ def grade(
     )
     if run.graded and len(run.standings) <= _LONGEST_TABLE:
         say_standings(run.standings)
-    say(f"Graded {len(run.graded)}; {len(run.standings) - len(run.graded)} unchanged. Open {run.index}")
+    others = f"{len(run.standings) - len(run.graded)} {'left as they were' if candidates else 'unchanged'}"
+    say(f"Graded {len(run.graded)}; {others}. Open {run.index}")
     finish(run.problems)
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +11,7 @@ import typer
 from reviewkit.files import printable
 
 if TYPE_CHECKING:
-    from reviewkit.cohort.standings import Standing
+    from reviewkit.cohort.standings import ScoredCheck, Standing
 
 CohortArgument = Annotated[Path, typer.Argument(metavar="COHORT", help="The cohort's folder.")]
 IdArgument = Annotated[str, typer.Argument(metavar="ID", help="A candidate's id, as `status` shows it.")]
@@ -71,31 +71,41 @@ def say_standings(standings: Sequence["Standing"], names: Mapping[str, str] | No
     places = ranks(standings)
 
     def row(each: "Standing") -> list[object]:
-        short = [
-            f"{line.check.id} ({line.status})"
-            for line in each.checks
-            if line.status != "pass" and line.check.counts
-        ]
-        notes = [", ".join(short).replace(" (fail)", "") if each.score is not None else each.ruling.why]
-        notes += [*each.result.holds] if each.result and each.checks else []
-        if each.decision:
-            notes.append(
-                f"decided: {each.decision.choice}{', on an earlier result' if each.decision_outdated else ''}"
-            )
         rank = "agent" if each.candidate.baseline else places.get(each.id)
         name = [names.get(each.id)] if names is not None else []
-        said = "; ".join(note.removesuffix(".") for note in notes if note)
+        said = "; ".join(note.removesuffix(".") for note in _notes_on(each) if note)
         return [rank, each.id, *name, each.verdict, each.score, said]
 
-    header = [
-        "rank",
-        "id",
-        *(["name"] if names is not None else []),
-        "verdict",
-        "score",
-        "notes",
-    ]
+    header = ["rank", "id", *(["name"] if names is not None else []), "verdict", "score", "notes"]
     say_table(header, map(row, standings))
+
+
+def _notes_on(standing: "Standing") -> Iterator[str]:
+    """What is short of a pass, and whatever else a lead should know before trusting the verdict."""
+    if standing.score is None:
+        yield standing.ruling.why
+        yield from dict.fromkeys(line.reason for line in standing.checks if line.status == "error")
+    else:
+        yield ", ".join(map(_check_note, filter(_is_notable, standing.checks)))
+    yield from (f"held: {hold}" for hold in standing.holds)
+    if standing.result and standing.checks:
+        yield from (f"hit a limit: {limit}" for limit in standing.result.limits_hit)
+        if standing.result.unstable:
+            yield f"unstable: {', '.join(standing.result.unstable)} changed in a regrade"
+    if decision := standing.decision:
+        yield f"decided: {decision.choice}{', on an earlier result' if standing.decision_outdated else ''}"
+
+
+def _is_notable(line: "ScoredCheck") -> bool:
+    return (line.status != "pass" and line.check.counts) or line.result.value is not None
+
+
+def _check_note(line: "ScoredCheck") -> str:
+    if line.result.value is not None:
+        return f"{line.check.id} = {line.result.value:.4g}"
+    if line.status == "fail":
+        return f"{line.check.id} (partly)" if line.points else line.check.id
+    return f"{line.check.id} ({line.status})"
 
 
 def show_progress(done: int, total: int) -> None:

@@ -173,8 +173,11 @@ class Cohort:
         return sorted(each for each in found if self._is_candidate(each))
 
     def _is_candidate(self, candidate: str) -> bool:
-        added = re.fullmatch(ID_PATTERN, candidate) and self.layout.candidate(candidate).is_file()
-        return bool(added) and not self.is_forgotten(candidate)
+        if not re.fullmatch(ID_PATTERN, candidate) or self.is_forgotten(candidate):
+            return False
+        record = self.layout.candidate(candidate)
+        # Files without a record are an `add` that was killed, unless they were graded and the record lost.
+        return record.is_file() or (record.parent.is_dir() and self.layout.result(candidate).exists())
 
     def names(self) -> dict[str, str]:
         """Who each id stands for. It needs `sealed/`."""
@@ -286,11 +289,8 @@ class Cohort:
     def events(self, candidate: str | None = None) -> Iterator[Event | Path]:
         """Reviews in no order, with hidden values and credentials masked. A damaged one comes as its path."""
         for path in self.layout.review_files(candidate):
-            if (event := Event.load_if_whole(path)) is None:
-                yield path
-                continue
-            texts = {"text": self.blind(event.text), "author": self.masked(event.author)}
-            yield event.replace(**texts, quotes=tuple(map(self.masked, event.quotes)))
+            event = Event.load_if_whole(path)
+            yield event.masked(self.blind, self.masked) if event else path
 
     def masked(self, text: str) -> str:
         """A person's own words, less any credential and, beside `sealed/`, any hidden value."""

@@ -2,21 +2,26 @@
 
 import secrets
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from reviewkit.cohort.cohort import Cohort, CohortLike, log, public_pin
-from reviewkit.cohort.settings import CheckRecord, Settings
-from reviewkit.errors import InputError, PacketError
-from reviewkit.files import PARTIAL, StrPath, bundled, read_tree, remove, write_atomic, write_tree
-from reviewkit.graders.cases import dump_cases
-from reviewkit.packet.packages import digest_packages, install_packages
+from reviewkit.cohort.layout import GIT_FILES, Layout
+from reviewkit.cohort.prepared import store_prepared
+from reviewkit.cohort.sealed import SECRET_BYTES
+from reviewkit.cohort.settings import CheckRecord, MarkRule, Settings
+from reviewkit.cohort.templates import install_templates
+from reviewkit.errors import InputError
+from reviewkit.files import StrPath, remove, write_atomic, write_tree
+from reviewkit.graders.cases import Case, dump_cases
+from reviewkit.intake.dependencies.store import digest_packages
+from reviewkit.packet.packages import install_packages
 from reviewkit.packet.packet import REFERENCE, Packet, write_handout
-from reviewkit.packet.proof import exposures, grade_files
+from reviewkit.packet.proof import exposures, prove_reference
 from reviewkit.pins import digest_bytes
+from reviewkit.records import suggest
 from reviewkit.sandbox.backend import Isolation
 from reviewkit.sandbox.sandbox import Sandbox
-
-_TEMPLATES = ("grade_candidate", "cohort_report", "workbench", "panel")
+from reviewkit.sandbox.tools import find_tools
 
 
 def init(
@@ -26,94 +31,107 @@ def init(
     marks_needed: int = 1,
     isolation: Isolation | None = None,
     quick_limits: bool = False,
+    mark_rule: MarkRule = "agree",
 ) -> Cohort:
     """Start a cohort in a new or empty folder, with hidden cases drawn from a new secret."""
     path, packet = Path(path).resolve(), Packet.find(packet)
-    if (path / "cohort.toml").exists():
+    layout = Layout(path)
+    if layout.settings.exists():
         raise InputError(f"{path} is a cohort already.", "Add to it, or choose a new folder.")
-    # cohort.toml is written last, and until then this says that the folder holds only our own work.
-    unfinished = path / f"{PARTIAL}init"
+    # cohort.toml is written last. Until then, this file says that the folder holds only our own work.
+    unfinished = layout.unfinished_init
     if path.is_file() or (path.is_dir() and any(path.iterdir()) and not unfinished.exists()):
         raise InputError(f"{path} already exists, and is not empty.", "Choose a new folder.")
     if marks_needed < 1:
         raise InputError("A manual check needs at least one mark.", "Ask for 1 or 2.")
+    if mark_rule not in get_args(MarkRule):
+        raise InputError(f"There is no mark rule {mark_rule!r}.", suggest(mark_rule, get_args(MarkRule)))
     existed = path.exists()
     write_tree(path, {unfinished.name: ""})
-    own = ("sealed", "packet", "packages", "templates", "public-cases.jsonl")
+    own = [layout.sealed, layout.templates, *layout.frozen(), *(path / name for name in GIT_FILES)]
     try:
-        for name in own:
-            remove(path / name)
-        secret = secrets.token_bytes(32)
-        pins = freeze(packet, secret, path, isolation)
-        write_atomic(path / "sealed/secret", secret.hex())
-        notebooks = read_tree(bundled("notebooks"))
-        write_tree(
-            path / "templates", {name: notebooks[name] for name in notebooks if Path(name).stem in _TEMPLATES}
-        )
-        settings = Settings(**pins, marks_needed=marks_needed, isolation=isolation, quick_limits=quick_limits)
-        for name in ("submissions", "results", "notebooks", "reviews", "reports"):
-            (path / name).mkdir(exist_ok=True)
-        settings.save(path / "cohort.toml")
+        for place in own:
+            remove(place)
+        install_templates(layout)
+        secret = secrets.token_bytes(SECRET_BYTES)
+        pins = freeze(packet, secret, layout, isolation)
+        write_atomic(layout.secret, secret.hex())
+        options = {"marks_needed": marks_needed, "mark_rule": mark_rule, "quick_limits": quick_limits}
+        settings = Settings(**pins | options, isolation=isolation)
+        for folder in (layout.submissions, layout.results, layout.notebooks, layout.reviews, layout.reports):
+            folder.mkdir(exist_ok=True)
+        settings.save(layout.settings)
     except BaseException:
-        for name in own:
-            remove(path / name)
+        for place in own:
+            remove(place)
         raise
     finally:
         remove(unfinished)
         if not existed and not any(path.iterdir()):
             path.rmdir()
-    return Cohort(path)
+    store_prepared(cohort := Cohort(path))
+    return cohort
 
 
-def freeze(packet: Packet, secret: bytes, root: Path, isolation: Isolation | None) -> dict[str, Any]:
-    """Write a packet and its draw below `root`, if its reference passes. Returns its part of the settings."""
-    runtime, cases = packet.runtime(), packet.draw(secret)
+def freeze(packet: Packet, secret: bytes, layout: Layout, isolation: Isolation | None) -> dict[str, Any]:
+    """Write out a packet and its draw, if its reference passes. Returns its part of the settings."""
+    layout.sealed.mkdir(mode=0o700, parents=True)
+    write_tree(layout.sealed_packet, packet.sealed_files)
+    write_tree(layout.packet, packet.public_files)
+    sandbox = _set_up(packet, layout, isolation) if packet.manifest.runs_code else None
+    cases = packet.draw(secret, sandbox)
     case_file, public_file = dump_cases(cases), dump_cases(case for case in cases if case.public)
-    (root / "sealed").mkdir(mode=0o700, parents=True)
-    write_tree(root / "sealed/packet", packet.sealed_files)
-    write_tree(root / "packet", packet.public_files)
-    write_atomic(root / "sealed/cases.jsonl", case_file)
-    write_atomic(root / "public-cases.jsonl", public_file)
-    packages = root / "packages" if packet.manifest.runtime.packages else None
-    if packages:
-        install_packages(packet, packages)
+    write_atomic(layout.cases, case_file)
+    write_atomic(layout.public_cases, public_file)
 
-    frozen = Packet(root / "packet", root / "sealed/packet")
-    if REFERENCE in packet.solution_names():
-        sandbox = Sandbox.find(runtime, isolation).configured(packet.limits(), (root, packet.path), packages)
-        tried = grade_files(frozen, sandbox, REFERENCE, packet.solution(REFERENCE, runtime.major), cases)
-        if wrong := tried.having("fail") | tried.having("error"):
-            raise PacketError(
-                f"The reference solution does not pass this draw: {tried.describe(wrong)}.",
-                "Run `reviewkit packet check`, and correct the packet.",
-            )
-    else:
-        log.warning(
-            "%s has no reference solution, so nothing shows that it can be passed.", packet.manifest.name
-        )
-
-    for exposure in exposures(packet, cases):
-        log.warning("The hand-out gives something away: %s", exposure)
-
-    definitions = packet.definitions()
+    frozen = Packet(layout.packet, layout.sealed_packet)
+    if sandbox:
+        prove_reference(frozen, sandbox, cases)
+    _warn_of_weaknesses(packet, cases, sandbox)
+    definitions = packet.definitions(sandbox)
     return {
         "packet": packet.manifest.name,
         "packet_pin": frozen.digest,
-        "manifest_pin": digest_bytes(frozen.public_files["packet.toml"]),
+        "manifest_pin": digest_bytes(layout.manifest.read_bytes()),
         "public_pin": public_pin(frozen.public_files, public_file.encode()),
         "case_file_pin": digest_bytes(case_file.encode()),
-        "packages_pin": digest_packages(packages) if packages else None,
-        "language": runtime.language,
-        "runtime_major": runtime.major,
+        "packages_pin": digest_packages(sandbox.packages) if sandbox and sandbox.packages else None,
+        "language": sandbox.runtime.language if sandbox else None,
+        "runtime_major": sandbox.runtime.major if sandbox else "",
+        "tools": {name: tool.version for name, tool in sandbox.tools.items()} if sandbox else {},
         "checks": {
             check.id: CheckRecord(
                 claim=packet.claim(check),
                 definition=definitions[check.id],
                 hidden=[case.id for case in cases if case.check == check.id and not case.public],
+                kinds={case.id: case.kind for case in cases if case.check == check.id and case.kind},
             )
             for check in packet.manifest.checks
         },
     }
+
+
+def _set_up(packet: Packet, layout: Layout, isolation: Isolation | None) -> Sandbox:
+    """Install the packet's packages, and find its runtime, its tools and a sandbox."""
+    sandbox = Sandbox.find(packet.runtime(), isolation).with_tools(find_tools(packet.manifest.runtime.tools))
+    packages = layout.packages if packet.manifest.runtime.packages else None
+    if packages:
+        install_packages(packet, packages)
+    return sandbox.configured(packet.limits(), (layout.root, packet.path), packages)
+
+
+def _warn_of_weaknesses(packet: Packet, cases: list[Case], sandbox: Sandbox | None) -> None:
+    name = packet.manifest.name
+    if not packet.manifest.is_manual and REFERENCE not in packet.solution_names():
+        log.warning("%s has no reference solution, so nothing shows that it can be passed.", name)
+    for exposure in exposures(packet, cases):
+        log.warning("The hand-out gives something away: %s", exposure)
+    if not all(case.public for case in cases) and not packet.varies(sandbox):
+        log.warning(
+            "The hidden rows of %s do not depend on the secret, so every cohort gets the same ones. "
+            "To vary them, set `sample` in packet.toml, or make them with the rng that `draw` is given.",
+            name,
+        )
 
 
 def handout(cohort: CohortLike, out: StrPath) -> Path:

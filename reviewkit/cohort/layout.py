@@ -54,8 +54,21 @@ _TRAITS = {
 }
 
 GIT_FILES = {
-    ".gitignore": f"# sealed/ holds the answers and the names.\n/sealed/\n/builds/\n/.lock\n{PARTIAL}*\n",
-    ".gitattributes": "# Files are pinned by their bytes, so git must not convert them.\n* -text -ident\n",
+    ".gitignore": f"""\
+# Files are pinned, so no rule from outside this folder may leave one out.
+!*
+# sealed/ holds the answers and the names, and must never be committed.
+/sealed/
+/builds/
+/dependencies/
+/.lock
+.ipynb_checkpoints/
+{PARTIAL}*
+""",
+    ".gitattributes": """\
+# Files are pinned by their bytes, so git must not convert their line endings.
+* -text -ident
+""",
 }
 
 
@@ -89,6 +102,7 @@ class Layout:
     packages = _Place("packages")
     dependencies = _Place("dependencies")
     templates = _Place("templates")
+    installed_templates = _Place("templates/.installed.json")
     submissions = _Place("submissions")
     results = _Place("results")
     notebooks = _Place("notebooks")
@@ -187,6 +201,11 @@ class Layout:
             self.cases,
             self.example_cases,
         ]
+
+    def read_in_grading(self) -> list[Path]:
+        """Everything but cohort.toml that a standing is worked out from."""
+        kept = [self.dependencies, self.root / "builds"]
+        return [*self.frozen(), *kept, self.secret, self.names, self.submissions, self.reviews]
 
     def named_after(self, candidate: str) -> set[Path]:
         """Every file and folder that belongs to one candidate."""

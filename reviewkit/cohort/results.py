@@ -92,6 +92,8 @@ class Result(Record):
     cause: str | None = None
     """Why there are no checks."""
     notebook_failed: bool = False
+    blocked: Annotated[bool, Since(2)] = False
+    """Whether the cause may pass, as a failed install may, so that the next `grade` tries again."""
     checks: list[CheckResult] = Field(default_factory=list)
     public_failures: list[PublicFailure] = Field(default_factory=list)
     holds: list[str] = Field(default_factory=list)
@@ -113,7 +115,7 @@ class Result(Record):
     @property
     def faulty(self) -> bool:
         """Whether the grader, and not the candidate, went wrong."""
-        return self.notebook_failed or any(check.status == "error" for check in self.checks)
+        return self.notebook_failed or self.blocked or any(check.status == "error" for check in self.checks)
 
 
 class HiddenEvidence(Record):

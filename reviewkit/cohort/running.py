@@ -1,119 +1,171 @@
-"""What it takes to run a cohort's submission: its pins, its sandbox and its entry file."""
+"""What it takes to run a cohort's submission: its pins, its sandbox, its dependencies and its build."""
 
-import difflib
-import re
 from collections.abc import Sequence
-from pathlib import PurePosixPath
 
 from reviewkit.cohort.candidates import Candidate
-from reviewkit.cohort.cohort import Cohort
+from reviewkit.cohort.cohort import Cohort, log
+from reviewkit.cohort.entries import _work_beside_stub
+from reviewkit.cohort.entries import locate_entry as locate_entry
+from reviewkit.cohort.entries import missing_entry as missing_entry
+from reviewkit.cohort.prepared import Prepared
 from reviewkit.cohort.sealed import RESTORE
-from reviewkit.errors import InputError, PinError
-from reviewkit.files import Tree, decode
+from reviewkit.cohort.showing import masked_output
+from reviewkit.errors import InputError, PinError, ReviewkitError
+from reviewkit.files import Tree, printable, remove
 from reviewkit.graders.cases import Case
-from reviewkit.graders.submission import Entry, Submission
-from reviewkit.packet.packages import digest_packages
-from reviewkit.pins import find_runtime
+from reviewkit.graders.commands import Build
+from reviewkit.graders.entry import Entry
+from reviewkit.graders.submission import Submission
+from reviewkit.intake.dependencies.store import Dependencies, digest_packages, resolve_dependencies
+from reviewkit.packet.building import build
+from reviewkit.packet.running import Outcome, new_submission, run_plain_rows
+from reviewkit.pins import Runtime, digest_json, find_runtime
+from reviewkit.records import Record
 from reviewkit.sandbox.sandbox import Sandbox
+from reviewkit.sandbox.tools import find_tools
+
+work_beside_stub = _work_beside_stub
 
 
-def sandbox_for(cohort: Cohort) -> Sandbox:
-    """A sandbox with the cohort's runtime, limits and packages. Another major is a broken pin."""
+class CannotRunError(ReviewkitError):
+    """A submission cannot be run here, for a reason that says nothing of its quality."""
+
+
+def check_files(cohort: Cohort, sealed: bool = False, packages: bool = True) -> None:
+    """Check the pins of the packet, the packages and, if `sealed/` is there or is required, the cases."""
+    cohort.check_public_half()
+    if sealed or cohort.has_sealed:
+        cohort.sealed.check_pins()
+    pin = cohort.settings.packages_pin
+    if packages and pin and pin != digest_packages(cohort.layout.packages):
+        raise PinError("packages/ does not match its pin in cohort.toml.", RESTORE)
+
+
+def runtime_for(cohort: Cohort) -> Runtime:
+    """This machine's interpreter for the cohort. Another major is a broken pin."""
     settings = cohort.settings
     if settings.language is None:
         raise InputError("Only people judge this packet, so nothing is run.", "Read the submission instead.")
     runtime = find_runtime(settings.language)
     if runtime.major != settings.runtime_major:
+        names = ["python", "node"] if settings.language == "any" else [settings.language]
+        variables = " or ".join(f"REVIEWKIT_{name.upper()}" for name in names)
         raise PinError(
             f"This cohort is pinned to {settings.runtime}, and this machine has {runtime}.",
-            f"Install {settings.runtime}, and set REVIEWKIT_{settings.language.upper()} to its path.",
+            f"Install {settings.runtime}, and set {variables} to its path.",
         )
-    packages = cohort.path / "packages" if settings.packages_pin else None
+    return runtime
+
+
+def sandbox_for(cohort: Cohort) -> Sandbox:
+    """A sandbox with the cohort's runtime, tools, limits and packages."""
+    settings, runtime = cohort.settings, runtime_for(cohort)
+    tools = find_tools(settings.tools)
+    for name, tool in tools.items():
+        if tool.version != settings.tools[name]:
+            raise PinError(
+                f"{name} is pinned to {settings.tools[name]}, and this machine has {tool.version}.",
+                "Put that version on PATH. To move to this one, `reviewkit adopt` the same packet.",
+            )
+    packages = cohort.layout.packages if settings.packages_pin else None
     limits = cohort.packet.limits(settings.quick_limits)
-    return Sandbox.find(runtime, settings.isolation).configured(limits, [cohort.path], packages)
+    sandbox = Sandbox.find(runtime, settings.isolation)
+    return sandbox.configured(limits, [cohort.path], packages).with_tools(tools)
 
 
-def check_files(cohort: Cohort, sealed: bool = False, packages: bool = True) -> None:
-    """Check the pins of the packet, the packages and, if `sealed/` is there or is required, the cases."""
-    _ = cohort.handout, (sealed or cohort.has_sealed) and cohort.sealed.materials
-    if packages and cohort.settings.packages_pin not in (None, digest_packages(cohort.path / "packages")):
-        raise PinError("packages/ does not match its pin in cohort.toml.", RESTORE)
+def dependencies_of(cohort: Cohort, candidate: Candidate, fetch: bool = False) -> Dependencies:
+    """The candidate's own installed dependencies, if the packet allows any."""
+    if cohort.packet.manifest.runtime.dependencies != "submission":
+        return Dependencies()
+    files, entry = locate_entry(cohort, candidate, cohort.files(candidate.id, candidate.digest))
+    store, runtime = cohort.layout.dependencies, runtime_for(cohort)
+    found = resolve_dependencies(files, runtime, store, entry=entry.file or None, fetch=fetch)
+    if found.cause:
+        raise CannotRunError(printable(masked_output(cohort, candidate, found.cause, 2000)), found.next_step)
+    return found
 
 
-def submission_for(cohort: Cohort, candidate: Candidate, cases: Sequence[Case] = ()) -> Submission:
+def fetch_dependencies(cohort: Cohort, candidate: Candidate) -> str | None:
+    """Install what the candidate declares, unless that set is stored. Returns why it could not be."""
+    try:
+        dependencies_of(cohort, candidate, fetch=True)
+    except CannotRunError as error:
+        return str(error)
+    return None
+
+
+def submission_for(
+    cohort: Cohort, candidate: Candidate, cases: Sequence[Case] = (), *, keep_build: bool = False
+) -> Submission:
     """A candidate's work, ready to run as it is graded. An error says why it cannot run here."""
     files, entry = locate_entry(cohort, candidate, cohort.files(candidate.id, candidate.digest))
-    return Submission(files, entry, sandbox_for(cohort), cases, cohort.handout)
+    sandbox = sandbox_for(cohort).with_dependencies(dependencies_of(cohort, candidate).path)
+    built = _built(cohort, candidate, sandbox, files, entry, keep_build) if entry.build else None
+    if cohort.has_sealed:
+        packet, seed = cohort.sealed.materials.packet, cohort.sealed.derived("hash seeds")
+        return new_submission(packet, sandbox, files, cases=cases, entry=entry, built=built, seed=seed)
+
+    stored = Prepared.load_if_whole(cohort.layout.prepared(cohort.settings.packet_pin))
+    if stored and stored.files is None:
+        cause = "This copy cannot run the code, which needs files that only sealed/ may hold."
+        raise CannotRunError(cause, "Run it on the lead's copy.")
+    prepared = stored.tree() if stored else {}
+    made = new_submission(
+        cohort.packet, sandbox, files, cases=cases, entry=entry, prepared=prepared, built=built
+    )
+    if stored is None:  # The cohort is from before these files were stored, and most packets have none.
+        next_step = "Ask the lead to run `reviewkit grade`, and to send a new copy."
+        if rerun_public_rows(cohort, candidate, made) is None:
+            cause = (
+                "This copy cannot run the code as it was graded, and may lack files that the packet prepares."
+            )
+            raise CannotRunError(cause, next_step)
+        if not entry.function:
+            log.warning("If the packet prepares files for each run, this copy lacks them. %s", next_step)
+    return made
 
 
-def missing_entry(cohort: Cohort, candidate: Candidate, files: Tree) -> str | None:
-    """Why the attempt that counts has no entry file, and what to do. None if it has one."""
-    files, entry = locate_entry(cohort, candidate, files)
-    handout = cohort.handout if candidate.entry is None else {}
-    beside = work_beside_stub(entry, files, handout)
-    if entry.file in files and not beside:
-        return None
-    cause = f"The entry file {entry.file} is {'the untouched stub' if beside else 'missing'}."
-    own = {name: files[name] for name in files.keys() - handout.keys()}
-    if (guess := beside or likely_entry(entry.file, own)) and cohort.has_sealed:
-        shown = cohort.sealed.masker.masked(guess, candidate.id)
-        return f"{cause} If the work is in {shown}, record that with `reviewkit choose --entry`."
-    return f"{cause} Ask for it, or name another file with `reviewkit choose --entry`."
+def rerun_public_rows(cohort: Cohort, candidate: Candidate, submission: Submission) -> list[Outcome] | None:
+    """The public rows against their expected values. None if one fails that passed when it was graded."""
+    rows = [case for case in cohort.public_cases() if case.args is not None]
+    outcomes = run_plain_rows(
+        submission.sandbox, submission.files | submission.prepared, submission.entry, rows
+    )
+    result = cohort.result(candidate.id)
+    if result and result.checks and result.pins.submission == candidate.digest:
+        passed = {case.id for case in rows} - {each.case for each in result.public_failures}
+        if any(each.status != "pass" and each.case in passed for each in outcomes):
+            return None
+    return outcomes
 
 
-def locate_entry(cohort: Cohort, candidate: Candidate, files: Tree) -> tuple[Tree, Entry]:
-    """The files and entry to run, after any recorded override."""
-    entry = cohort.packet.manifest.entry
-    if candidate.entry is None:
-        return files, entry
-    chosen = list(files)[candidate.entry]
-    # The folder around the chosen file may be the real root.
-    root = "".join(f"{part}/" for part in chosen.split("/")[: -len(entry.file.split("/"))])
-    rooted = {name.removeprefix(root): data for name, data in files.items() if name.startswith(root)}
-    if not entry.function:  # A command expects its own name and place.
-        return rooted | {entry.file: files[chosen]}, entry
-    # A function may name its files from either root, so it gets both.
-    folders = {str(folder) for name in files for folder in PurePosixPath(name).parents}
-    fitting = {
-        name: data
-        for name, data in rooted.items()
-        if name not in folders
-        and not (root and name.startswith(root))
-        and files.keys().isdisjoint(map(str, PurePosixPath(name).parents))
-    }
-    return files | fitting, entry.replace(file=chosen)
+class _KeptBuild(Record):
+    inputs: str
+    digest: str
+    """Of what the build left, so that a damaged one is made again."""
+    output: str
 
 
-def work_beside_stub(entry: Entry, files: Tree, handout: Tree) -> str | None:
-    """A new file that looks like the work, when the entry file is the untouched stub and does not use it."""
-    wanted = PurePosixPath(entry.file)
-    if entry.file not in files or entry.file not in handout:
-        return None
-    if decode(files[entry.file]) != (stub := decode(handout[entry.file])):
-        return None
-    function = re.escape(entry.function or "")
-    definition = re.compile(rf"\b(?:def|function)\s+{function}\b|\b{function}\s*=(?!=)")
-    imports = re.findall(r"[\w-]+", " ".join(re.findall(r".*\b(?:import|require)\b.*", stub)))
-
-    def stem(path: PurePosixPath) -> str:
-        return "".join(filter(str.isalnum, path.stem.lower()))
-
-    def looks_like_it(name: str) -> bool:
-        path, text = PurePosixPath(name), decode(files[name])
-        if text == stub:
-            return False
-        if stem(path) == stem(wanted):
-            return True
-        if path.suffix != wanted.suffix or path.stem in imports:
-            return False
-        return bool(definition.search(text)) if entry.function else stem(path).startswith(stem(wanted))
-
-    return min(filter(looks_like_it, sorted(files.keys() - handout.keys())), key=len, default=None)
-
-
-def likely_entry(wanted: str, files: Tree) -> str | None:
-    """The file that was probably meant: in another place or case, or with a slightly different name."""
-    by_leaf = {PurePosixPath(name).name.lower(): name for name in sorted(files, key=len, reverse=True)}
-    nearest = difflib.get_close_matches(PurePosixPath(wanted).name.lower(), by_leaf, n=1, cutoff=0.7)
-    same_kind = [name for name in files if PurePosixPath(name).suffix == PurePosixPath(wanted).suffix]
-    return by_leaf[nearest[0]] if nearest else same_kind[0] if len(same_kind) == 1 else None
+def _built(
+    cohort: Cohort, candidate: Candidate, sandbox: Sandbox, files: Tree, entry: Entry, keep: bool
+) -> Build:
+    """The stored build, if it is of these inputs. A failed one is not kept, so it is tried afresh."""
+    folder, settings = cohort.layout.builds(candidate.id), cohort.settings
+    work, record = folder / "work", folder / "build.json"
+    inputs = digest_json(
+        [
+            [candidate.digest, candidate.entry, entry.build, sandbox.limits.model_dump()],
+            [str(sandbox.runtime), sandbox.isolation, settings.tools, settings.packages_pin],
+            sandbox.dependencies and sandbox.dependencies.name,
+        ]
+    )
+    kept = _KeptBuild.load_if_whole(record)
+    if kept and kept.inputs == inputs and kept.digest == digest_packages(work):
+        return Build(True, kept.output, work)
+    if not keep:
+        return build(sandbox, files, entry)
+    remove(folder)
+    built = build(sandbox, files, entry, work)
+    if built.ok:
+        _KeptBuild(inputs=inputs, digest=digest_packages(work), output=built.output).save(record)
+    return built

@@ -54,10 +54,7 @@ class SealedFolder:
 
     @functools.cached_property
     def secret(self) -> bytes:
-        with contextlib.suppress(OSError, ValueError):
-            if len(secret := bytes.fromhex(self._layout.secret.read_text(encoding="ascii"))) == SECRET_BYTES:
-                return secret
-        raise PinError("sealed/secret is missing or damaged.", "Restore it from a backup.")
+        return _read_secret(self._layout.secret)
 
     def derived(self, purpose: str) -> bytes:
         """A key for one purpose, from which the secret cannot be worked out."""
@@ -69,19 +66,25 @@ class SealedFolder:
         matches = path.is_file() and digest_bytes(path.read_bytes()) == self._settings.case_file_pin
         return path if matches else None
 
-    @functools.cached_property
-    def materials(self) -> Materials:
-        """Hashed anew for each `SealedFolder`, and parsed once for each process and its forks."""
-        if (case_file := self.pinned_case_file()) is None:
+    def check_pins(self) -> None:
+        """Refuse a secret, cases or a packet that have changed."""
+        _read_secret(self._layout.secret)
+        if self.pinned_case_file() is None:
             raise PinError("sealed/cases.jsonl does not match its pin in cohort.toml.", RESTORE)
         packet = self._packet
         if not (packet.path / "prompt.md").is_file() or packet.digest != self._settings.packet_pin:
             raise PinError(
                 "The packet in packet/ and sealed/packet/ does not match its pin in cohort.toml.", RESTORE
             )
+
+    @functools.cached_property
+    def materials(self) -> Materials:
+        """Hashed anew for each `SealedFolder`, and parsed once for each process and its forks."""
+        self.check_pins()
+        packet = self._packet
         key = (self.path, packet.digest, self._settings.case_file_pin)
         if (materials := _materials.get(key)) is None:
-            cases = read_cases(case_file)
+            cases = read_cases(self._layout.cases)
             claims = [check.claim for check in self._settings.checks.values()]
             _materials.clear()
             materials = _materials[key] = Materials(
@@ -91,6 +94,9 @@ class SealedFolder:
 
     @property
     def masker(self) -> Masker:
+        return self.load_masker()
+
+    def load_masker(self) -> Masker:
         """Built once for each process and its forks, and again when someone is added."""
         names = self._layout.names
         key = (self.materials, names.stat().st_mtime_ns if names.exists() else 0)
@@ -142,6 +148,13 @@ class SealedFolder:
         """Append a line to the record of who looked at hidden values."""
         with self._layout.access_log.open("a", encoding="utf-8") as file:
             file.write(json.dumps(entry) + "\n")
+
+
+def _read_secret(path: Path) -> bytes:
+    with contextlib.suppress(OSError, ValueError):
+        if len(secret := bytes.fromhex(path.read_text(encoding="ascii"))) == SECRET_BYTES:
+            return secret
+    raise PinError("sealed/secret is missing or damaged.", "Restore it from a backup.")
 
 
 @functools.cache

@@ -1,26 +1,27 @@
 """When the grader was wrong: voiding a case or adopting a corrected packet, after a preview."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
+from reviewkit.batch.evaluation import Evaluation
 from reviewkit.batch.local import run_locally
-from reviewkit.batch.publish import staging
 from reviewkit.batch.run import GradeRun, Progress, grade_cohort
-from reviewkit.batch.steps import Grading
+from reviewkit.batch.stage import staging
 from reviewkit.cohort.cohort import Cohort, CohortLike, finish_adoption
 from reviewkit.cohort.creation import freeze
+from reviewkit.cohort.layout import Layout
 from reviewkit.cohort.reviews import required
-from reviewkit.cohort.running import check_files, sandbox_for
+from reviewkit.cohort.running import check_files, fetch_dependencies, runtime_for
 from reviewkit.cohort.settings import Amendment, Settings
-from reviewkit.cohort.standings import assess, staleness, standings
+from reviewkit.cohort.standings import Standing, assess, staleness, standings
 from reviewkit.errors import InputError, PacketError, PinError
-from reviewkit.files import StrPath, remove
+from reviewkit.files import StrPath
 from reviewkit.graders.cases import Case, read_cases
 from reviewkit.packet.packet import Packet
 from reviewkit.packet.rubric import Ruling
 from reviewkit.pins import digest_json
 from reviewkit.records import suggest
+from reviewkit.sandbox.tools import find_tools
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Change:
 
 @dataclass(frozen=True)
 class Amended:
+    """What `void` or `adopt` changed, or would change."""
+
     changes: list[Change]
     """Everyone whose verdict or score changes."""
     run: GradeRun | None
@@ -51,7 +54,7 @@ def void(
 ) -> Amended:
     """Preview leaving one case out; with `yes`, do so and regrade everyone."""
 
-    def prepare(opened: Cohort, stage: Path) -> tuple[Settings, Amendment]:
+    def prepare(opened: Cohort, stage: Layout) -> tuple[Settings, Amendment]:
         cases, voided = opened.sealed.materials.cases, opened.settings.voided
         if case in voided:
             raise InputError(f"{case} is void already.", "Run `reviewkit grade` if any result is stale.")
@@ -76,15 +79,16 @@ def adopt(
     """Preview a corrected packet, drawn from the same secret; with `yes`, adopt it and regrade everyone."""
     corrected = Packet.find(packet)
 
-    def prepare(opened: Cohort, stage: Path) -> tuple[Settings, Amendment]:
-        if corrected.manifest.runtime.language != opened.settings.language:
+    def prepare(opened: Cohort, stage: Layout) -> tuple[Settings, Amendment]:
+        manifest, settings = corrected.manifest, opened.settings
+        if (manifest.runtime.language if manifest.runs_code else None) != settings.language:
             raise PacketError("The corrected packet is for another language.", "Start a new cohort for it.")
-        if corrected.digest == opened.settings.packet_pin and _is_intact(opened):
+        if corrected.digest == settings.packet_pin and _is_intact(opened):
             raise InputError("That is the packet that this cohort already has.", "Correct it first.")
-        pins = freeze(corrected, opened.sealed.secret, stage, opened.settings.isolation)
-        if pins["runtime_major"] != opened.settings.runtime_major:
-            sandbox_for(opened)  # It raises the error that names both runtimes.
-        cases = read_cases(stage / "sealed/cases.jsonl")
+        if settings.language:
+            runtime_for(opened)  # Another major would be a new pin for everyone, and no correction.
+        pins = freeze(corrected, opened.sealed.secret, stage, settings.isolation)
+        cases = read_cases(stage.cases)
         voided = _still_void(opened, cases, pins["case_file_pin"])
         if check := _emptied_check(corrected, cases, voided):
             raise PacketError(f"Every case of {check} in that packet is void here.", "Give it another case.")
@@ -134,12 +138,14 @@ def _is_intact(cohort: Cohort) -> bool:
         check_files(cohort)
     except PinError:
         return False
-    return True
+    return {
+        name: tool.version for name, tool in find_tools(cohort.settings.tools).items()
+    } == cohort.settings.tools
 
 
 def _amend(
     cohort: CohortLike,
-    prepare: Callable[[Cohort, Path], tuple[Settings, Amendment]],
+    prepare: Callable[[Cohort, Layout], tuple[Settings, Amendment]],
     by: str,
     reason: str,
     yes: bool,
@@ -147,45 +153,45 @@ def _amend(
 ) -> Amended:
     author, reason = required(by, "name"), required(reason, "reason")
     with Cohort.open(cohort).locked() as opened:
-        with staging(opened) as stage:
-            settings, amendment = prepare(opened, stage)
+        # Whoever waits to be graded has no verdict to change.
+        graded = [
+            each
+            for each in standings(opened)
+            if each.result and not staleness(opened, each.candidate, each.result)
+        ]
+        with staging(opened) as folder:
+            settings, amendment = prepare(opened, stage := Layout(folder))
             recorded = amendment.replace(author=opened.masked(author), reason=opened.blind(reason))
-            settings.replace(amendments=[*settings.amendments, recorded]).save(stage / "cohort.toml")
-            changes = _preview(opened, stage)
+            settings.replace(amendments=[*settings.amendments, recorded]).save(stage.settings)
             if not yes:
-                return Amended(changes, None)
-            stage.rename(opened.layout.adoption)  # From here on, whoever opens the cohort finishes the move.
+                return Amended(_changes(graded, _preview(opened, stage, graded)), None)
+            folder.rename(opened.layout.adoption)  # From here on, whoever opens the cohort finishes the move.
         finish_adoption(opened.layout)
-        return Amended(changes, grade_cohort(opened.path, progress=progress))
+        run = grade_cohort(opened.path, progress=progress)
+        return Amended(_changes(graded, {each.id: each.ruling for each in run.standings}), run)
 
 
-def _preview(cohort: Cohort, stage: Path) -> list[Change]:
-    """Grade everyone in the cohort as it would be: the staged files, and links to the rest."""
-    (stage / "sealed").mkdir(exist_ok=True)
-    shared = ("submissions", "reviews", "packet", "packages", "public-cases.jsonl")
-    names = [*shared, *(f"sealed/{name}" for name in ("secret", "names", "packet", "cases.jsonl"))]
-    links = [name for name in names if (cohort.path / name).exists() and not (stage / name).exists()]
-    for name in links:
-        (stage / name).symlink_to((cohort.path / name).resolve())
-    future = Cohort(stage)
-
-    # Whoever waits to be graded has no verdict to change.
-    graded = {
-        each.id: each
-        for each in standings(cohort)
-        if each.result and not staleness(cohort, each.candidate, each.result)
-    }
-
-    def change(candidate: str) -> Change:
-        now = graded[candidate]
-        then = assess(future, now.candidate, Grading(future, candidate).result, future.events(candidate))
-        return Change(candidate, now.ruling, then.ruling, now.decision.choice if now.decision else None)
-
-    changes = sorted(run_locally(change, list(graded)), key=lambda each: each.candidate)
-    for name in links:
-        remove(stage / name)
+def _changes(before: Iterable[Standing], after: dict[str, Ruling]) -> list[Change]:
     return [
-        each
-        for each in changes
-        if (each.before.verdict, each.before.score) != (each.after.verdict, each.after.score)
+        Change(each.id, each.ruling, after[each.id], each.decision.choice if each.decision else None)
+        for each in sorted(before, key=lambda each: each.id)
+        if each.id in after and (each.verdict, each.score) != (after[each.id].verdict, after[each.id].score)
     ]
+
+
+def _preview(cohort: Cohort, stage: Layout, graded: list[Standing]) -> dict[str, Ruling]:
+    """Grade everyone in the cohort as it would be: the staged files, and links to the rest."""
+    stage.sealed.mkdir(exist_ok=True)
+    for place in cohort.layout.read_in_grading():
+        if place.exists() and not (link := stage.root / cohort.layout.name_of(place)).exists():
+            link.symlink_to(place.resolve())
+    future = Cohort(stage.root)
+    sound = {each.id: each.candidate for each in graded if each.result and each.result.files}
+    for record in sound.values():
+        fetch_dependencies(future, record)
+
+    def ruling(candidate: str) -> tuple[str, Ruling]:
+        result = Evaluation(future, sound[candidate]).result
+        return candidate, assess(future, sound[candidate], result, future.events(candidate)).ruling
+
+    return dict(run_locally(ruling, list(sound)))

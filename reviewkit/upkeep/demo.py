@@ -9,6 +9,7 @@ from reviewkit.batch.run import GradeRun, Progress, grade_cohort
 from reviewkit.cohort.adding import Register
 from reviewkit.cohort.cohort import Cohort, log
 from reviewkit.cohort.creation import init
+from reviewkit.cohort.layout import Layout
 from reviewkit.cohort.reviews import mark
 from reviewkit.errors import PinError
 from reviewkit.files import StrPath
@@ -20,6 +21,8 @@ _SAMPLE = "A sample, made up for the demo."
 
 @dataclass(frozen=True)
 class Demo:
+    """The cohorts that `demo` made, and the packets that cannot run here."""
+
     runs: dict[Path, GradeRun]
     """By cohort. The first is the one to open, and shows the comparison."""
     skipped: list[str]
@@ -60,7 +63,7 @@ def _sample(packet: Packet, size: int) -> list[str]:
 
 
 def _fill(path: Path, packet: Packet, names: list[str]) -> None:
-    cohort = Cohort(path) if (path / "cohort.toml").exists() else init(path, packet, quick_limits=True)
+    cohort = Cohort(path) if Layout(path).settings.exists() else init(path, packet)
     with cohort.locked() as opened:
         register, major = Register(opened), opened.settings.runtime_major
         added = [

@@ -3,7 +3,7 @@
 import getpass
 from dataclasses import dataclass
 
-from reviewkit.batch.steps import show_input
+from reviewkit.batch.evaluation import show_input
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.standings import standing
 from reviewkit.errors import InputError

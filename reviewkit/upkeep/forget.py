@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reviewkit.batch.publish import publish
 from reviewkit.cohort.candidates import ID_PATTERN, Person
-from reviewkit.cohort.cohort import Cohort, CohortLike
+from reviewkit.cohort.cohort import BadResultError, Cohort, CohortLike
 from reviewkit.cohort.events import Event, Receipt, person_key
 from reviewkit.cohort.layout import Trait, names_with
 from reviewkit.cohort.masking import find_emails
@@ -17,6 +17,7 @@ from reviewkit.cohort.results import AttemptMasks
 from reviewkit.cohort.similar import load_resemblances
 from reviewkit.errors import InputError
 from reviewkit.files import PARTIAL, decode, read_tree, remove, walk, write_atomic
+from reviewkit.intake.dependencies.store import prune_dependencies
 from reviewkit.leaks import Span, mask
 from reviewkit.pins import digest_bytes, digest_tree
 
@@ -125,8 +126,8 @@ def _scrub_records(cohort: Cohort, them: _Someone) -> None:
             continue
         if event.candidate == them.id:
             remove(path)
-        elif (text := them.removed_from(event.text)) != event.text:
-            event.replace(text=text).save(path)
+        elif (scrubbed := event.masked(them.removed_from, str)) != event:
+            scrubbed.save(path)
     for other in map(cohort.candidate, cohort.ids() if cohort.has_sealed else ()):
         choices = [each.replace(reason=them.removed_from(each.reason)) for each in other.choices]
         if choices != other.choices:
@@ -147,8 +148,19 @@ def _scrub_derived(cohort: Cohort, them: _Someone) -> None:
         if them.id.encode() in path.read_bytes():
             with contextlib.suppress(ValueError):  # The search that follows names one that cannot be read.
                 write_atomic(path, _without_outputs(path).replace(them.id, "[forgotten]"))
+    if layout.dependencies.exists():  # A set can hold a package that they sent with their work.
+        prune_dependencies(layout.dependencies, _dependencies_in_use(cohort))
     if cohort.has_sealed and layout.access_log.exists():
         write_atomic(layout.access_log, them.removed_from(decode(layout.access_log.read_bytes())))
+
+
+def _dependencies_in_use(cohort: Cohort) -> set[str | None]:
+    used = set()
+    for candidate in cohort.ids():
+        with contextlib.suppress(BadResultError):
+            result = cohort.result(candidate)
+            used.add(result.pins.dependencies if result else None)
+    return used
 
 
 def _without_outputs(path: Path) -> str:

@@ -1,24 +1,31 @@
 """`verify`: hashing everything again, and repeating the leak audit."""
 
 import contextlib
+import os
+import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from reviewkit.batch.publish import DAMAGED_COMPARISON, Compared
 from reviewkit.cohort.candidates import DamagedCandidate
 from reviewkit.cohort.cohort import Cohort, CohortLike
+from reviewkit.cohort.layout import TEMPLATES, Trait, names_with
+from reviewkit.cohort.results import AttemptMasks
 from reviewkit.cohort.running import check_files
+from reviewkit.cohort.standings import damaged_review
+from reviewkit.cohort.templates import Template
 from reviewkit.errors import InputError, PinError, SealError
 from reviewkit.files import PARTIAL, decode, is_litter, walk
+from reviewkit.intake.dependencies.store import digest_packages
 from reviewkit.leaks import HiddenValues
 from reviewkit.records import NewerFormatError
-
-# What people sent or wrote is masked where it is shown, and the packet's public half is public.
-_NOT_AUDITED = {"sealed", "submissions", "reviews", "packet", "packages", ".git"}
 
 
 @dataclass(frozen=True)
 class Verification:
+    """What `verify` found."""
+
     candidates: int
     problems: list[str]
     complete: bool
@@ -26,31 +33,36 @@ class Verification:
 
 
 def verify(cohort: CohortLike) -> Verification:
-    """Name every edited, missing or foreign submission, case file and result, and every leak."""
-    with Cohort.open(cohort).locked() as opened:
+    """Name every edited, damaged, missing or foreign file, and every leak. It changes nothing."""
+    with Cohort.open(cohort).at_rest() as opened:
         problems: list[str] = []
 
         @contextlib.contextmanager
-        def noting(prefix: str = "") -> Iterator[None]:
+        def noting() -> Iterator[None]:
+            """A broken pin is met again at each step that rests on it, and is listed once."""
             try:
                 yield
             except NewerFormatError:
                 raise
             except (PinError, InputError, SealError) as error:
-                problems.append(f"{prefix}{error}")
+                problems.append(str(error))
 
         with noting():
             check_files(opened)
         ids = opened.ids()
-        if not problems or "packet.toml" not in problems[0]:
-            for candidate in ids:
-                with noting(f"{candidate}: "):
-                    problems += _submission_problems(opened, candidate)
-                with noting():
-                    problems += _result_problems(opened, candidate)
-            problems += _stray_problems(opened, set(ids))
+        for candidate in ids:
             with noting():
-                problems += _leaks(opened, opened.sealed.materials.seal) if opened.has_sealed else []
+                problems += _submission_problems(opened, candidate)
+            with noting():
+                problems += _result_problems(opened, candidate)
+        for name in TEMPLATES:
+            with noting():
+                Template.load(opened.layout.template(name))
+        problems += _derived_problems(opened, ids)
+        with noting():
+            problems += _stray_problems(opened, set(ids))
+        with noting():
+            problems += _seal_problems(opened) if opened.has_sealed else []
         return Verification(len(ids), list(dict.fromkeys(problems)), opened.has_sealed)
 
 
@@ -60,7 +72,7 @@ def _names_in(folder: Path) -> set[str]:
 
 
 def _submission_problems(cohort: Cohort, candidate: str) -> Iterator[str]:
-    record = cohort.candidate(candidate)
+    record, layout = cohort.candidate(candidate), cohort.layout
     if isinstance(record, DamagedCandidate):
         yield str(record.error)
         return
@@ -69,13 +81,14 @@ def _submission_problems(cohort: Cohort, candidate: str) -> Iterator[str]:
         try:
             cohort.files(candidate, attempt.digest)
         except PinError as error:
-            fate = "was edited" if cohort.attempt_path(candidate, attempt.digest).is_dir() else "is missing"
+            fate = "was edited" if layout.attempt(candidate, attempt.digest).is_dir() else "is missing"
             yield f"{candidate}: attempt {number} {fate}. {error.next_step}"
-    if _names_in(cohort.candidate_path(candidate).parent) - {*digests, "candidate.json"}:
+    blanked = [] if cohort.has_sealed else [layout.blanked(candidate, digest).name for digest in digests]
+    if _names_in(layout.submissions / candidate) - {*digests, *blanked, layout.candidate(candidate).name}:
         yield f"{candidate}: its folder holds files that are in no recorded attempt. Add or remove them."
     if cohort.has_sealed:
         person = cohort.sealed.person(candidate)
-        if person is None and cohort.sealed.person_path(candidate).exists():
+        if person is None and layout.person(candidate).exists():
             yield f"{candidate}: the record of their name is damaged. Add each of their sources again."
         elif person is None or not digests <= person.sources.keys():
             yield f"{candidate}: this submission is foreign: it was not added to this cohort. Remove it."
@@ -85,13 +98,33 @@ def _submission_problems(cohort: Cohort, candidate: str) -> Iterator[str]:
 
 def _result_problems(cohort: Cohort, candidate: str) -> Iterator[str]:
     traces = [
-        cohort.notebook_path(candidate),
+        cohort.layout.notebook(candidate),
         *([cohort.layout.evidence(candidate)] if cohort.has_sealed else []),
     ]
     if cohort.result(candidate) is None and any(path.exists() for path in traces):
         yield f"The result of {candidate} is missing. Grade again."
     elif cohort.has_sealed and cohort.layout.evidence(candidate).exists():
         cohort.sealed.evidence(candidate)
+
+
+def _derived_problems(cohort: Cohort, ids: list[str]) -> Iterator[str]:
+    """Damage to what reviewkit made, and can make again."""
+    layout = cohort.layout
+    notebooks = {layout.notebook(each): f"Run `reviewkit grade {cohort.name} {each}`." for each in ids}
+    for path, next_step in (notebooks | {layout.cohort_report: "Run `reviewkit report`."}).items():
+        try:
+            if path.exists():
+                Template.load(path)
+        except InputError:
+            yield f"{layout.name_of(path)} is damaged. {next_step}"
+    for path in map(layout.masks, ids):
+        if path.exists() and not AttemptMasks.load_if_whole(path):
+            yield f"{layout.name_of(path)} is damaged. Add that candidate's source again."
+    if layout.compared.exists() and not Compared.load_if_whole(layout.compared):
+        yield DAMAGED_COMPARISON
+    for name in sorted(_names_in(layout.dependencies)):
+        if (path := layout.dependencies / name).is_dir() and digest_packages(path) != name:
+            yield f"{layout.name_of(path)} does not match its hash. Restore it, or delete it and grade again."
 
 
 def _stray_problems(cohort: Cohort, ids: set[str]) -> Iterator[str]:
@@ -103,21 +136,29 @@ def _stray_problems(cohort: Cohort, ids: set[str]) -> Iterator[str]:
     unfinished = cohort.unfinished_deletions()
     yield from unfinished.values()
     ids = ids | unfinished.keys()
-    expected = {"submissions": ids, "results": {f"{each}.json" for each in ids}}
+    layout = cohort.layout
+    expected = {layout.submissions: ids, layout.results: {layout.result(each).name for each in ids}}
     for folder, known in expected.items():
-        for name in sorted(_names_in(cohort.path / folder) - known):
-            yield foreign(f"{folder}/{name}", name[:8])
+        for name in sorted(_names_in(folder) - known):
+            yield foreign(layout.name_of(folder / name), name[:8])
     for candidate in sorted(cohort.sealed.people().keys() - ids if cohort.has_sealed else ()):
         yield f"{candidate}: the submission is missing. Add its source again, or forget them."
     for review in cohort.events():
         if isinstance(review, Path):
-            yield f"reviews/{review.name} is damaged, and does not count. Copy it again from its reviewer."
+            yield damaged_review(review)
         elif review.candidate not in ids:
             yield foreign(f"A review of {review.candidate}", review.candidate)
 
 
+def _seal_problems(cohort: Cohort) -> Iterator[str]:
+    folder = cohort.layout.sealed
+    if os.name == "posix" and folder.stat().st_mode & stat.S_IRWXO:
+        yield f"sealed/ is open to every user of this machine. Run: chmod 700 {folder}"
+    yield from _leaks(cohort, cohort.sealed.materials.seal)
+
+
 def _leaks(cohort: Cohort, seal: HiddenValues) -> Iterator[str]:
-    tops = [path for path in cohort.path.iterdir() if path.name not in _NOT_AUDITED]
+    tops = [path for path in cohort.path.iterdir() if path.name not in names_with(Trait.UNAUDITED)]
     below = (
         Path(entry)
         for top in tops
@@ -125,6 +166,6 @@ def _leaks(cohort: Cohort, seal: HiddenValues) -> Iterator[str]:
         for _, entry in walk(top, lambda name: name.startswith("edited-"))
     )
     for path in sorted(path for path in [*tops, *below] if path.is_file()):
-        name = path.relative_to(cohort.path).as_posix()
+        name = cohort.layout.name_of(path)
         if seal.leaks(name, decode(path.read_bytes())):
             yield f"{cohort.masked(name)} holds a hidden value. Remove it, and do not send it on."

@@ -190,7 +190,10 @@ def test_a_void_outlasts_a_renamed_check_and_cannot_empty_one(graded, tmp_path):
 def test_a_check_with_a_voided_case_is_not_compared(graded, graded_original):
     rk.void(graded, rk.explain(graded, ids(graded)["ascii-only"])[0].case, by="Lead", reason="No", yes=True)
     rk.report(graded, compare=[graded_original])
-    assert (graded / "reports/index.html").read_text().count("A case of it was voided in spring.") == 1
+    assert (
+        len(re.findall("A case of it was voided in [^<]*spring", (graded / "reports/index.html").read_text()))
+        == 1
+    )
 
 
 def test_a_mark_on_other_points_does_not_reveal_anothers(graded, tmp_path):

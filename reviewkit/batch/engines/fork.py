@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import math
 import os
 import select
 import signal
@@ -15,11 +16,14 @@ import nbformat
 from papermill.engines import Engine
 
 from reviewkit.batch.lifetime import die_with
+from reviewkit.sandbox.clock import Budget, Clock
+from reviewkit.sandbox.tasks import process_tree
 
 if TYPE_CHECKING:
     from reviewkit.batch.engines.shell import Shell
 
 _MOST_TEXT = 16 << 20
+_SAMPLE_SECONDS = 0.1
 _primed: list["Shell"] = []
 _forking = threading.Lock()
 
@@ -76,14 +80,15 @@ class _Fork:
         if not self._pid:
             _run_child(parent, sources, folder, env, *writers)
         self._readers = readers
-        self._deadline = float("inf")
+        self._clock, self._sampled = Clock(served=False), time.monotonic()
+        self._budget = Budget(self._clock, math.inf)
         self._messages = self._read()
         self._displays: dict[str, Any] = {}
         self._room = _MOST_TEXT
 
     def collect(self, outputs: list[Any], seconds: float | None) -> bool:
         """Gather one cell's outputs, and say whether it succeeded."""
-        self._deadline = time.monotonic() + (seconds or float("inf"))
+        self._budget = Budget(self._clock, self._clock.seconds + (seconds or math.inf))
         for message in self._messages:
             if "done" in message:
                 return bool(message["done"])
@@ -92,7 +97,7 @@ class _Fork:
             else:
                 self._add(outputs, nbformat.from_dict(message["output"]), message)
         name, text = "DeadKernelError", "The cell's process died."
-        if time.monotonic() > self._deadline:
+        if self._budget.spent:
             name, text = "CellTimeoutError", f"The cell was stopped after {seconds} seconds."
         outputs.append(
             nbformat.v4.new_output("error", ename=name, evalue=text, traceback=[f"{name}: {text}"])
@@ -119,8 +124,12 @@ class _Fork:
         poller, pending = select.poll(), bytearray()
         for reader in (stdout, stderr, channel):
             poller.register(reader, select.POLLIN)
-        while time.monotonic() <= self._deadline:
-            ready = poller.poll(200)
+        while not self._budget.spent:
+            ready = poller.poll(1000 * _SAMPLE_SECONDS)
+            # A cell is charged the time that it had, as a candidate is, and not the machine's load.
+            if time.monotonic() - self._sampled >= _SAMPLE_SECONDS:
+                self._clock.sample(list(process_tree(self._pid)), awaited=True, talked=False)
+                self._sampled = time.monotonic()
             # A process that the cell forked can hold the channel open after the cell's own has died.
             if not ready and os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                 return

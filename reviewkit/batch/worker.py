@@ -1,0 +1,137 @@
+"""Grading one candidate in a worker: the papermill run, the audit, and storing what it made."""
+
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from reviewkit.batch.evaluation import Evaluation
+from reviewkit.batch.notebooks import EngineName, run_notebook
+from reviewkit.batch.stage import Stage, staging
+from reviewkit.batch.steps import SAVING_CELL
+from reviewkit.cohort.cohort import BadResultError, Cohort
+from reviewkit.cohort.results import CheckResult, Result
+from reviewkit.cohort.similar import fingerprint_of
+from reviewkit.cohort.templates import Template
+from reviewkit.errors import SealError
+from reviewkit.files import write_atomic
+from reviewkit.packet.manifest import Check
+from reviewkit.packet.rubric import earned
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a worker is told. It reads everything else from the cohort's folder."""
+
+    cohort: Path
+    engine: EngineName
+    seconds: int
+    template: Template
+    obstacles: dict[str, str] = field(default_factory=dict)
+    """By id: why someone's dependencies could not be installed."""
+
+
+@dataclass(frozen=True)
+class Done:
+    candidate: str
+    problems: list[str]
+    changed: list[str]
+    """The checks whose outcome differs from the last grading's, though no pin does."""
+
+
+def grade_one(task: Task, candidate: str) -> Done:
+    """Run the notebook, then audit and publish what it made. The result goes last: it marks the end."""
+    if task.engine == "fork" and sys.platform == "linux":
+        from reviewkit.batch.engines.fork import prime
+
+        prime()
+    cohort = Cohort(task.cohort)
+    notebook, result = _run_notebook(cohort, task, candidate)
+    problems = _publish_notebook(cohort, candidate, notebook)
+    fingerprint_of(cohort, cohort.candidate(candidate))
+
+    earlier = _same_pins_result(cohort, result)
+    changed = _changed_checks(cohort, earlier, result) if earlier else []
+    unstable = sorted({*changed, *(earlier.unstable if earlier else ())})
+    result = result.replace(pins=result.pins.replace(notebook=task.template.digest), unstable=unstable)
+    try:
+        cohort.save_result(result)
+    except SealError as leak:
+        cohort.save_result(result := _failed(cohort, candidate, leak.cause))
+    problems += [f"{candidate}: {result.cause}"] if result.cause and result.faulty else []
+    errors: dict[str, list[str]] = {}
+    for check in (check for check in result.checks if check.status == "error"):
+        errors.setdefault(check.reason, []).append(check.id)
+    problems += [f"{candidate}: {', '.join(checks)}: {reason}" for reason, checks in errors.items()]
+    return Done(candidate, problems, changed)
+
+
+def _run_notebook(cohort: Cohort, task: Task, candidate: str) -> tuple[str, Result]:
+    saves_itself = any("grading.save()" in source for source in task.template.code)
+    with staging(cohort) as folder:
+        stage = Stage(folder, task.obstacles.get(candidate, ""))
+        executed = run_notebook(
+            task.template,
+            {"cohort": "..", "candidate": candidate},
+            stage=folder,
+            folder=cohort.layout.notebooks,
+            engine=task.engine,
+            seconds=task.seconds,
+            env=stage.environment(),
+            last_cell=None if saves_itself else SAVING_CELL,
+        )
+        handed_in = None if executed.failure else stage.collect(candidate)
+    if handed_in is None:
+        failure = executed.failure or "The notebook ended without scoring this candidate."
+        place = cohort.layout.name_of(cohort.layout.notebook(candidate))
+        return executed.text, _failed(cohort, candidate, f"{failure} See {place}.")
+    result, evidence = handed_in
+    evidence.save(cohort.layout.evidence(candidate))
+    return executed.text, result
+
+
+def _failed(cohort: Cohort, candidate: str, cause: str) -> Result:
+    unscored = Evaluation(cohort, cohort.candidate(candidate)).unscored(cohort.masked(cause))
+    return unscored.replace(notebook_failed=True)
+
+
+def _publish_notebook(cohort: Cohort, candidate: str, text: str) -> list[str]:
+    path = cohort.layout.notebook(candidate)
+    try:
+        cohort.sealed.materials.seal.audit(cohort.layout.name_of(path), text)
+    except SealError as leak:
+        retire_notebook(cohort, candidate)
+        return [str(leak)]
+    write_atomic(path, text)
+    return []
+
+
+def retire_notebook(cohort: Cohort, candidate: str) -> None:
+    """Move an earlier grading's notebook to the history, so that it cannot pass for this one's."""
+    if (path := cohort.layout.notebook(candidate)).exists():
+        cohort.keep_in_history(candidate, path)
+        path.unlink()
+
+
+def _same_pins_result(cohort: Cohort, result: Result) -> Result | None:
+    """The stored result, if it rests on the same pins. The notebook is left out, since it decides nothing."""
+    try:
+        earlier = cohort.result(result.candidate)
+    except BadResultError:
+        return None
+    free = {"notebook", "watched"}
+    same = earlier and earlier.pins.model_dump(exclude=free) == result.pins.model_dump(exclude=free)
+    return earlier if same else None
+
+
+def _changed_checks(cohort: Cohort, earlier: Result, later: Result) -> list[str]:
+    def outcome(check: Check, found: CheckResult) -> tuple[str, float]:
+        return found.status, earned(check, found.status, found.passed, found.total, found.value)
+
+    return [
+        check.id
+        for check, one, other in zip(
+            cohort.packet.manifest.checks, earlier.checks, later.checks, strict=False
+        )
+        if {one.status, other.status}.isdisjoint({"error", "skipped"})
+        and outcome(check, one) != outcome(check, other)
+    ]
