@@ -5,9 +5,8 @@ import functools
 import http.client
 import json
 import os
-import secrets
+import re
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -18,33 +17,39 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from reviewkit.batch.lifetime import die_with
-from reviewkit.errors import InputError, ReviewkitError
-from reviewkit.files import write_tree
+from reviewkit.errors import ReviewkitError
+from reviewkit.files import printable, write_tree
+from reviewkit.serve.addresses import LOOPBACK, Address
 
-LOOPBACK = "127.0.0.1"
 _SECONDS_TO_START = 180
 _SECONDS_TO_STOP = 20
 
 
 class Server:
-    """A port, a token, and a private folder that holds every setting."""
+    """An address, and a private folder that holds every setting."""
 
-    def __init__(self, folder: Path, port: int | None) -> None:
-        self.folder, self.port, self.token = folder, _free_port(port or 0), secrets.token_hex(24)
+    def __init__(self, folder: Path, address: Address) -> None:
+        self.folder, self.address = folder, address
 
-    def run(self, module: str, page: str, settings: dict[str, str], browser: bool) -> None:
-        """Serve until interrupted. `settings` are added to the environment of the server and its kernels."""
+    def run(
+        self,
+        module: str,
+        links: dict[str, str],
+        settings: dict[str, str] | None = None,
+        browser: bool = False,
+    ) -> None:
+        """Serve until interrupted, and print `links`, which are by person, once the server answers.
+
+        `settings` are added to the environment of the server and its kernels.
+        """
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         kernel = {"argv": argv, "display_name": "Python 3", "language": "python"}
-        address = f"http://{LOOPBACK}:{self.port}/{page}?token={self.token}"
-        # The browser is given a file, since any user of the machine can read a command line.
-        redirect = f'<meta http-equiv="refresh" content="0;url={address}">'
-        write_tree(self.folder, {"data/kernels/python3/kernel.json": json.dumps(kernel), "go.html": redirect})
+        write_tree(self.folder, {"data/kernels/python3/kernel.json": json.dumps(kernel)})
         with (self.folder / "log").open("wb") as log:
             child = subprocess.Popen(
                 [sys.executable, "-m", module],
                 cwd=self.folder,
-                env=self._environment() | settings,
+                env=self._environment() | (settings or {}),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -53,11 +58,9 @@ class Server:
             )
         try:
             self._wait_for_answer(child)
-            print(address, flush=True)
-            print("Open that address, and keep it to yourself. Ctrl-C stops the server.", file=sys.stderr)
+            self._announce(links)
             if browser:
-                page = (self.folder / "go.html").as_uri()
-                threading.Thread(target=webbrowser.open, args=[page], daemon=True).start()
+                self._open(*links.values())
             while child.poll() is None:
                 time.sleep(0.2)
             if child.returncode:
@@ -69,6 +72,20 @@ class Server:
             except (subprocess.TimeoutExpired, KeyboardInterrupt):
                 child.kill()
                 child.wait()
+
+    def _announce(self, links: dict[str, str]) -> None:
+        print("\n".join(f"{printable(name)} {link}".strip() for name, link in links.items()), flush=True)
+        advice = "Send each person their own link" if any(links) else "Open that address"
+        print(f"{advice}, and keep it from others. Ctrl-C stops the server.", file=sys.stderr)
+        if self.address.public != self.address.local:
+            print(f"Have the proxy pass {self.address.public} to {self.address.local}", file=sys.stderr)
+
+    def _open(self, link: str) -> None:
+        # The browser is given a file, since any user of the machine can read a command line.
+        write_tree(self.folder, {"go.html": f'<meta http-equiv="refresh" content="0;url={link}">'})
+        threading.Thread(
+            target=webbrowser.open, args=[(self.folder / "go.html").as_uri()], daemon=True
+        ).start()
 
     def _environment(self) -> dict[str, str]:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("JUPYTER")}
@@ -84,24 +101,24 @@ class Server:
     def _wait_for_answer(self, child: "subprocess.Popen[bytes]") -> None:
         deadline = time.monotonic() + _SECONDS_TO_START
         while child.poll() is None and time.monotonic() < deadline:
-            connection = http.client.HTTPConnection(LOOPBACK, self.port, timeout=5)
+            connection = http.client.HTTPConnection(LOOPBACK, self.address.port, timeout=5)
             with contextlib.suppress(OSError, http.client.HTTPException), contextlib.closing(connection):
-                connection.request("GET", "/api")
+                connection.request("GET", f"{self.address.prefix}api")
                 connection.getresponse()
                 return
             time.sleep(0.1)
         raise self._failure("did not start")
 
     def _failure(self, what: str) -> ReviewkitError:
-        log = (self.folder / "log").read_text(encoding="utf-8", errors="replace").replace(self.token, "…")
-        last_words = log.strip().rpartition("\n")[2]
+        log = (self.folder / "log").read_text(encoding="utf-8", errors="replace")
+        last_words = re.sub("[0-9a-f]{48}", "…", log.strip().rpartition("\n")[2])  # Never a token.
         return ReviewkitError(
             f"The server {what}. {last_words}".strip(), "Run this again; nothing saved is lost."
         )
 
 
 @contextlib.contextmanager
-def private_server(port: int | None) -> Iterator[Server]:
+def private_server(address: Address) -> Iterator[Server]:
     """Inside this, a request to terminate is taken as Ctrl-C is, and either ends the block quietly."""
     names = ("SIGINT", "SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
     numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
@@ -111,16 +128,7 @@ def private_server(port: int | None) -> Iterator[Server]:
             contextlib.suppress(KeyboardInterrupt),
             tempfile.TemporaryDirectory(prefix="reviewkit-server-", ignore_cleanup_errors=True) as folder,
         ):
-            yield Server(Path(folder), port)
+            yield Server(Path(folder), address)
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
-
-
-def _free_port(wanted: int) -> int:
-    try:
-        with socket.create_server((LOOPBACK, wanted)) as probe:
-            return int(probe.getsockname()[1])
-    except (OSError, OverflowError):
-        cause = f"Port {wanted} is in use, or is not allowed."
-        raise InputError(cause, "Choose another with --port, or leave it out.") from None

@@ -19,12 +19,17 @@ def _plain() -> w.Layout:
 
 
 def box(style: str, *children: w.Widget) -> w.Box:
-    """A container, laid out by the rule `.rk-<style>` in widgets.css."""
-    return w.Box(children, layout=_plain(), _dom_classes=[f"rk-{style}"])
+    """A container, laid out by the rule `.rk-<word>` in widgets.css for each word of `style`."""
+    return w.Box(children, layout=_plain(), _dom_classes=[f"rk-{word}" for word in style.split()])
 
 
 def html(macro: str, *args: object) -> w.HTML:
-    return w.HTML(render(f"widgets.{macro}", *args), layout=_plain())
+    return markup(render(f"widgets.{macro}", *args))
+
+
+def markup(body: str = "") -> w.HTML:
+    """For HTML that a template has made, since the widget itself escapes nothing."""
+    return w.HTML(body, layout=_plain())
 
 
 def joined(*views: View, otherwise: str = "") -> str:
@@ -38,36 +43,49 @@ def field(label: str, control: w.Widget) -> w.Box:
 def text_box(placeholder: str, rows: int = 1) -> w.Widget:
     # Sent whole on leaving the box. Keystrokes queue in the browser, where a click on Save can overtake them.
     if rows == 1:
-        return w.Text(placeholder=placeholder, continuous_update=False)
-    return w.Textarea(placeholder=placeholder, rows=rows, continuous_update=False)
+        return w.Text(placeholder=placeholder, continuous_update=False, layout=_plain())
+    return w.Textarea(placeholder=placeholder, rows=rows, continuous_update=False, layout=_plain())
 
 
 class Status:
     """A line for messages. Controls act through it, so that a mistake is a sentence and not a traceback."""
 
     def __init__(self) -> None:
-        self.widget = w.HTML()
+        self.widget = w.HTML(layout=_plain(), _dom_classes=["rk-status"])
 
     def say(self, text: str, tone: str = "") -> None:
         self.widget.value = render("widgets.status", text, tone) if text else ""
 
     @contextlib.contextmanager
-    def reporting(self) -> Iterator[None]:
+    def reporting(self, lead: str = "") -> Iterator[None]:
         self.say("")
         try:
             yield
         except ReviewkitError as error:
-            self.say(str(error), "fail")
+            self.say(f"{lead}{error}", "fail")
         except OSError as error:
-            self.say(f"{error.strerror or error}. Check the cohort's folder, and try again.", "fail")
+            self.say(f"{lead}{error.strerror or error}. Check the cohort's folder, and try again.", "fail")
+        except Exception as error:
+            self.say(f"{lead}reviewkit failed with {type(error).__name__}. Reload, and try again.", "fail")
+            raise
 
-    def button(self, label: str, action: Action, style: str = "") -> w.Button:
-        button = w.Button(description=label, button_style=style, layout=_plain())
-        button.on_click(self.reporting()(lambda _: action()))
-        return button
+    def button(self, label: str, action: Action, style: str = "", key: str = "") -> w.Button:
+        """`key` is the one that presses it, such as `n` or `control-s`."""
+        return _button(label, self.reporting()(action), style, key)
+
+    def saving_button(self, label: str, action: Action, style: str = "", key: str = "") -> w.Button:
+        """Inside a `saving` box, the page says "Not saved" for as long as the kernel does not answer this."""
+        return _button(label, self.reporting("Not saved. ")(action), style, key).add_class("rk-saves")
 
     def watch(self, control: w.Widget, action: Action, trait: str = "value") -> None:
         control.observe(self.reporting()(lambda _: action()), trait)
+
+
+def _button(label: str, action: Action, style: str, key: str) -> w.Button:
+    classes = [f"rk-key-{key}"] if key else []
+    button = w.Button(description=label, button_style=style, layout=_plain(), _dom_classes=classes)
+    button.on_click(lambda _: action())
+    return button
 
 
 class Chooser:

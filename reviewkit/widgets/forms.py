@@ -1,180 +1,185 @@
 """Forms. Each belongs to one candidate for life, so what is typed into it cannot reach another."""
 
+import functools
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
 import ipywidgets as w
 
 from reviewkit.cohort import reviews
 from reviewkit.cohort.cohort import Cohort
-from reviewkit.cohort.events import CHOICES, Event
+from reviewkit.cohort.events import Event
 from reviewkit.cohort.standings import Standing
 from reviewkit.errors import InputError
 from reviewkit.packet.manifest import Check
 from reviewkit.reports.rendering import render
-from reviewkit.widgets.controls import Action, Status, box, html, text_box
+from reviewkit.widgets.controls import Action, Status, box, markup
+from reviewkit.widgets.entries import (
+    Adjudication,
+    Comment,
+    Decision,
+    Entry,
+    Mark,
+    Note,
+    Recommendation,
+    Sheet,
+    drafted,
+)
+from reviewkit.widgets.memory import Memory, key_of
+
+E = TypeVar("E", Mark, Adjudication)
 
 
-def last_word(standing: Standing, reviewer: str, kind: str, check: Check | None = None) -> Event | None:
-    """A reviewer's latest event of a kind, unless it is stale."""
-    digest = standing.candidate.digest
-    own = (event for event in reversed(standing.events) if event.kind == kind and event.is_by(reviewer))
-    current = (
-        each for each in own if (each.applies_to(check, digest) if check else each.submission == digest)
-    )
-    return next(current, None)
+class Form:
+    """What every form has: a way to settle each dispute, and one to comment on lines."""
 
+    def __init__(
+        self, cohort: Cohort, standing: Standing, memory: Memory, author: Callable[[], str], saved: Action
+    ) -> None:
+        self.sheet, self.author, self.saved = Sheet(cohort, standing, memory), author, saved
+        self.status, self.widget = self.sheet.status, box("form saving")
+        self._title, self._dispute_list = markup(), box("stack")
+        self._disputes: dict[str, Adjudication] = {}
+        self._last_said = ""
 
-def _choices() -> w.ToggleButtons:
-    return w.ToggleButtons(options=[(choice.capitalize(), choice) for choice in CHOICES], value=None)
+    @functools.cached_property
+    def comment(self) -> Comment:
+        """It is shown under the source, and so has a button and a message of its own."""
+        entry, status = Comment(self.sheet), Status()
+        button = status.saving_button("Save comment", lambda: self._save([entry], status, "Saved."))
+        entry.widget = box("stack comment saving", entry.widget, box("row", button), status.widget)
+        return entry
 
+    def take_back(self, event: Event, status: Status) -> list[w.Button]:
+        """A button that retracts a comment or a finding, for its author alone."""
 
-class _Points:
-    """Points on a check's described scale, or typed if it has none, and the reason for them."""
-
-    def __init__(self, check: Check, why: str) -> None:
-        self.check, self.why = check, text_box(why)
-        scale = [(f"{points:g} · {meaning}", str(points)) for points, meaning in sorted(check.scale.items())]
-        typed = f"Points, from 0 to {check.points}"
-        self.control = w.RadioButtons(options=scale, value=None) if scale else text_box(typed)
-        self.widget = box("stack", self.control, self.why)
-
-    @property
-    def filled(self) -> bool:
-        return bool(self.control.value or self.why.value.strip())
-
-    def read(self) -> float:
-        try:
-            return float(self.control.value)
-        except (TypeError, ValueError):
-            step = f"Give a number from 0 to {self.check.points}."
-            raise InputError(f"The points for {self.check.id} are missing or unreadable.", step) from None
-
-    def clear(self) -> None:
-        self.control.value, self.why.value = None if self.check.scale else "", ""
-
-
-class _Form:
-    """What every form has: the standing last shown, a message, and a way to settle each dispute."""
-
-    def __init__(self, cohort: Cohort, standing: Standing, author: w.Text, saved: Action) -> None:
-        self.cohort, self.standing, self.author, self.saved = cohort, standing, author, saved
-        self.status, self.widget = Status(), box("form")
-        self._disputes: dict[str, w.Box] = {}
-
-    def disputes(self) -> list[w.Widget]:
-        shown = []
-        for line in self.standing.checks:
-            if line.marking and line.marking.disputed:
-                if line.check.id not in self._disputes:
-                    self._disputes[line.check.id] = self._dispute(line.check)
-                shown.append(self._disputes[line.check.id])
-                shown[-1].children[0].value = render("widgets.dispute", line)
-        return shown
-
-    def _dispute(self, check: Check) -> w.Box:
-        points = _Points(check, "Why this settles it")
-
-        def settle() -> None:
-            by, reason, seen = self.author.value, points.why.value, self.standing.candidate.digest
-            reviews.adjudicate(
-                self.cohort, self.standing.id, check.id, points.read(), by=by, reason=reason, seen=seen
-            )
-            points.clear()
+        def retract() -> None:
+            reviews.retract(self.sheet.cohort, event, by=self.author())
             self.saved()
-            self.status.say(f"Adjudicated {check.id}.", "pass")
 
-        return box("dispute", w.HTML(), points.widget, self.status.button("Adjudicate", settle))
+        return [status.button("Take back", retract)] if event.is_by(self.author()) else []
 
-
-class ReviewForm(_Form):
-    """Marks, a note and a recommendation. The controls hold only what is not saved yet."""
-
-    def __init__(self, cohort: Cohort, standing: Standing, author: w.Text, saved: Action) -> None:
-        super().__init__(cohort, standing, author, saved)
-        self.onward: Action = lambda: None
-        self._marks: dict[str, tuple[w.HTML, _Points]] = {}
-        self._note, self._choice = text_box("A note for the team", rows=3), _choices()
-        self._title, self._questions, self._recommended = w.HTML(), w.HTML(), w.HTML()
-        save = self.status.button("Save", self._save)
-        self._buttons = box("row", self.status.button("Save and next", self._save_and_go, "primary"), save)
-
-    @property
-    def unsaved(self) -> bool:
-        marked = any(points.filled for _, points in self._marks.values())
-        return marked or bool(self._note.value.strip() or self._choice.value)
-
-    def show(self, cohort: Cohort, standing: Standing) -> None:
-        if self.unsaved and standing.candidate.digest != self.standing.candidate.digest:
+    def _show(self, shown: Standing, whole: Standing) -> None:
+        """`shown` may lack other people's reviews, which `whole` has."""
+        sheet = self.sheet
+        key = key_of(sheet.cohort.path, "detail", whole.id, "attempt")
+        has_draft = whole.id in drafted(sheet.cohort, sheet.memory)
+        if has_draft and sheet.memory.get(key) not in ("", whole.candidate.digest):
             self.status.say("Another attempt counts now. Read it before you save this.", "warn")
-        self.cohort, self.standing = cohort, standing
-        reviewer, marks = self.author.value, []
-        for line in (line for line in standing.checks if line.marking):
-            check = line.check
-            if check.id not in self._marks or self._marks[check.id][1].check != check:
-                self._marks[check.id] = w.HTML(), _Points(check, "Why (optional)")
-            about, points = self._marks[check.id]
-            own = last_word(standing, reviewer, "mark", check)
-            about.value = render("widgets.marking", cohort, line, own, reviewer)
-            marks += [about, points.widget]
-        self._title.value = render("widgets.form_title", "Your review of", standing)
-        self._questions.value = render("widgets.questions", cohort.packet.manifest, standing, reviewer)
-        self._recommended.value = render(
-            "widgets.recommended", last_word(standing, reviewer, "recommendation")
-        )
-        rest = [self._questions, self._note, self._recommended, self._choice, self.status.widget]
-        self.widget.children = [self._title, *marks, *self.disputes(), *rest, self._buttons]
+        sheet.memory.put(key, whole.candidate.digest)
+        sheet.standing = whole
+        widgets = []
+        for check in (check for check in sheet.cohort.packet.manifest.checks if check.manual):
+            drafts = sheet.memory.keys(
+                key_of(sheet.cohort.path, "draft", whole.id, f"adjudication-{check.id}/")
+            )
+            if whole.markings[check.id].disputed or drafts:
+                entry = self._entry_for(check, self._disputes, self._new_dispute)
+                entry.about.value = render("widgets.dispute", check, shown, whole.markings[check.id].disputed)
+                widgets.append(entry.widget)
+        self._dispute_list.children = widgets
 
-    def _save(self) -> None:
-        if not self.unsaved:
-            raise InputError("There is nothing new to save.", "Give a mark, a note or a recommendation.")
-        cohort, candidate = self.cohort, self.standing.id
-        by, seen = self.author.value, self.standing.candidate.digest
-        marks = [(points, points.read()) for _, points in self._marks.values() if points.filled]
+    @staticmethod
+    def _entry_for(check: Check, made: dict[str, E], make: Callable[[Check], E]) -> E:
+        if check.id not in made or made[check.id].check != check:
+            made[check.id] = make(check)
+        return made[check.id]
+
+    def _new_dispute(self, check: Check) -> Adjudication:
+        entry = Adjudication(self.sheet, check)
+        settle = functools.partial(self._save, [entry], self.status, f"Adjudicated {check.id}.")
+        entry.widget.children += (self.status.saving_button("Adjudicate", settle),)
+        return entry
+
+    def _save(self, entries: Sequence[Entry], status: Status, done: str) -> None:
+        """Each entry is emptied once it is on disk, so trying again neither loses nor repeats any."""
+        filled = [entry for entry in entries if entry.filled]
+        if not filled and self._last_said != done:  # Otherwise this is the second half of a double click.
+            raise InputError("There is nothing new to save.", "Fill something in first.")
+        self._last_said = ""
         try:
-            # Each part is cleared once it is on disk, so trying again neither loses nor repeats any.
-            for points, given in marks:
-                reviews.mark(
-                    cohort, candidate, points.check.id, given, by=by, note=points.why.value, seen=seen
-                )
-                points.clear()
-            if self._note.value.strip():
-                reviews.note(cohort, candidate, self._note.value, by=by, seen=seen)
-                self._note.value = ""
-            if self._choice.value:
-                reviews.recommend(cohort, candidate, self._choice.value, by=by, seen=seen)
-                self._choice.value = None
+            for entry in filled:
+                entry.save(self.author())
         finally:
-            self.saved()
-        self.status.say("Saved.", "pass")
+            if not self.sheet.cohort.is_forgotten(self.sheet.standing.id):  # Otherwise stay, to show why.
+                self.saved()  # After a refusal, this shows what has changed.
+        self._last_said = done
+        status.say(done, "pass")
+
+
+class ReviewForm(Form):
+    """Marks, a note and a recommendation. `onward` goes to the next candidate."""
+
+    def __init__(
+        self, cohort: Cohort, standing: Standing, memory: Memory, reviewer: str, saved: Action, onward: Action
+    ) -> None:
+        super().__init__(cohort, standing, memory, lambda: reviewer, saved)
+        self._onward, self._mark_list = onward, box("stack")
+        self._marks: dict[str, Mark] = {}
+        self._note, self._recommendation = Note(self.sheet), Recommendation(self.sheet)
+        buttons = box(
+            "row",
+            self.status.saving_button("Save and next", self._save_and_go, "primary", "control-enter"),
+            self.status.saving_button("Save", self._save_all, key="control-s"),
+        )
+        entries = [self._mark_list, self._dispute_list, self._note.widget, self._recommendation.widget]
+        self.widget.children = [self._title, *entries, buttons, self.status.widget]
+
+    def show(self, shown: Standing, whole: Standing) -> None:
+        self._show(shown, whole)
+        cohort, reviewer, marks = self.sheet.cohort, self.author(), []
+        for line in (line for line in shown.checks if line.marking):
+            marks.append(self._entry_for(line.check, self._marks, functools.partial(Mark, self.sheet)))
+            own = shown.last_word(reviewer, "mark", line.check.id)
+            marks[-1].about.value = render("widgets.marking", cohort, line, own, reviewer)
+        self._mark_list.children = [mark.widget for mark in marks]
+        self._title.value = render("widgets.form_title", "Your review of", shown)
+        self._note.about.value = render("widgets.questions", cohort.packet.manifest, shown, reviewer)
+        own = shown.last_word(reviewer, "recommendation")
+        self._recommendation.about.value = render("widgets.recommended", own)
+
+    def _entries(self) -> list[Entry]:
+        """The recommendation is last, since it can unblind, and nothing before it may have failed."""
+        marks = [mark for mark in self._marks.values() if mark.widget in self._mark_list.children]
+        return [*marks, *self._disputes.values(), self.comment, self._note, self._recommendation]
+
+    def _save_all(self) -> None:
+        self._save(self._entries(), self.status, "Saved.")
 
     def _save_and_go(self) -> None:
-        if self.unsaved:
-            self._save()
-        self.onward()
+        if any(entry.filled for entry in self._entries()):
+            self._save_all()
+        self._onward()
         self.status.say("")
 
 
-class DecisionForm(_Form):
-    """The panel's decision, on the result that is shown beside it."""
+class DecisionForm(Form):
+    """The panel's decision, on the result that is shown beside it. `who` shows or asks for the author."""
 
-    def __init__(self, cohort: Cohort, standing: Standing, author: w.Text, saved: Action) -> None:
-        super().__init__(cohort, standing, author, saved)
-        self._title, self._choice, self._reason = w.HTML(), _choices(), text_box("Why", rows=3)
-        self._who = box("field", html("label", "Decided by"), author)
-        self._button = box("row", self.status.button("Record decision", self._decide, "primary"))
+    def __init__(
+        self,
+        cohort: Cohort,
+        standing: Standing,
+        memory: Memory,
+        author: Callable[[], str],
+        saved: Action,
+        who: w.Widget,
+    ) -> None:
+        super().__init__(cohort, standing, memory, author, saved)
+        self._decision = Decision(self.sheet)
+        button = box("row", self.status.saving_button("Record decision", self._decide, "primary"))
+        entries = [self._dispute_list, self._decision.widget, who]
+        self.widget.children = [self._title, *entries, button, self.status.widget]
 
     def show(self, standing: Standing) -> None:
-        self.standing = standing
-        self._title.value = render("widgets.decision", standing)
-        controls = [self._choice, self._reason, self._who, self._button]
-        self.widget.children = [self._title, *controls, self.status.widget, *self.disputes()]
+        self._show(standing, standing)
+        self._title.value = render("widgets.decide_on", standing)
+        self._decision.about.value = render("widgets.decision", standing)
 
     def _decide(self) -> None:
-        if self._choice.value is None:
+        if any(entry.filled for entry in self._disputes.values()):
+            cause = "An adjudication is filled in, and it would change the result."
+            raise InputError(cause, "Press Adjudicate first, or clear it.")
+        if not self._decision.filled and self._last_said != "Recorded.":
             raise InputError("No decision is chosen.", "Choose advance, hold or decline.")
-        by, reason, seen = self.author.value, self._reason.value, self.standing.digest
-        try:
-            reviews.decide(self.cohort, self.standing.id, self._choice.value, by=by, reason=reason, seen=seen)
-            self._choice.value, self._reason.value = None, ""
-        finally:
-            if not self.cohort.is_forgotten(self.standing.id):  # Otherwise stay, to show the refusal.
-                self.saved()  # If the result has changed, this shows the new one.
-        self.status.say("Recorded.", "pass")
+        self._save([self._decision], self.status, "Recorded.")

@@ -9,7 +9,8 @@ import ipywidgets as w
 from reviewkit.cohort.standings import VERDICTS, Standing, ranks
 from reviewkit.reports.rendering import render
 from reviewkit.reports.views import CohortViews
-from reviewkit.widgets.controls import Status, box, field
+from reviewkit.widgets.controls import Status, box, field, markup
+from reviewkit.widgets.memory import Memory, key_of
 
 PAGE = 15
 MOST_PICKED = 4
@@ -21,6 +22,7 @@ _STAGES: dict[str, Callable[[Standing], object]] = {
     "Undecided": lambda each: each.decision is None,
     "Decided": lambda each: each.decision,
     "Changed since decided": lambda each: each.decision_outdated,
+    "Marked by the median rule": lambda each: any(marking.by_rule for marking in each.markings.values()),
 }
 # The sort is stable, so ties stay in rank order. The ungraded have no score, and come last either way.
 _ORDERS: dict[str, Callable[[Standing], tuple[object, ...]]] = {
@@ -35,9 +37,9 @@ _ORDERS: dict[str, Callable[[Standing], tuple[object, ...]]] = {
 class CandidateTable:
     """One cohort's people. `picked` are those ticked to be seen side by side."""
 
-    def __init__(self, views: CohortViews, open_candidate: Callable[[str], None]) -> None:
+    def __init__(self, views: CohortViews, memory: Memory, open_candidate: Callable[[str], None]) -> None:
         manifest, status = views.cohort.packet.manifest, Status()
-        self.picked: list[str] = []
+        self._memory, self._key = memory, key_of(views.cohort.path, "shortlist")
         self._shown: list[Standing] = []
         self._page, self._status = 0, status
         self._search = w.Text(placeholder="Candidate id")
@@ -66,7 +68,8 @@ class CandidateTable:
             opener = functools.partial(self._open, row, open_candidate)
             self._handles.append(box("handle", tick, status.button("Open", opener)))
         self._handle_column = box("handles")
-        self._tiles, self._table, self._count = w.HTML(), w.HTML(), w.HTML()
+        self._tiles, self._table, self._count = markup(), markup(), markup()
+        self._grid = box("grid", self._handle_column, self._table)
         self._back = status.button("← Previous", lambda: self._turn_to(self._page - 1))
         self._forward = status.button("Next →", lambda: self._turn_to(self._page + 1))
         self.widget = box(
@@ -75,15 +78,22 @@ class CandidateTable:
             box("filters", *(field(label, control) for label, control in filters.items())),
             box("top", self._mode, box("row", self._count, self._back, self._forward)),
             status.widget,
-            box("grid", self._handle_column, self._table),
+            self._grid,
         )
         self.show(views)
 
     def show(self, views: CohortViews) -> None:
         self._manifest, self._ranks = views.cohort.packet.manifest, ranks(views.standings)
         self._people = [each for each in views.standings if each.candidate.baseline is None]
-        self.picked = [each.id for each in self._people if each.id in self.picked]
         self._turn_to(self._page)
+
+    @property
+    def picked(self) -> list[str]:
+        kept = self._memory.get(self._key).split()
+        return [each.id for each in self._people if each.id in kept]
+
+    def _set_picked(self, candidates: list[str]) -> None:
+        self._memory.put(self._key, " ".join(candidates))
 
     def _matches(self, each: Standing, verdict: str) -> bool:
         failed = (line.check.id for line in each.checks if line.status == "fail")
@@ -115,8 +125,9 @@ class CandidateTable:
         self._tiles.value = render("widgets.tiles", counts, manifest, pass_mark, moved)
         self._back.disabled, self._forward.disabled = self._page == 0, self._page == last_page
         self._handle_column.children = self._handles[: len(self._shown)]
+        picked = self.picked
         for each, tick in zip(self._shown, self._ticks, strict=False):
-            tick.value = each.id in self.picked
+            tick.value = each.id in picked
 
     def _open(self, row: int, open_candidate: Callable[[str], None]) -> None:
         if row < len(self._shown):
@@ -128,13 +139,13 @@ class CandidateTable:
             return
         self._status.say("")
         if not tick.value:
-            self.picked.remove(self._shown[row].id)
+            self._set_picked([each for each in self.picked if each != self._shown[row].id])
         elif len(self.picked) < MOST_PICKED:
-            self.picked.append(self._shown[row].id)
+            self._set_picked([*self.picked, self._shown[row].id])
         else:
             tick.value = False
             self._status.say(f"Only {MOST_PICKED} fit side by side. Untick one first.", "warn")
 
     def clear_picks(self) -> None:
-        self.picked = []
+        self._set_picked([])
         self._turn_to(self._page)

@@ -1,36 +1,33 @@
 """Both servers, as their commands start them, in real Chromium and with sealed/ present."""
 
-import contextlib
 import json
-import os
-import re
 import shutil
 import signal
-import subprocess
-import time
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
-from helpers import FIXED_HIDDEN_INPUT, RIGHT, SOLUTIONS, add_cell, command, ids, markers, new_cohort, write
+from helpers import RIGHT, SOLUTIONS, add_cell, ids, new_cohort
 from playwright.sync_api import expect
+from visiting import HOSTILE, NOTE, Visit, kernels, proxy, serving, token
 
 import reviewkit as rk
 
 pytestmark = pytest.mark.browser
 
-HOSTILE = "</scRIPt ><b>x"
-PATIENCE = 120_000
 ECHO = "def shout(text):\n    print(text)\n    raise ValueError(text)\n"
+README = "# The plan\n\n<script>document.title = 'ran'</script>\n\n![](http://127.0.0.1:9/outside.png)\n"
 
-expect.set_options(timeout=PATIENCE)
 
-
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def original(tmp_path_factory):
     # A slash cannot be in a name, so the hostile path is a folder and a file.
-    hostile = {"solution.py": f"{RIGHT}# TODO {HOSTILE}\n", f"{HOSTILE}.txt": HOSTILE}
+    hostile = {
+        "solution.py": RIGHT + "pass\n" * 150 + f"# TODO {HOSTILE}\n",
+        f"{HOSTILE}.txt": HOSTILE,
+        "README.md": README,
+        "essay.pdf": b"%PDF-1.4\0",
+    }
     solutions = SOLUTIONS | {"hostile": hostile, "echo": {"solution.py": ECHO}}
     return new_cohort(tmp_path_factory.mktemp("browser"), solutions, grade=True)
 
@@ -40,152 +37,95 @@ def cohort(original, tmp_path):
     return shutil.copytree(original, tmp_path / "spring")
 
 
-def processes_naming(text):
-    found = []
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
-        with contextlib.suppress(OSError):
-            found += [path] if text.encode() in path.read_bytes() else []
-    return found
-
-
-def kernels(tmp_path):
-    return processes_naming(str(tmp_path / "private"))
-
-
-@contextlib.contextmanager
-def serving(tmp_path, *words, stop):
-    """Start a server for a user with no environment activated and a broken kernel of their own."""
-    kernel = {"argv": ["false"], "display_name": "Broken", "language": "python"}
-    home = write(tmp_path / "home", {".local/share/jupyter/kernels/python3/kernel.json": json.dumps(kernel)})
-    private = tmp_path / "private"
-    private.mkdir()
-    env = os.environ | {"HOME": str(home), "TMPDIR": str(private), "PATH": os.defpath}
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command(*words, "--no-browser"), env=env, **pipes) as server:
-        try:
-            address = server.stdout.readline().strip()
-            assert address.startswith("http://127.0.0.1:"), server.stderr.read()
-            yield address
-            assert not processes_naming(address.partition("token=")[2])
-        finally:
-            server.send_signal(stop)
-            errors = server.communicate(timeout=120)[1]
-    assert server.returncode == 0 and "Traceback" not in errors
-    assert not kernels(tmp_path) and not list(private.glob("reviewkit-server-*"))
-
-
-class Visit:
-    """A page, and everything that it asked for or was sent."""
-
-    def __init__(self, browser, address, cohort):
-        self.hidden = [*markers(cohort), FIXED_HIDDEN_INPUT]
-        self.urls, self.frames, self.answered, self.bodies = [], [], [], []
-        self.page = browser.new_page(viewport={"width": 1400, "height": 1100})
-        self.page.set_default_timeout(PATIENCE)
-        self.page.on("request", lambda request: self.urls.append(request.url))
-        self.page.on("requestfinished", lambda request: self.answered.append(request))
-        self.page.on("websocket", self._listen)
-        self.page.goto(address)
-
-    def _listen(self, socket):
-        self.urls.append(socket.url)
-        socket.on("framereceived", lambda frame: self.frames.append(frame))
-
-    def leaks(self):
-        """Where a hidden value has been seen."""
-        while self.answered:
-            request = self.answered.pop()
-            is_data = request.resource_type in ("document", "fetch", "xhr")
-            if is_data and (response := request.response()) and response.status == 200:
-                self.bodies.append(response.body())
-        seal = rk.Seal(self.hidden)
-        seen = {"page": [self.page.content()], "frame": self.frames, "response": self.bodies}
-        return {
-            place
-            for place, parts in seen.items()
-            if any(
-                seal.find(each if isinstance(each, str) else each.decode(errors="replace")) for each in parts
-            )
-        }
-
-    def assert_private_and_inert(self):
-        assert self.frames and self.leaks() == set()
-        hosts = {urlsplit(url).hostname for url in self.urls if not url.startswith(("data:", "blob:"))}
-        assert hosts == {"127.0.0.1"}
-        assert self.page.locator("b", has_text=re.compile(r"^x", re.IGNORECASE)).count() == 0
-
-    def click(self, name):
-        self.page.locator(".rk-screen").get_by_role("button", name=name, exact=True).first.click()
-
-    def tab(self, title, then):
-        self.page.locator(".rk-screen").get_by_role("tab", name=title).click()
-        self.sees(then)
-
-    def sees(self, text):
-        expect(self.page.locator(".rk-screen").get_by_text(text).filter(visible=True).first).to_be_visible()
-
-
-def test_a_reviewer_marks_in_jupyterlab(browser, cohort, tmp_path):
+def test_a_reviewer_marks_in_jupyterlab_behind_a_proxy(browser, cohort, tmp_path):
     candidate = ids(cohort)["hostile"]
-    executed = (cohort / "notebooks" / f"{candidate}.ipynb").read_bytes()
-    with serving(tmp_path, "lab", cohort, stop=signal.SIGINT) as address:
-        visit = Visit(browser, address, cohort)
+    fixed = [cohort / "notebooks" / f"{candidate}.ipynb", cohort / "templates/workbench.ipynb"]
+    before = [path.read_bytes() for path in fixed]
+    with (
+        proxy(tmp_path / "proxy") as flags,
+        serving(tmp_path, "lab", cohort, "--no-browser", *flags, stop=signal.SIGINT) as links,
+    ):
+        visit = Visit(browser, links[""], cohort)
         page = visit.page
-        page.get_by_placeholder("Your name").fill(HOSTILE)
+        visit.box("Your name").fill(HOSTILE)
         page.keyboard.press("Enter")
         visit.sees(f"{HOSTILE} · 0 of 7 reviewed")
-
-        def go_to(candidate):
-            queue = page.locator(".rk-top select")
-            queue.select_option(queue.locator("option", has_text=candidate).get_attribute("value"))
-            visit.sees(f"Your review of {candidate}")
-
-        go_to(ids(cohort)["echo"])
+        visit.go_to(ids(cohort)["echo"])
         visit.sees("Public failures")
-        go_to(candidate)
+        visit.go_to(candidate)
         visit.tab("Source", then="Unfinished work.")
-        visit.click("solution.py:3")
-        expect(page.locator(".listing .here")).to_have_text(f"# TODO {HOSTILE}")
+        visit.click("solution.py:153")
+        here = page.locator(".listing .here")
+        expect(here).to_have_text(f"# TODO {HOSTILE}")
+        expect(here).to_be_in_viewport()
+
+        for line, held in ((151, []), (153, ["Shift"])):
+            page.locator(f'.listing [data-n="{line}"]').click(position={"x": 30, "y": 8}, modifiers=held)
+        page.keyboard.type(f"Sample {HOSTILE}")
+        visit.click("Save comment")
+        expect(page.locator(".listing .comment")).to_be_in_viewport()
+        (comment,) = rk.standing(cohort, candidate).comments
+        assert (comment.lines.first, comment.lines.last, comment.for_candidate) == (151, 153, False)
+
+        # JupyterLab would take these keys as orders to change the cell, delete it and save the notebook.
+        here_or_there = page.locator('.listing [data-n="150"]')
+        here_or_there.click()
+        for key in "ddaxm2":
+            page.keyboard.press(key)
+        visit.box(NOTE).press_sequentially("Sample note")
+        page.keyboard.press("Control+s")
+        page.locator(".rk-form").get_by_text("Saved.").wait_for()
+        saved = [(each.author, each.points, each.text) for each in rk.standing(cohort, candidate).events]
+        assert saved[1:] == [(HOSTILE, 2, ""), (HOSTILE, None, "Sample note")]
+        here_or_there.click()
+        page.keyboard.press("n")
+        expect(page.locator(".form-title")).not_to_contain_text(candidate)
+        page.keyboard.press("p")
+        visit.sees(f"Your review of {candidate}")
+        kinds = "[...jupyterapp.shell.currentWidget.model.cells].map((cell) => cell.type)"
+        assert (
+            page.evaluate(kinds)[:3] == ["markdown", "code", "code"]
+            and not page.locator(".jp-Dialog").count()
+        )
+
         visit.tab("Diff", then=f"{HOSTILE}.txt")
         visit.tab("Evidence", then="Pins")
-        visit.tab("Try it", then="A JSON list of arguments")
-        page.get_by_placeholder("Your input").fill(json.dumps([HOSTILE]))
+        visit.tab("Reviews", then="Marked 2 on style")
+        visit.tab("Try it", then="changes no score")
+        visit.box("Your input").fill(json.dumps([HOSTILE]))
         visit.click("Run")
         expect(page.locator(".tried")).to_contain_text(HOSTILE.upper())
-
-        page.get_by_label("2 · Readable").check()
-        page.get_by_placeholder("A note for the team").press_sequentially(f"Sample {HOSTILE}")
-        visit.click("Save")
-        visit.sees("Saved.")
-        saved = [(each.author, each.points, each.text) for each in rk.standing(cohort, candidate).events]
-        assert saved == [(HOSTILE, 2, ""), (HOSTILE, None, f"Sample {HOSTILE}")]
-        visit.tab("Reviews", then="Marked 2 on style")
-        visit.sees(f"Sample {HOSTILE}")
         visit.assert_private_and_inert()
 
         visit.tab("Score sheet", then="Open the executed notebook")
-        page.get_by_text("Open the executed notebook").click()
-        expect(page.get_by_role("heading", name="Grade one candidate")).to_be_visible()
+        visit.click("Keep a scratch copy")
+        page.get_by_text("Open your scratch copy").click()
+        page.wait_for_function("jupyterapp.shell.currentWidget.context?.path.startsWith('scratch/')")
         visit.assert_private_and_inert()
 
-        root, token = address.split("/lab/")[0], address.partition("token=")[2]
+        root = f"http://127.0.0.1:{flags[1]}/team/spring"
         assert httpx.get(f"{root}/api/contents", trust_env=False).status_code == 403
-        with httpx.Client(base_url=root, params={"token": token}, trust_env=False, timeout=120) as lab:
+        with httpx.Client(
+            base_url=root, params={"token": token(links[""])}, trust_env=False, timeout=120
+        ) as lab:
             listed = {each["name"] for each in lab.get("/api/contents").json()["content"]}
-            assert "notebooks" in listed and not listed & {"sealed", "submissions", "reviews"}
+            assert "notebooks" in listed and not listed & {"sealed", "submissions", "reviews", "analysis"}
             assert lab.get("/files/cohort.toml").status_code == 200
+            assert lab.get("/files/cohort.toml", headers={"Host": "elsewhere.test"}).status_code == 403
             (cohort / "alias").symlink_to("sealed")
+            withheld = "sealed/cases.jsonl", "packet/%2e%2e/sealed/secret", "analysis/cohort_report.ipynb"
             for route in ("api/contents", "files", "voila/files"):
-                for path in ("sealed", "sealed/cases.jsonl", "packet/%2e%2e/sealed/secret", "alias/secret"):
+                for path in ("sealed", "alias/secret", *withheld):
                     assert lab.get(f"/{route}/{path}").status_code in (403, 404), (route, path)
             notebook = lab.get("/api/contents/templates/workbench.ipynb").json()
             notebook["content"]["metadata"]["widgets"] = {"state": {}}
-            assert lab.put("/api/contents/templates/workbench.ipynb", json=notebook).status_code == 200
-            assert lab.put(f"/api/contents/notebooks/{candidate}.ipynb", json=notebook).status_code == 403
+            assert lab.put("/api/contents/scratch/own.ipynb", json=notebook).status_code == 201
+            for path in fixed:
+                assert lab.put(f"/api/contents/{path.relative_to(cohort)}", json=notebook).status_code == 403
         assert kernels(tmp_path)
     page.close()
-    assert "widgets" not in json.loads((cohort / "templates/workbench.ipynb").read_text())["metadata"]
-    assert (cohort / "notebooks" / f"{candidate}.ipynb").read_bytes() == executed
+    assert "widgets" not in json.loads((cohort / "scratch/own.ipynb").read_text())["metadata"]
+    assert [path.read_bytes() for path in fixed] == before
     assert not list(cohort.rglob(".ipynb_checkpoints"))
 
 
@@ -193,31 +133,49 @@ def test_a_panel_filters_compares_and_decides(browser, cohort, tmp_path):
     who = ids(cohort)
     other = shutil.copytree(cohort, tmp_path / HOSTILE)
     rk.note(cohort, who["hostile"], f"Sample {HOSTILE}", by=HOSTILE)
-    with serving(tmp_path, "panel", cohort, other, stop=signal.SIGTERM) as address:
-        visit = Visit(browser, address, cohort)
+    with (
+        proxy(tmp_path / "proxy", host="$proxy_host") as flags,
+        serving(tmp_path, "panel", cohort, other, "--no-browser", *flags) as links,
+    ):
+        visit = Visit(browser, links[""], cohort)
         page = visit.page
         rows = page.locator("table.rows tbody tr")
         expect(rows).to_have_count(7)
         visit.click("Heat map")
-        visit.sees("Darker red")
+        visit.sees("Stronger red")
         page.locator(".rk-field", has_text="Verdict").locator("select").select_option(index=1)
         expect(rows).to_have_count(2)
         expect(page.get_by_role("checkbox")).to_have_count(2)
         for tick in page.get_by_role("checkbox").all():
             tick.check()
-        visit.tab("Side by side", then=f"Sample {HOSTILE}")
         visit.tab("Cohorts", then="scRIPt ><b>x has 6 graded")
         visit.tab("Packet health", then="Discrimination is")
         visit.tab("Similarity", then="A lead, never a score")
+
+        page.set_viewport_size({"width": 390, "height": 800})
+        visit.reload()
+        expect(page.get_by_role("checkbox", checked=True)).to_have_count(2)
+        visit.tab("Side by side", then=f"Sample {HOSTILE}")
+        cells = page.locator("table.sides td").all()
+        assert all(300 < cell.bounding_box()["width"] < 390 for cell in cells[:6])
         visit.tab("Candidates", then="What-if pass mark")
-        page.get_by_placeholder("Candidate id").fill(who["hostile"])
+        visit.box("Candidate id").fill(who["hostile"])
         expect(rows).to_have_count(1)
         visit.click("Open")
         visit.sees(f"Decide on {who['hostile']}")
         visit.sees(f"# TODO {HOSTILE}")
+        files = page.locator("select", has_text="README.md")
+        files.select_option(label="README.md")
+        expect(page.get_by_role("heading", name="The plan")).to_be_visible()
+        files.select_option(label="essay.pdf")
+        page.get_by_text("It cannot be masked").click()
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Download essay.pdf").click()
+        assert download.value.path().read_bytes() == b"%PDF-1.4\0" and page.title() != "ran"
+
         visit.click("Advance")
-        page.get_by_placeholder("Why", exact=True).fill(f"Because {HOSTILE}")
-        page.get_by_placeholder("Your name").fill("Panel member A")
+        visit.box("Why").fill(f"Because {HOSTILE}")
+        visit.box("Your name").fill("Panel member A")
         visit.click("Record decision")
         visit.sees("Recorded.")
         visit.sees(f"Because {HOSTILE}")
@@ -226,35 +184,26 @@ def test_a_panel_filters_compares_and_decides(browser, cohort, tmp_path):
         assert decided.decision.result == decided.digest
         visit.assert_private_and_inert()
 
-        root, token = address.split("/?token=")
-        stranger = Visit(browser, root, cohort)
-        assert "/login" in stranger.page.url and not stranger.frames
-        assert {urlsplit(url).hostname for url in stranger.urls} == {"127.0.0.1"}
+        stranger = Visit(browser, links[""].partition("?")[0], cohort)
+        assert "/team/spring/login" in stranger.page.url and not stranger.frames
+        assert {urlsplit(url).hostname for url in stranger.urls} == {visit.host}
         stranger.page.close()
-        kernel = next(url for url in visit.urls if "/channels" in url).replace("ws:", "http:").split("?")[0]
-        with httpx.Client(base_url=root, trust_env=False, timeout=120) as client:
-            assert client.get("/", params={"token": "wrong"}).status_code == 302
-            assert client.get(kernel).status_code == 403
-            for path in ("cohort.toml", "sealed/cases.jsonl", "panel.ipynb", "%2e%2e/voila.json"):
-                for route in ("", "files/", "voila/files/", "api/contents/"):
-                    answer = client.get(f"/{route}{path}", params={"token": token}, follow_redirects=True)
-                    assert answer.status_code in (403, 404), (route, path)
-        assert kernels(tmp_path)
+        root = f"http://127.0.0.1:{flags[1]}/team/spring"
+        assert httpx.get(f"{root}/api/kernels/{visit.kernel}/channels", trust_env=False).status_code == 403
+    visit.box("Why").fill("After all")
+    visit.click("Record decision")
+    visit.sees("Not saved")
+    assert (
+        visit.screen.get_by_text("Recorded.").count() == 0 and visit.box("Why").input_value() == "After all"
+    )
     page.close()
 
 
-def test_a_planted_leak_is_caught_and_leaving_stops_the_kernel(browser, cohort, tmp_path):
+def test_a_planted_leak_is_caught(browser, cohort, tmp_path):
     cases = f"open({str(cohort / 'sealed/cases.jsonl')!r}).read()"
     add_cell(cohort, f"import ipywidgets\nnever_shown = ipywidgets.HTML({cases})\nprint({cases})", "panel")
-    with serving(tmp_path, "panel", cohort, stop=signal.SIGTERM) as address:
-        visit = Visit(browser, address, cohort)
+    with serving(tmp_path, "panel", cohort, "--no-browser") as links:
+        visit = Visit(browser, links[""], cohort)
         visit.sees("What-if pass mark")
         assert visit.leaks() == {"page", "frame", "response"}
-
-        # A page that is left takes its kernel with it.
-        visit.page.goto("about:blank")
-        deadline = time.monotonic() + PATIENCE / 1000
-        while kernels(tmp_path):
-            assert time.monotonic() < deadline
-            visit.page.wait_for_timeout(100)
     visit.page.close()

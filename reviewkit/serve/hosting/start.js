@@ -12,7 +12,7 @@
     const link = event.target.closest(".rk-screen a[data-notebook]");
     if (!link) return;
     event.preventDefault();
-    const kernelPreference = { shouldStart: false, shutdownOnDispose: true }; // Reading needs no kernel.
+    const kernelPreference = { shutdownOnDispose: true };
     app.commands.execute("docmanager:open", { path: link.dataset.notebook, kernelPreference });
   });
 
@@ -20,6 +20,10 @@
   const notebook = await until(() => inFront()?.context?.path === "templates/workbench.ipynb" && inFront());
   app.shell.collapseLeft();
   await notebook.context.ready;
+  // No key or menu can then change what a cell is, or remove it.
+  for (const cell of notebook.context.model.cells) {
+    for (const what of ["editable", "deletable"]) cell.setMetadata(what, false);
+  }
   await notebook.sessionContext.ready;
   await until(() => notebook.sessionContext.session?.kernel?.status === "idle" && inFront() === notebook);
   await app.commands.execute("notebook:run-all-cells");
