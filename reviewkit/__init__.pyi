@@ -91,11 +91,14 @@ from .pins import find_runtime as find_runtime
 from .records import Usage as Usage
 from .reports.export import export as export
 from .reports.pages import feedback as feedback
+from .reports.pages import interview as interview
 from .reports.rendering import View as View
 from .reports.statistics import Rate as Rate
 from .reports.statistics import krippendorff_alpha as krippendorff_alpha
 from .reports.tables import load_cases as load_cases
 from .reports.tables import load_checks as load_checks
+from .reports.tables import load_examples as load_examples
+from .reports.tables import load_kinds as load_kinds
 from .reports.tables import load_reviews as load_reviews
 from .reports.tables import load_scores as load_scores
 from .reports.views import CohortViews as CohortViews
