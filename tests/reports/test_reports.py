@@ -1,7 +1,10 @@
+import cProfile
 import csv
 import io
+import pstats
 import re
 import shutil
+from datetime import timedelta
 
 import openpyxl
 import pandas as pd
@@ -9,6 +12,8 @@ import pytest
 from helpers import CHECKS, MANIFEST, RIGHT, SOLUTIONS, cli, ids, new_cohort, new_packet, write
 
 import reviewkit as rk
+from reviewkit.cohort.standings import assess
+from reviewkit.reports.pages import candidate_page
 
 HOSTILE = "</scRIPt ><b>x"
 
@@ -77,6 +82,38 @@ def test_wilson_intervals():
     assert rk.Rate(5, 10).interval == pytest.approx((0.2366, 0.7634), abs=1e-4)
 
 
+@pytest.mark.parametrize(("level", "alpha"), [("nominal", 0.743), ("ordinal", 0.815), ("interval", 0.849)])
+def test_alpha_matches_krippendorffs_worked_example(level, alpha):
+    units = ["111", "2232", "3333", "3333", "2222", "1234", "4444", "1121", "2222", "555", "11", "3"]
+    assert rk.krippendorff_alpha([[*map(int, unit)] for unit in units], level) == pytest.approx(
+        alpha, abs=1e-3
+    )
+
+
+def test_a_page_looks_at_each_event_a_fixed_number_of_times(graded):
+    candidate = ids(graded)["right"]
+    event, cohort = rk.mark(graded, candidate, "style", 2, by="A"), rk.Cohort(graded)
+
+    def calls(count):
+        events = [event.replace(time=event.time + timedelta(seconds=n)) for n in range(count)]
+        standing = assess(cohort, cohort.candidate(candidate), cohort.result(candidate), events)
+        with cProfile.Profile() as profile:
+            candidate_page(cohort, standing, [], None, "")
+        return pstats.Stats(profile).total_calls
+
+    calls(1)
+    assert calls(400) < 4.2 * calls(100)
+
+
+def test_loaders_give_current_answers_for_a_held_cohort(graded):
+    held, candidate = rk.Cohort(graded), ids(graded)["ascii-only"]
+    cases = rk.load_cases(held).query("candidate == @candidate and not passed")
+    for case in cases["case"]:
+        rk.void(graded, case, by="The lead", reason="Not in the prompt.", yes=True)
+    assert rk.load_scores(held).set_index("id").loc[candidate, "verdict"] == "advance"
+    assert rk.load_cases(held).groupby("candidate").size().tolist() == [3] * 4
+
+
 def test_health_warns_of_what_a_packet_gets_wrong(tmp_path):
     solutions = {f"n{n}": {"solution.py": SOLUTIONS["ascii-only"]["solution.py"] + "#" * n} for n in range(5)}
     cohort = new_cohort(tmp_path, solutions | {"right": SOLUTIONS["right"]}, grade=True)
@@ -92,7 +129,7 @@ def test_health_warns_of_what_a_packet_gets_wrong(tmp_path):
 def test_pages_are_whole_offline_fit_a_phone_and_show_text_as_text(graded, tmp_path, browser):
     files = {
         "solution.py": f"def shout(text):\n    return {HOSTILE!r}  # {'long' * 80}\n",
-        "<b>x.md": HOSTILE,
+        "<b>x.txt": HOSTILE,
     }
     (added,) = rk.add(graded, write(tmp_path / "hostile", files)).added
     rk.note(graded, added.id, HOSTILE, by=HOSTILE)

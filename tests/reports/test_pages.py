@@ -1,0 +1,327 @@
+"""What the panel, an interviewer and a candidate are told."""
+
+import csv
+import io
+import json
+import re
+import shutil
+from datetime import UTC, datetime
+
+import openpyxl
+import pytest
+from helpers import CHECKS, MANIFEST, RIGHT, SOLUTIONS, cli, ids, markers, new_cohort, new_packet, rows, write
+
+import reviewkit as rk
+
+KINDS = """
+from reviewkit import Case, marker
+
+
+def examples(submission, case):
+    "The examples are right."
+    submission.expect(case)
+
+
+def upper_case(submission, case):
+    "Any text comes back in upper case."
+    submission.expect(case, "A text was not upper-cased.")
+
+
+def keeps_digits(submission, case):
+    "Digits are left alone."
+    submission.expect(case, "Digits were changed.")
+
+
+def draw(rng):
+    yield Case(check="examples", args=["hi"], expect="HI", public=True, label="a greeting")
+    for kind, ending in [("plain letters", "e"), ("a letter with an accent", "é")] * 2:
+        text = f"{marker(rng)} {ending}"
+        yield Case(check="upper-case", kind=kind, args=[text], expect=text.upper())
+    digits = str(rng.randrange(10**9))
+    yield Case(check="keeps-digits", kind="only digits", args=[digits], expect=digits)
+"""
+ACCENTS = "def shout(text):\n    if text.isascii():\n        return text.upper()\n    return text\n"
+FAULTY = {
+    "right": SOLUTIONS["right"],
+    "accents": {"solution.py": ACCENTS},
+    "ascii-only": SOLUTIONS["ascii-only"],
+    "drops-digits": SOLUTIONS["drops-digits"],
+}
+
+
+def read(markup):
+    """A page as one line of the text that it shows."""
+    return " ".join(repr(rk.View(markup.rpartition("</style>")[2])).split())
+
+
+def page(cohort, name):
+    assert rk.report(cohort).problems == []
+    return read((cohort / "reports" / f"{name}.html").read_text())
+
+
+def sheet(cohort, title):
+    header, *body = openpyxl.load_workbook(io.BytesIO(rk.export(cohort, "xlsx")))[title].values
+    return [dict(zip(header, row, strict=True)) for row in body]
+
+
+def csv_rows(cohort):
+    exported = rk.export(cohort, "csv", names=True).decode("utf-8-sig")
+    return {row["name"]: row for row in csv.DictReader(io.StringIO(exported, newline=""))}
+
+
+@pytest.fixture(scope="module")
+def explained_original(tmp_path_factory):
+    root = tmp_path_factory.mktemp("explained")
+    manifest = 'format = 2\nexamples = true\nquestions = ["What would you test next?"]\n' + MANIFEST
+    packet = new_packet(root / "packet", manifest.replace("pass_mark = 7", "pass_mark = 6"), KINDS)
+    return new_cohort(root, FAULTY, packet=packet, grade=True, mark_rule="median")
+
+
+@pytest.fixture
+def explained(explained_original, tmp_path):
+    return shutil.copytree(explained_original, tmp_path / "spring")
+
+
+def test_a_failed_check_leads_with_its_kind_and_example(explained_original):
+    candidate = ids(explained_original)["accents"]
+    said = page(explained_original, candidate)
+    assert re.search(
+        r'a letter with an accent: 0 of 2 Input (zq\w+) é Expected "ZQ\w+ É" Got "\1 é" A text was not', said
+    )
+    assert "plain letters:" not in said
+    assert re.search(r"The nearest input that passes Input zq\w+ e ", said)
+    assert "a lead The fault may lie elsewhere" in said
+    markup = (explained_original / "reports" / f"{candidate}.html").read_text()
+    assert re.findall(r'data-n="(\d)" class="(both|only|twin)"', markup)[-3:] == [
+        ("2", "both"),
+        ("3", "twin"),
+        ("4", "only"),
+    ]
+    assert not any(marker in markup for marker in markers(explained_original))
+
+
+def test_examples_and_kinds_reach_the_export_the_loaders_and_the_health(explained_original):
+    exported = rows(explained_original)
+    assert exported["right"]["examples"] == []
+    example = exported["accents"]["examples"][0]
+    (text,) = example["args"]
+    assert (example["check"], example["expected"], example["got"]) == ("upper-case", text.upper(), text)
+    assert [text] in rk.load_examples(explained_original)["args"].tolist()
+    kinds = rk.load_kinds(explained_original).groupby("kind")["passed"].sum()
+    assert kinds.to_dict() == {"a letter with an accent": 4, "only digits": 3, "plain letters": 8}
+    assert set(rk.load_cases(explained_original)["kind"]) == set(kinds.index)
+    assert "a letter with an accent upper-case 2 of 4" in read(
+        rk.CohortViews(explained_original).health().body
+    )
+
+
+def test_the_cohort_notebook_groups_faults_and_shows_no_reviewers_marks(explained):
+    who = ids(explained)
+
+    def outputs():
+        rk.report(explained)
+        cells = json.loads((explained / "analysis/cohort_report.ipynb").read_text())["cells"]
+        return ["".join(each["data"]["text/html"]) for cell in cells for each in cell.get("outputs", ())]
+
+    before = outputs()
+    assert ", ".join(sorted([who["accents"], who["ascii-only"]])) in before[-1]
+    assert "upper-case: a letter with an accent" in before[-1]
+    rk.mark(explained, who["accents"], "style", 3, by="Reviewer A")
+    rk.decide(explained, who["accents"], "advance", by="The panel", reason="Clear.")
+    assert outputs() == before
+    assert rk.load_scores(explained).set_index("id").loc[who["accents"], "score"] == 6
+    assert "From the team" not in page(explained, "index")
+
+
+def test_feedback_has_kinds_and_only_the_comments_and_examples_meant_for_it(explained):
+    candidate = ids(explained)["accents"]
+    rk.comment(explained, candidate, "solution.py", 4, 4, "Upper-case this too.", by="A", for_candidate=True)
+    rk.comment(explained, candidate, "solution.py", None, None, "Tidy work.", by="A", for_candidate=True)
+    rk.comment(explained, candidate, "solution.py", 2, 3, "Between ourselves.", by="A")
+    taken_back = rk.comment(explained, candidate, "solution.py", 1, 1, "Rash.", by="A", for_candidate=True)
+    rk.retract(explained, taken_back, by="A")
+
+    early = cli("feedback", explained, candidate)
+    assert "still open on style" in early.stderr
+    assert "The score is not final" in early.stdout
+    rk.mark(explained, candidate, "style", 2, by="Reviewer A")
+    done = cli("feedback", explained, candidate)
+    said = read(done.stdout)
+    assert done.stderr == ""
+    assert all(part in said for part in ("a letter with an accent: 0 of 2", "Readable", "Tidy work."))
+    assert "solution.py, line 4 return text Upper-case this too." in said
+    assert not re.search("ourselves|Rash|Reviewer A|zq|not final", said)
+    assert re.search(r"Input zq\w+ é", read(cli("feedback", explained, candidate, "--examples").stdout))
+
+    report = page(explained, candidate)
+    assert re.search(
+        r"return text.upper\(\) Between ourselves\. A, [^R]* return text Upper-case this", report
+    )
+    assert "Rash" not in report
+
+
+def test_feedback_leads_with_a_failed_gate(explained_original):
+    said = read(rk.feedback(explained_original, ids(explained_original)["drops-digits"]))
+    assert said.startswith("shout A required check did not pass")
+    assert "keeps-digits Digits are left alone." in said
+    assert "Pass mark" not in said
+
+
+def test_the_interview_page_has_failures_an_example_reviews_and_questions(explained, tmp_path):
+    candidate = ids(explained)["accents"]
+    rk.note(explained, candidate, "Ask about Unicode.", by="Reviewer A")
+    rk.open_candidate(explained, candidate).call("straße").save(by="Reviewer A", note="It gives up on ß.")
+    cli("interview", explained, candidate, "-o", tmp_path / "interview.html")
+    said = read((tmp_path / "interview.html").read_text())
+    wanted = [
+        "What would you test next?",
+        "a letter with an accent: 0 of 2",
+        "This fails",
+        "Ask about Unicode.",
+    ]
+    assert [part for part in wanted if part not in said] == []
+    for shown in (said, page(explained, candidate)):
+        assert re.search("Runs that reviewers saved It gives up on ß.*straße", shown)
+
+
+def test_every_page_says_that_the_median_rule_was_used(explained):
+    candidate = ids(explained)["right"]
+    for reviewer, points in [("A", 3), ("B", 3), ("C", 2)]:
+        rk.mark(explained, candidate, "style", points, by=reviewer)
+    pages = [read(make(explained, candidate)) for make in (rk.feedback, rk.interview)]
+    for said in [*pages, page(explained, "index"), page(explained, candidate)]:
+        assert "the median of their marks counts" in said
+    assert csv_rows(explained)["right"]["mark_rule"] == "median"
+
+
+def test_the_histogram_does_not_count_a_failed_gate_as_over_the_bar(explained_original):
+    views = rk.CohortViews(explained_original)
+    assert [(each.label, each.gate_failed) for each in views.summary.bins if each.gate_failed] == [("6", 1)]
+    assert "1 ✓ Advance 2 ◔ Needs review 1 ✕ Gate failed" in read(views.distribution().body)
+
+
+def test_an_outdated_or_replaced_ruling_is_flagged_everywhere(graded):
+    candidate = ids(graded)["right"]
+    rk.mark(graded, candidate, "style", 0, by="A")
+    rk.mark(graded, candidate, "style", 3, by="B")
+    rk.adjudicate(graded, candidate, "style", 3, by="C", reason="It reads well.")
+    rk.decide(graded, candidate, "hold", by="The panel", reason="Unsure.")
+    decision = rk.decide(graded, candidate, "advance", by="The chair", reason="Sure.")
+    rk.mark(graded, candidate, "style", 2, by="B")
+
+    said = page(graded, candidate)
+    assert "Hold ! Replaced Unsure." in said
+    assert "Advance ! Outdated: the result has changed since Sure." in said
+    assert re.search(r"Adjudicated 3 of 3 on style ! Outdated", said)
+    rulings = [row for row in sheet(graded, "Reviews") if row["kind"] != "mark"]
+    assert [(row["stale"], row["state"]) for row in rulings] == [
+        (True, "outdated"),
+        (True, "replaced"),
+        (True, "outdated"),
+    ]
+    row = csv_rows(graded)["right"]
+    assert (row["decision_author"], row["decision_reason"]) == ("The chair", "Sure.")
+    assert datetime.fromisoformat(row["decision_time"]) == decision.time
+    assert "Unsure. (The panel, replaced)" in row["notes"]
+
+
+def test_a_comparison_is_dated_and_tells_namesakes_apart(graded, tmp_path):
+    earlier = shutil.copytree(graded, tmp_path / "last-year" / "spring")
+    start = datetime.now(UTC).replace(second=0, microsecond=0)
+    rk.report(graded, compare=[earlier])
+    said = page(graded, "index")
+    assert re.search(r"spring \(this cohort\) .* last-year/spring 4 graded", said)
+    dates = re.findall(r"As it stood on (.{16}) UTC", said)
+    assert [datetime.fromisoformat(f"{each}Z") >= start for each in dates] == [True, True]
+    assert "last-year/spring" in repr(rk.compare(graded, earlier))
+
+
+def test_the_index_shows_who_hit_a_limit_and_who_is_unstable(tmp_path):
+    hangs = {
+        "solution.py": "import time\ndef shout(text):\n"
+        "    time.sleep(60 * (text == 'hi'))\n    return text.upper()\n"
+    }
+    packet = new_packet(tmp_path / "packet", MANIFEST.replace("row_seconds = 3", "row_seconds = 0.5"), CHECKS)
+    cohort = rk.Cohort(
+        new_cohort(tmp_path, {"hangs": hangs, "right": {"solution.py": RIGHT}}, packet=packet, grade=True)
+    )
+    who = ids(cohort.path)
+    cohort.save_result(cohort.result(who["right"]).replace(unstable=["upper-case"]))
+    (limit,) = cohort.result(who["hangs"]).limits_hit
+    said = page(cohort.path, "index")
+    assert f"{who['hangs']} {limit}" in said
+    assert f"{who['right']} A regrade of the same files changed the outcome of upper-case." in said
+    assert "Unstable: a regrade" in page(cohort.path, who["right"])
+    exported = rows(cohort.path)
+    assert (exported["hangs"]["limits_hit"], exported["right"]["unstable"]) == (limit, True)
+
+
+METRIC = """
+format = 2
+name = "guess"
+pass_mark = 5
+[runtime]
+language = "python"
+[entry]
+file = "value.txt"
+[[check]]
+id = "f1"
+points = 8
+metric = { zero = 0.5, full = 0.9 }
+"""
+MEASURE = """
+from reviewkit import Case
+
+def f1(submission, case):
+    "The predictions are good."
+    value = float(submission.text("value.txt"))
+    submission.measure(value, (value - 0.02, value + 0.02))
+
+def draw(rng):
+    yield Case(check="f1", data={"part": 1})
+"""
+
+
+def test_a_metric_is_shown_with_its_interval_everywhere(tmp_path):
+    files = {"packet.toml": METRIC, "prompt.md": "Guess.", "sealed/checks.py": MEASURE}
+    solutions = {"worse": {"value.txt": "0.870"}, "better": {"value.txt": "0.879"}}
+    cohort = new_cohort(tmp_path, solutions, packet=write(tmp_path / "packet", files), grade=True)
+    said = page(cohort, ids(cohort)["better"])
+    assert re.search(r"◑ Partly f1 .* 0.879 \(0.859 to 0.899\) 7.58 / 8", said)
+    assert re.search(r"0.879 \(0.859 to 0.899\) .* 0.870 \(0.850 to 0.890\)", page(cohort, "index"))
+    assert [row["checks"][0]["value"] for row in rows(cohort).values()] == [0.879, 0.870]
+    assert float(csv_rows(cohort)["worse"]["f1 low"]) == pytest.approx(0.85)
+    assert sheet(cohort, "Checks")[0]["value"] == 0.879
+    assert rk.load_checks(cohort)["high"].tolist() == pytest.approx([0.899, 0.89])
+
+
+def test_nothing_claims_that_work_which_only_people_judge_was_run(tmp_path):
+    cli("packet", "new", tmp_path / "packet", "--manual")
+    solutions = {"essay": {"design.md": "# A design\n\nQueues *everywhere*.\n"}}
+    cohort = new_cohort(tmp_path, solutions, packet=tmp_path / "packet", grade=True)
+    candidate = ids(cohort)["essay"]
+    pages = [page(cohort, "index"), page(cohort, candidate), read(rk.feedback(cohort, candidate))]
+    for said in [*pages, read(rk.interview(cohort, candidate))]:
+        assert not re.findall(r"(?i)\b(?:ran|runs?|runtime|sandbox|isolation|cases)\b", said)
+    assert "A design Queues everywhere." in pages[1]
+
+
+@pytest.mark.browser
+def test_pages_print_whole_follow_the_theme_and_are_labelled_on_a_phone(explained, browser):
+    rk.decide(explained, ids(explained)["right"], "hold", by="The panel", reason="Later.")
+    rk.report(explained)
+    shown = browser.new_page(viewport={"width": 375, "height": 700}, color_scheme="dark")
+    shown.goto((explained / "reports/index.html").as_uri())
+    first = " ".join(shown.locator("tbody tr").first.inner_text().split())
+    assert re.search("Verdict ✓ Advance .*Decision ◔ Hold", first)
+    folded = shown.locator("details:not([open]) table").first
+    background = "getComputedStyle(document.body).backgroundColor"
+    assert (shown.evaluate(background), folded.evaluate("each => each.checkVisibility()")) == (
+        "rgb(20, 23, 28)",
+        False,
+    )
+    shown.emulate_media(media="print")
+    assert (shown.evaluate(background), folded.evaluate("each => each.checkVisibility()")) == (
+        "rgb(255, 255, 255)",
+        True,
+    )
