@@ -29,6 +29,7 @@ from .cohort.sharing import share as share
 from .cohort.standings import Standing as Standing
 from .cohort.standings import standing as standing
 from .cohort.standings import standings as standings
+from .cohort.templates import refresh as refresh
 from .errors import EndpointError as EndpointError
 from .errors import InputError as InputError
 from .errors import PacketError as PacketError
@@ -52,6 +53,7 @@ from .graders.findings import Lead as Lead
 from .graders.findings import Note as Note
 from .graders.findings import Unobserved as Unobserved
 from .graders.findings import require as require
+from .graders.kits.credentials import hold_for_keys_in as hold_for_keys_in
 from .graders.kits.oracles import Leaks as Leaks
 from .graders.kits.oracles import find_leaks as find_leaks
 from .graders.kits.replay import Replay as Replay
@@ -105,8 +107,10 @@ from .reports.views import CohortViews as CohortViews
 from .reports.views import compare as compare
 from .sandbox.limits import Limits as Limits
 from .sandbox.sandbox import Sandbox as Sandbox
+from .serve.links import withdraw_link as withdraw_link
 from .serve.servers import serve_lab as serve_lab
 from .serve.servers import serve_panel as serve_panel
+from .serve.servers import serve_team as serve_team
 from .upkeep.amend import Amended as Amended
 from .upkeep.amend import adopt as adopt
 from .upkeep.amend import void as void
