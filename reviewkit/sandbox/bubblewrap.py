@@ -125,6 +125,7 @@ def _mounts(mounts: Mounts) -> list[str]:
         argv += (
             ["--symlink", str(path.resolve()), str(path)] if linked else ["--ro-bind", str(path), str(path)]
         )
-    for path in mounts.masked:
-        argv += ["--tmpfs", str(path), "--remount-ro", str(path)]
+    argv += [word for path in mounts.masked for word in ("--tmpfs", str(path))]
+    argv += [word for path in mounts.unmasked for word in ("--ro-bind", str(path), str(path))]
+    argv += [word for path in mounts.masked for word in ("--remount-ro", str(path))]
     return argv

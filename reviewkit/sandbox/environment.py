@@ -1,22 +1,31 @@
 """What a command finds around its working folder: interpreters, tools, packages and variables."""
 
 import os
-from collections.abc import Iterable, Sequence
+import shlex
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from reviewkit.pins import Runtime
 from reviewkit.sandbox.folder import Folder
+from reviewkit.sandbox.limits import Limits
 from reviewkit.sandbox.tools import Tool
 
 _NAMES = {"python": ("python", "python3"), "node": ("node",)}
 
 
-def furnish(folder: Folder, runtime: Runtime, tools: Iterable[Tool], packages: Sequence[Path]) -> None:
+def furnish(
+    folder: Folder, runtime: Runtime, tools: Collection[Tool], packages: Sequence[Path], limits: Limits
+) -> None:
     """Fill a new folder's read-only `tools`. Of two folders of packages, the earlier one wins."""
     programs = {name: path for tool in tools for name, path in tool.programs.items()}
     programs |= {name: each.executable for each in runtime.interpreters for name in _NAMES[each.language]}
+    options = {name: words for tool in tools for name, words in tool.options.items()}
     for name, path in programs.items():
-        (folder.root / "tools/bin" / name).symlink_to(path)
+        if name in options:
+            words = options[name].format(heap_mb=limits.memory_mb * 3 // 4)
+            folder.add_tool(f"bin/{name}", f'#!/bin/sh\nexec {shlex.quote(str(path))} {words} "$@"\n')
+        else:
+            (folder.root / "tools/bin" / name).symlink_to(path)
     if packages and (python := runtime.interpreter("python")):
         # These two files make `tools` a virtual environment, which holds whatever PYTHONPATH is set to.
         folder.add_tool(

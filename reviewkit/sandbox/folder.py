@@ -5,7 +5,7 @@ import math
 import os
 import shutil
 import stat
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -80,10 +80,10 @@ class Folder:
         path = self._reach(name)
         return self._read(path, self.budget) if path else None
 
-    def tree(self, name: str = ".") -> Tree:
-        """Every file below a folder, hidden ones too. A link reads as the text of its target's name."""
+    def tree(self, name: str = ".", skip: Container[str] = ()) -> Tree:
+        """Every file below a folder but those in `skip`. A link reads as the text of its target's name."""
         path = self.root / "work" if name == "." else self._reach(name)
-        return self._tree(path) if path else {}
+        return self._tree(path, skip) if path else {}
 
     def temporary_files(self) -> Tree:
         """What commands left in their temporary folder, which is also their home."""
@@ -123,7 +123,7 @@ class Folder:
         path = self.root / "work" / name
         return path if stays_inside(name) and os.path.realpath(path.parent) == str(path.parent) else None
 
-    def _tree(self, top: Path) -> Tree:
+    def _tree(self, top: Path, skip: Container[str] = ()) -> Tree:
         tree, left, pending = {}, self.budget, [top]
         while pending:
             path = pending.pop()
@@ -132,6 +132,8 @@ class Folder:
                 if stat.S_ISDIR(mode):
                     path.chmod(mode | 0o700)
                     pending += path.iterdir()
+                    continue
+                if skip and path.relative_to(top).as_posix() in skip:
                     continue
                 link = stat.S_ISLNK(mode)
                 data = b"link to " + os.fsencode(path.readlink()) if link else self._read(path, left)

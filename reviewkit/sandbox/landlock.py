@@ -3,6 +3,7 @@
 import functools
 import marshal
 import mimetypes
+import re
 import socket
 import sys
 from collections.abc import Iterator
@@ -15,13 +16,29 @@ from reviewkit.sandbox.child import Launch
 from reviewkit.sandbox.local import LocalBackend
 from reviewkit.sandbox.mounts import Mounts
 from reviewkit.sandbox.programs import script
-from reviewkit.sandbox.seccomp import build_filter
+from reviewkit.sandbox.seccomp import build_filter, call_numbers
 
 _DEVICES = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"]
 # Programs take a file that they can see and not read for an error. These hold no secret.
 _CONFIGURATION = ["/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/openssl.cnf", *mimetypes.knownfiles]
 # Git's settings and the list of users may, so programs are told to do without them.
 _ENVIRONMENT = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1", "LOGNAME": "nobody"}
+
+# What bubblewrap allows and Landlock does not. Whatever both refuse is the submission's own failure.
+_REPORTS = {
+    b"listen": "listen on a socket",
+    b"/dev/shm": "use /dev/shm, which multiprocessing needs",
+    b"/tmp": "write to /tmp by that name",
+    b"metadata": "change a file's mode or times",
+}
+_DENIED = re.compile(r"EACCES|EPERM|[Pp]ermission denied|[Oo]peration not permitted")
+_COMPLAINTS = {
+    r"\blisten\b": _REPORTS[b"listen"],
+    r"/dev/shm\b": _REPORTS[b"/dev/shm"],
+    r"(?<![\w.])/tmp(/[^/\s]*)?(?![/\w.-])['\":\s]": _REPORTS[b"/tmp"],
+    r"/proc/(?!\d)|/proc\b(?!/)|/dev/\w|/etc/(passwd|group)": "read a file in /proc, /dev or /etc",
+    r"\[Errno 13\] Permission denied(?![:>])": "use a lock or a socket",  # Python names no path for these.
+}
 
 
 @functools.cache
@@ -35,9 +52,8 @@ def landlock_abi() -> int:
 class Landlock(LocalBackend):
     name: Isolation = "landlock"
     has_own_user = False
-    can_listen = (
-        False  # Its rules name ports and not addresses, so a server could open itself to the network.
-    )
+    # Its rules name ports and not addresses, so a server could open itself to the network.
+    can_listen = False
 
     def inside(self, root: Path) -> str:
         return str(root)
@@ -58,6 +74,9 @@ class Landlock(LocalBackend):
             "write": [str(root / "work"), str(root / "tmp"), *_DEVICES],
             "ports": [each.reservation.getsockname()[1] for each in job.services],
             "filter": build_filter(abi, network=bool(job.services)),
+            "supervised_filter": build_filter(abi, bool(job.services), supervised=True, watched=job.watch),
+            "numbers": call_numbers(),
+            "own": (f"{root}/work/", f"{root}/tmp/"),
             "argv": list(job.argv),
             "env": _ENVIRONMENT | dict(job.env),
             "cwd": job.cwd,
@@ -68,7 +87,19 @@ class Landlock(LocalBackend):
         for listener in listeners:
             listener.listen(socket.SOMAXCONN)
         argv = [sys.executable, "-ISc", script("restrict.py"), str(root / "landlock")]
-        return Launch(argv, listeners=listeners.copy)
+        return Launch(argv, listeners=listeners.copy, refusal=_refusal)
+
+
+def _refusal(complaints: list[str], status: bytes) -> str | None:
+    """What the supervisor saw refused or, for what it cannot see, what the command complained of."""
+    refused = [what for report, what in _REPORTS.items() if report in status.split()]
+    denials = "\n".join(filter(_DENIED.search, complaints))
+    refused += [what for sign, what in _COMPLAINTS.items() if re.search(sign, denials)]
+    if landlock_abi() < 6 and re.search(r"\[Errno 1\]|\bkill\b", denials):
+        refused.append("signal its own processes")
+    if not refused:
+        return None
+    return f"Landlock did not let the submission {refused[0]}. Grade it where bubblewrap works."
 
 
 @functools.cache
@@ -83,4 +114,5 @@ def _readable(mounts: Mounts) -> list[str]:
             if child not in mounts.masked and not child.is_symlink():
                 yield from around(child)
 
-    return [piece for path in {path.resolve() for path in mounts.visible} for piece in around(path)]
+    tops = {path.resolve() for path in (*mounts.visible, *mounts.unmasked)}
+    return [piece for path in tops for piece in around(path)]

@@ -30,6 +30,8 @@ class Mounts:
 
     visible: tuple[Path, ...]
     masked: tuple[Path, ...]
+    unmasked: tuple[Path, ...] = ()
+    """Tools, such as npm, that are installed as a package in a masked folder."""
 
 
 @functools.cache
@@ -59,7 +61,8 @@ def mounts_for(
         *([Path(sys.prefix)] if sys.prefix != sys.base_prefix else []),
     ]
     real = (Path(os.path.realpath(path)) for path in secret if path.is_dir())
-    return Mounts(visible, _outermost(path for path in real if not set(visible).isdisjoint(path.parents)))
+    masked = _outermost(path for path in real if not set(visible).isdisjoint(path.parents))
+    return Mounts(visible, masked, tuple(path for path in of_tools if path.parent in masked))
 
 
 @functools.cache

@@ -94,7 +94,7 @@ class Sandbox:
         return replace(self, observers=(*self.observers, observer))
 
     def seeded(self, seed: bytes) -> "Sandbox":
-        """A sandbox whose runs get a series of hash seeds that depends on `seed` alone, and does not reveal it."""
+        """A sandbox whose runs get a series of hash seeds. They come from `seed`, and do not reveal it."""
         seeds = map(functools.partial(_hash_seed, seed), itertools.count())
         return replace(self, hash_seeds=seeds)
 
@@ -107,7 +107,7 @@ class Sandbox:
             size = copy_folder(base, root / "work") if base else 0
             size += sum(len(content or "") for content in files.values())
             folder = Folder(root, BACKENDS[self.isolation].inside(root), size + (self.limits.disk_mb << 20))
-            environment.furnish(folder, self.runtime, self.tools.values(), self._package_folders)
+            environment.furnish(folder, self.runtime, self.tools.values(), self._package_folders, self.limits)
             folder.write(files)
             yield folder
 
@@ -181,6 +181,8 @@ class Sandbox:
         shown = (*self.shown, *self._package_folders, prlimit)
         executables = tuple(sorted({each.executable for each in interpreters}))
         return mounts_for(executables, shown, self.hidden, tuple(of_tools))
+
+    view = mounts  # Its name in the first release.
 
     @property
     def _package_folders(self) -> list[Path]:

@@ -29,7 +29,8 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "setxattrat": (463, 463), "shmat": (30, 196), "shmctl": (31, 195), "shmget": (29, 194),
     "socket": (41, 198), "socketpair": (53, 199), "syslog": (103, 116), "tgkill": (234, 131),
     "tkill": (200, 130), "truncate": (76, 45), "unshare": (272, 97), "userfaultfd": (323, 282),
-    "utime": (132, None), "utimensat": (280, 88), "utimes": (235, None),
+    "bind": (49, 200), "connect": (42, 203), "mkdir": (83, None), "mkdirat": (258, 34), "open": (2, None),
+    "openat": (257, 56), "utime": (132, None), "utimensat": (280, 88), "utimes": (235, None),
 }
 # fmt: on
 _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
@@ -41,17 +42,21 @@ _ALWAYS = (
     "shmat shmctl shmget syslog unshare userfaultfd"
 )
 # Landlock does not govern a file's metadata. These calls succeed and do nothing, so that copying still works.
-# So do the two that would leave the process group, by which the run is ended.
+# So do the two that would leave the process group, by which the run is ended, and `bind`, which libraries use
+# to probe for IPv6.
 _IGNORED = (
     "chmod chown fchmod fchmodat fchmodat2 fchown fchownat file_setattr fremovexattr fsetxattr futimesat "
     "lchown lremovexattr lsetxattr removexattr removexattrat setxattr setxattrat utime utimensat utimes "
-    "setpgid setsid"
+    "setpgid setsid bind"
 )
+# These do nothing in either sandbox. A program could otherwise starve itself, and be given the time back.
 _SCHEDULING = "ioprio_set sched_setaffinity sched_setattr sched_setparam sched_setscheduler setpriority"
+# Under Landlock the supervisor answers these, where the kernel lets it. See scripts/restrict.py.
+_SUPERVISED = "chmod fchmod fchmodat fchmodat2 utimensat listen"
 _SIGNALS = "kill pidfd_send_signal rt_sigqueueinfo rt_tgsigqueueinfo tgkill tkill"
 
 _LOAD, _AND, _EQUAL, _AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
-_ALLOW, _ERRNO, _KILL = 0x7FFF0000, 0x00050000, 0x80000000
+_ALLOW, _NOTIFY, _ERRNO, _KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
 _ALL = 0xFFFFFFFF
 
 
@@ -71,14 +76,17 @@ def _require(argument: int, bits: int, *allowed: int) -> bytes:
 
 def _without_namespaces(abi: int, network: bool) -> dict[str, bytes]:
     """What namespaces would have kept out of reach, and this version of Landlock does not."""
-    new_namespaces, fast_open, stream, file_flags = 0x7E020000, 0x20000000, 1, (0x40086602, 0x401C5820)
-    tcp_only = _require(0, _ALL, 2, 10) + _require(1, 0xF, stream) + _require(2, _ALL, 0, 6)
-    refused = f"listen {_SCHEDULING} {_SIGNALS if abi < 6 else ''} {'truncate' if abi < 3 else ''}"
+    new_namespaces, fast_open, file_flags = 0x7E020000, 0x20000000, (0x40086602, 0x401C5820)
+    stream, packets = 1, 5
+    families = (2, 10) if network else (1, 2, 10)  # IPv4 and IPv6, and Unix while `connect` is refused.
+    streams_only = _require(0, _ALL, *families) + _require(1, 0xF, stream) + _require(2, _ALL, 0, 6)
+    refused = f"listen {_SIGNALS if abi < 6 else ''} {'truncate' if abi < 3 else ''}"
     return {
         **dict.fromkeys(_IGNORED.split(), _refuse(0)),
         **dict.fromkeys(refused.split(), _refuse(errno.EPERM)),
-        "socket": tcp_only if network else _refuse(errno.EACCES),
-        "socketpair": _require(1, 0xF, stream),  # A datagram pair can send to any named socket.
+        "socket": streams_only,
+        **({} if network else {"connect": _refuse(errno.ECONNREFUSED)}),
+        "socketpair": _require(1, 0xF, stream, packets),  # A datagram pair can send to any named socket.
         "sendto": _require(3, fast_open, 0),  # TCP Fast Open connects without connect().
         "sendmsg": _require(2, fast_open, 0),
         "sendmmsg": _require(3, fast_open, 0),
@@ -90,20 +98,44 @@ def _without_namespaces(abi: int, network: bool) -> dict[str, bytes]:
     }
 
 
-@functools.cache
-def build_filter(landlock_abi: int | None = None, network: bool = False) -> bytes:
-    """The filter for bubblewrap, or the stricter one for a Landlock of the given version."""
+def _supervised(watched: bool) -> dict[str, bytes]:
+    notify, creates = _op(_RETURN, _NOTIFY), 0o100
+
+    def if_creating(argument: int) -> bytes:
+        return _op(_LOAD, 16 + 8 * argument) + _op(_AND, creates) + _op(_EQUAL, creates, if_false=1) + notify
+
+    # strace does not see a call that goes to the supervisor, and it must see these.
+    creating = {"open": if_creating(1), "openat": if_creating(2), "mkdir": notify, "mkdirat": notify}
+    return dict.fromkeys(_SUPERVISED.split(), notify) | ({} if watched else creating)
+
+
+def _machine() -> tuple[int, int]:
     if platform.machine() not in _MACHINES:
         raise SandboxError(f"There is no sandbox for {platform.machine()}.", "Grade on x86-64 or AArch64.")
-    column, architecture = _MACHINES[platform.machine()]
+    return _MACHINES[platform.machine()]
+
+
+@functools.cache
+def call_numbers() -> dict[str, int]:
+    column = _machine()[0]
+    return {name: number for name, numbers in _NUMBERS.items() if (number := numbers[column]) is not None}
+
+
+@functools.cache
+def build_filter(
+    landlock_abi: int | None = None, network: bool = False, supervised: bool = False, watched: bool = False
+) -> bytes:
+    """The filter for bubblewrap, or the stricter one for a Landlock of the given version."""
+    architecture = _machine()[1]
     rules = dict.fromkeys(_ALWAYS.split(), _refuse(errno.ENOSYS)) | {"fallocate": _refuse(errno.EOPNOTSUPP)}
+    rules |= dict.fromkeys(_SCHEDULING.split(), _refuse(0))
     if landlock_abi is not None:
-        rules |= _without_namespaces(landlock_abi, network)
+        rules |= _without_namespaces(landlock_abi, network) | (_supervised(watched) if supervised else {})
     program = [
         *(_op(_LOAD, 4), _op(_EQUAL, architecture, if_true=1), _op(_RETURN, _KILL)),
         *(_op(_LOAD, 0), _op(_AT_LEAST, 0x40000000, if_false=1), _refuse(errno.ENOSYS)),  # The x32 calls.
     ]
     for name, rule in rules.items():
-        if (number := _NUMBERS[name][column]) is not None:
+        if (number := call_numbers().get(name)) is not None:
             program += [_op(_EQUAL, number, if_false=len(rule) // 8 + 1), rule, _op(_RETURN, _ALLOW)]
     return b"".join([*program, _op(_RETURN, _ALLOW)])

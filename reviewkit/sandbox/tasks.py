@@ -15,7 +15,7 @@ class Task(NamedTuple):
 
     id: int
     state: bytes
-    """R when it runs or is ready to, T when it is stopped, D when it waits for a disk, Z when it has ended."""
+    """R when it runs or is ready to, T when it is stopped, D when it waits for a disk, Z once ended."""
     cpu: float
     """Seconds that it has run."""
     cpu_of_children: float

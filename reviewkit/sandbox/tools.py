@@ -13,8 +13,13 @@ from reviewkit.errors import PinError
 from reviewkit.pins import digest_bytes, find_program
 
 _COMPILER = re.compile(r"(?:.*-)?(?:cc|c\+\+|gcc|g\+\+|clang|clang\+\+|gfortran)(?:-[\d.]+)?")
-_VERSION = re.compile(r"\d+(?:\.\d+)+|(?<=^ )\d+\b")  # The second form is that of `javac 21`.
+_VERSION = re.compile(r"(\d+(?:\.\d+)+)|^\w+ (\d+)(?=\s|$)")  # The second form is that of `javac 21`.
 _HEADERS = (Path("/usr/include"), Path("/usr/local/include"))
+# Left alone, these toolchains size themselves by the machine, and would go over the limits on a large one.
+# Without cgo, a build does not depend on whether a C compiler happens to be there.
+_GO = {"GOTOOLCHAIN": "local", "GOPROXY": "off", "GOFLAGS": "-p=4", "CGO_ENABLED": "0"}
+_RUST = {"CARGO_NET_OFFLINE": "true", "CARGO_BUILD_JOBS": "4"}
+_JAVA = {"java": '-Xmx{heap_mb}m -Djava.io.tmpdir="$TMPDIR"', "javac": "-J-Xmx{heap_mb}m"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,8 @@ class Tool:
     shown: tuple[Path, ...] = ()
     """What they need to read."""
     env: Mapping[str, str] = field(default_factory=dict)
+    options: Mapping[str, str] = field(default_factory=dict)
+    """By program, shell words that it is always given. `{heap_mb}` is most of the memory limit."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -41,7 +48,7 @@ def find_tools(names: Iterable[str]) -> dict[str, Tool]:
             raise PinError(
                 f"The tool {name!r} was not found on PATH.", "Install it, or add its folder to PATH."
             )
-        tools[name] = _inspect(name, program)
+        tools[name] = _inspect(name, program, program.stat().st_mtime_ns)
     return tools
 
 
@@ -56,19 +63,22 @@ def _ask(*argv: str | Path) -> str:
 
 
 @functools.cache
-def _inspect(name: str, found: Path) -> Tool:
+def _inspect(name: str, found: Path, modified: int) -> Tool:
+    """`modified` is there for the cache, so that an upgrade is noticed."""
     program = _behind_shim(name, found)
     tool = Tool(name, _version(name, program), {name: program})
     home = program.parent.parent
     if name in ("go", "gofmt") and (root := _ask(program.with_name("go"), "env", "GOROOT")):
-        # Without cgo, a build does not depend on whether a C compiler happens to be there.
-        env = {"GOROOT": root, "GOTOOLCHAIN": "local", "GOPROXY": "off", "CGO_ENABLED": "0"}
-        tool = replace(tool, shown=(Path(root), *_linked_from(Path(root), "*", "*/*")), env=env)
+        shown = (Path(root), *_linked_from(Path(root), "*", "*/*"))
+        tool = replace(tool, shown=shown, env={"GOROOT": root, **_GO})
     elif (home / "lib/jvm.cfg").exists() or (home / "jre/lib").is_dir():
         shown = (home, *_linked_from(home, "conf/**/*", "lib/**/*", "jre/lib/**/*"))
-        tool = replace(_with_kit(tool, "java", "javac", "jar"), shown=shown, env={"JAVA_HOME": str(home)})
+        tool = _with_kit(tool, "java", "javac", "jar")
+        tool = replace(tool, shown=shown, env={"JAVA_HOME": str(home)}, options=_JAVA)
     elif (home / "lib/rustlib").is_dir() and name.startswith(("cargo", "rust")):
-        tool = replace(_with_kit(tool, "rustc", "rustdoc"), env={"CARGO_NET_OFFLINE": "true"})
+        tool = replace(_with_kit(tool, "rustc", "rustdoc"), shown=(home / "lib/rustlib",), env=_RUST)
+    elif home.parent.name == "node_modules":
+        tool = replace(tool, shown=(home,))
     elif _COMPILER.fullmatch(name):
         parts = [_ask(program, option) for option in ("-print-prog-name=as", "-print-prog-name=ld")]
         target = home / (_ask(program, "-dumpmachine") or "include")
@@ -100,8 +110,8 @@ def _version(name: str, program: Path) -> str:
     """The version that it states or, for a program that states none, the start of its hash."""
     for option in ["version"] if name in ("go", "zig") else ["--version", "-version"]:
         said = re.sub(r"(?m)^(?:NOTE: )?Picked up .*", "", _ask(program, option))
-        if version := _VERSION.search(said.replace(name, "")):
-            return version[0]
+        if version := _VERSION.search(said.strip()):
+            return version[1] or version[2]
     return f"sha256:{digest_bytes(program.read_bytes())[:12]}"
 
 

@@ -1,8 +1,16 @@
-"""Start a command under Landlock and seccomp, and end its whole process group when it or the grader ends."""
+"""Start a command under Landlock and seccomp, and end its whole process group when it or the grader ends.
 
+This process stays outside as the command's supervisor. It changes modes and times for the command, inside the
+command's own folders only, and reports what was refused that bubblewrap would have allowed.
+"""
+
+import _socket
+import _thread
 import ctypes
+import errno
 import marshal
 import os
+import select
 import signal
 import struct
 import sys
@@ -10,7 +18,9 @@ import sys
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, TRUNCATE = 1, 2, 4, 8, 1 << 14
 MAKE_DEVICE = 1 << 6 | 1 << 11
 BIND_TCP, CONNECT_TCP = 1, 2
-PDEATHSIG, SECCOMP, CHILD_SUBREAPER, NO_NEW_PRIVS = 1, 22, 36, 38
+PDEATHSIG, CHILD_SUBREAPER, NO_NEW_PRIVS = 1, 36, 38
+NEW_LISTENER, RECEIVE, RESPOND, CONTINUE = 8, 0xC0502100, 0xC0182101, 1
+WORKING_FOLDER, NO_FOLLOW = -100, 0x100
 
 libc = ctypes.CDLL(None, use_errno=True)
 with open(sys.argv[1], "rb") as file:  # noqa: PTH123 (pathlib is slow to import)
@@ -23,8 +33,8 @@ def checked(result: int) -> int:
     return result
 
 
-def prctl(option: int, value: int, pointer: bytes | None = None) -> None:
-    checked(libc.prctl(option, ctypes.c_ulong(value), pointer, None, None))
+def prctl(option: int, value: int) -> None:
+    checked(libc.prctl(option, ctypes.c_ulong(value), None, None, None))
 
 
 def restrict() -> None:
@@ -49,10 +59,107 @@ def restrict() -> None:
     prctl(NO_NEW_PRIVS, 1)
     checked(libc.capset(ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0)), bytes(24)))
     checked(libc.syscall(446, ruleset, 0))
-    program = ctypes.create_string_buffer(settings["filter"])
-    prctl(SECCOMP, 2, struct.pack("HP", len(settings["filter"]) // 8, ctypes.addressof(program)))
+    if (listener := install("supervised_filter", NEW_LISTENER)) >= 0:
+        theirs.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener))])
+    else:  # A container may already have the one supervisor that the kernel allows.
+        checked(install("filter", 0))
 
 
+def install(name: str, flags: int) -> int:
+    code = ctypes.create_string_buffer(settings[name])
+    program = struct.pack("HP", len(settings[name]) // 8, ctypes.addressof(code))
+    return int(libc.syscall(settings["numbers"]["seccomp"], 1, flags, program))
+
+
+def memory(pid: int, address: int, size: int) -> bytes:
+    handle = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
+    try:
+        return os.pread(handle, size, address)
+    finally:
+        os.close(handle)
+
+
+def path_at(pid: int, folder: int, address: int) -> bytes:
+    """A path that the command passed, spelt so that it means the same here."""
+    path = memory(pid, address, 4096).partition(b"\0")[0] if address else b""
+    if path.startswith(b"/"):
+        return path.replace(b"/proc/self/", b"/proc/%d/" % pid, 1)
+    folder = ctypes.c_int(folder).value
+    start = b"/proc/%d/cwd" % pid if folder == WORKING_FOLDER else b"/proc/%d/fd/%d" % (pid, folder)
+    return start + b"/" + path if path else start
+
+
+def change(path: bytes, flags: int, mode: int | None, times: bytes | None = None) -> None:
+    """Set a file's mode or times, if it is the command's own. It is held open, so it cannot be swapped."""
+    handle = os.open(path, os.O_PATH | (os.O_NOFOLLOW if flags & NO_FOLLOW else 0))
+    try:
+        held = b"/proc/self/fd/%d" % handle
+        if (os.fsdecode(os.readlink(held)) + "/").startswith(settings["own"]):  # noqa: PTH115
+            checked(
+                libc.utimensat(WORKING_FOLDER, held, times, 0)
+                if mode is None
+                else libc.chmod(held, mode & 0o777)
+            )
+    finally:
+        os.close(handle)
+
+
+def report(refusal: bytes) -> None:
+    if refusal not in reported:
+        reported.add(refusal)
+        os.write(settings["status"], refusal + b"\n")
+
+
+def answer(name: str, pid: int, arguments: list[int]) -> tuple[int, int]:
+    """The error number and the flags with which a call returns."""
+    if name == "listen":
+        report(b"listen")
+        return errno.EPERM, 0
+    if name in ("open", "mkdir", "chmod"):
+        arguments = [WORKING_FOLDER, *arguments]
+    elif name == "fchmod":
+        arguments = [arguments[0], 0, arguments[1]]
+    try:
+        path = path_at(pid, arguments[0], arguments[1])
+    except (OSError, OverflowError):
+        path = b""
+    if name.startswith(("open", "mkdir")):
+        folder, _, leaf = path.rstrip(b"/").rpartition(b"/")
+        # Java tries to keep statistics in /tmp, and does as well without.
+        if folder in (b"/tmp", b"/dev/shm") and not leaf.startswith((b"hsperfdata_", b"reviewkit-")):
+            report(folder)
+        return 0, CONTINUE  # Landlock decides.
+    try:
+        if not path:
+            report(b"metadata")
+        elif name == "utimensat":
+            change(
+                path, arguments[3], None, memory(pid, arguments[2], 32).ljust(32) if arguments[2] else None
+            )
+        else:
+            change(path, arguments[3] if name == "fchmodat2" else 0, arguments[2])
+    except (OSError, OverflowError) as error:
+        return getattr(error, "errno", errno.EFAULT), 0
+    return 0, 0
+
+
+def supervise() -> None:
+    if not (passed := ours.recvmsg(1, _socket.CMSG_SPACE(4))[1]):
+        return
+    (listener,) = struct.unpack("i", passed[0][2])
+    names = {number: name for name, number in settings["numbers"].items()}
+    poller = select.poll()
+    poller.register(listener, select.POLLIN)
+    while not poller.poll()[0][1] & select.POLLHUP:
+        request = ctypes.create_string_buffer(80)
+        if libc.ioctl(listener, ctypes.c_ulong(RECEIVE), request) == 0:
+            call, pid, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", request.raw)
+            error, flags = answer(names[number], pid, arguments)
+            libc.ioctl(listener, ctypes.c_ulong(RESPOND), struct.pack("QqiI", call, 0, -error, flags))
+
+
+reported: set[bytes] = set()
+ours, theirs = _socket.socketpair()
 awaited = {signal.SIGTERM, signal.SIGCHLD}
 signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
 parent = os.getppid()
@@ -77,6 +184,8 @@ if command == 0:
         os.write(say_failure, b".")  # Reached only if the command was not started.
 
 os.close(say_failure)
+theirs.close()
+_thread.start_new_thread(supervise, ())
 # The command is not reaped before its group is killed, so the group's id cannot pass to a stranger.
 while signal.sigwait(awaited) == signal.SIGCHLD:
     while (ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)) and ended.si_pid != command:

@@ -1,4 +1,4 @@
-"""One contract, for both sandboxes, as root and as an ordinary user."""
+"""The contract that every backend keeps, as root and as an ordinary user."""
 
 import json
 import os
@@ -11,21 +11,19 @@ import textwrap
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 from helpers import processes_with, wait_until
+from sandboxing import run, started
 
 import reviewkit as rk
+from reviewkit.sandbox.sandbox import BACKENDS
 
 
-@pytest.fixture(params=["bubblewrap", "landlock"])
+@pytest.fixture(params=BACKENDS)
 def sandbox(request):
     limits = rk.Limits(run_seconds=60, memory_mb=128, processes=16, disk_mb=8, output_kb=4)
     return rk.Sandbox(rk.find_runtime("python"), request.param, limits)
-
-
-def run(sandbox, code, *args, **options):
-    with sandbox.folder({"main.py": textwrap.dedent(code)}) as folder:
-        return sandbox.run(folder, ["python", "main.py", *map(str, args)], **options)
 
 
 def is_refused(sandbox, statement, **options):
@@ -182,12 +180,12 @@ def test_calls_are_seen_from_outside_and_in_order(sandbox):
         open("main.py").close()
         subprocess.run(["/bin/true"])
     """
-    started = time.time()
+    began = time.time()
     calls = run(sandbox, code, watch=True).calls
     seen = [(call.kind, call.target) for call in calls]
     assert seen.index(("file", "only/stätted")) < seen.index(("open", "main.py"))
     assert [target for kind, target in seen if kind == "program"] == ["/bin/true"]
-    assert started <= calls[0].time <= calls[-1].time <= time.time()
+    assert began <= calls[0].time <= calls[-1].time <= time.time()
     assert run(sandbox, code).calls is None
 
 
@@ -203,12 +201,12 @@ def test_a_sandbox_that_fails_to_start_is_not_the_commands_failure(sandbox):
     with sandbox.folder({}) as folder:
         assert sandbox.run(folder, ["no-such-program"]).exit_code == 127
         assert sandbox.run(folder, ["sh", "-c", "kill -9 $$"]).exit_code == 137
-        # A folder that the watchdog cannot measure counts as over the limit.
-        for spoil, breaches in (("chmod 0 .", (None, "disk")), ("cd ..; rmdir gone", (None,))):
-            done = sandbox.run(folder, ["sh", "-c", spoil], cwd="gone")
-            assert done.breach in breaches
-            assert done.breach or done.exit_code is not None
-            assert sandbox.run(folder, ["true"], cwd="gone").succeeded
+        assert sandbox.run(folder, ["sh", "-c", "cd ..; rmdir gone"], cwd="gone").succeeded
+        assert sandbox.run(folder, ["true"], cwd="gone").succeeded
+        # A folder that the watchdog cannot measure counts as over the limit. Root can measure any.
+        locked = sandbox.run(folder, ["chmod", "0", "."], cwd="gone")
+        assert (locked.breach, locked.exit_code) == ((None, 0) if os.geteuid() == 0 else ("disk", None))
+        assert sandbox.run(folder, ["true"], cwd="gone").succeeded
         with pytest.raises(rk.SandboxError, match="did not work"):
             sandbox.run(folder, ["true"], env={"A=B": "no name may hold that sign"})
 
@@ -258,6 +256,170 @@ def test_what_a_command_left_is_read_and_removed_without_following_it(sandbox, t
         folder.write({"out/answers": "changed", "report.json": "changed"})
     assert (tmp_path / "answers").read_text() == "sealed"
     assert not folder.root.exists()
+
+
+def test_standard_input_arrives_whole_and_may_go_unread(sandbox):
+    text = "é\n" * 500_000
+    assert run(sandbox, "print(len(open('/dev/stdin').read()))", stdin=text).stdout == "1000000\n"
+    assert run(sandbox, "pass", stdin=text).succeeded
+    assert run(sandbox, "import sys; print(repr(sys.stdin.read()))").stdout == "''\n"
+
+
+def test_a_channel_has_a_deadline_for_each_line(sandbox):
+    code = """
+        import os, sys, time
+        for line in open(int(sys.argv[1])):
+            time.sleep(float(line))
+            os.write(int(sys.argv[2]), line.encode())
+    """
+    with started(sandbox, code, channel=True) as process:
+        process.send(b"0")
+        assert process.receive() == b"0"
+        process.send(b"60")
+        assert process.receive(process.seconds + 0.2) is None
+        done = process.stop()
+    assert (done.breach, done.shares["time"]) == ("time", 1)
+    assert done.seconds < 30
+
+
+def test_a_run_says_how_much_of_each_limit_it_used(sandbox):
+    code = "import time; held = b'x' * (64 << 20); open('f', 'wb').write(held[: 2 << 20]); time.sleep(0.3)"
+    seen = []
+    done = run(sandbox.observed(seen.append).limited(run_seconds=100), code)
+    assert seen == [done]
+    assert 0.5 < done.shares["memory"] < 0.7
+    assert done.shares["disk"] == pytest.approx(0.25, abs=0.01)
+    assert 0 < done.shares["time"] < 0.1
+    assert (done.disturbed, done.refused_by_sandbox) == (None, None)
+
+
+def test_hash_seeds_differ_between_runs_and_repeat_with_the_seed(sandbox):
+    def hashes(seed):
+        seeded = sandbox.seeded(seed)
+        return [run(each, "print(hash('a'))").stdout for each in (seeded, seeded.limited(run_seconds=50))]
+
+    first = hashes(b"one")
+    assert hashes(b"one") == first
+    assert len({*first, *hashes(b"two")}) == 4
+
+
+def test_later_folders_start_from_what_a_build_left(sandbox, tmp_path):
+    (tmp_path / "answers").write_text("sealed")
+    build = (
+        f"cat /bin/echo > say; chmod +x say; touch -d @1000 say; ln -s {tmp_path}/answers link; mkfifo pipe"
+    )
+    with sandbox.folder({"old": "", "kept": "1"}) as folder:
+        assert sandbox.run(folder, ["sh", "-ec", build]).succeeded
+        assert folder.keep(tmp_path / "built")
+    with sandbox.folder({"old": None, "link": "mine"}, base=tmp_path / "built") as folder:
+        done = sandbox.run(folder, ["sh", "-c", "./say *; stat -c %Y say; echo 2 > kept"])
+        assert folder.tree(skip={"say"}) == {"kept": b"2\n", "link": b"mine"}
+    assert done.stdout == "kept link say\n1000\n"
+    assert [(tmp_path / name).read_text() for name in ("built/kept", "answers")] == ["1", "sealed"]
+
+
+def test_a_build_of_sparse_files_is_too_large_to_keep(sandbox, tmp_path):
+    with sandbox.folder({}) as folder:
+        assert sandbox.run(folder, ["truncate", "-s", "7M", "a", "b", "c"]).succeeded
+        assert not folder.keep(tmp_path / "built")
+
+
+def test_a_link_does_not_let_a_command_change_a_mode_outside(sandbox, tmp_path):
+    outside = tmp_path / "answers"
+    outside.write_text("sealed")
+    before = outside.stat()
+    with sandbox.folder({}) as folder:
+        tool = folder.add_tool("harness", "")
+        spoil = f"ln -s {outside} link; chmod 0 link {tool} ..; touch -c -d @0 link"
+        sandbox.run(folder, ["sh", "-c", spoil])
+        assert all(path.stat().st_mode & 0o400 for path in (folder.root, folder.root / "tools/harness"))
+    assert (outside.stat().st_mode, outside.stat().st_mtime) == (before.st_mode, before.st_mtime)
+
+
+def test_packages_work_as_in_a_virtual_environment(sandbox, tmp_path):
+    packets = {
+        "both.py": "WHOSE = 'packet'",
+        "json.py": "raise ImportError('the standard library comes first')",
+        "more.pth": "more\n",
+        "more/deep.py": "",
+        "bin/greet": "#!/usr/bin/env python3\nimport both, deep, json; print(both.WHOSE)",
+    }
+    rk.write_tree(tmp_path / "packet's", packets)
+    rk.write_tree(tmp_path / "own", {"both.py": "WHOSE = 'own'"})
+    sandbox = sandbox.configured(sandbox.limits, [], tmp_path / "packet's")
+    for each, whose in ((sandbox, "packet"), (sandbox.with_dependencies(tmp_path / "own"), "own")):
+        with each.folder({}) as folder:
+            done = each.run(folder, ["greet"], env={"PYTHONPATH": "src"})
+            assert done.stdout == f"{whose}\n", done.stderr
+            assert not each.run(folder, ["python", "-c", "import pydantic"]).succeeded
+
+
+def test_any_language_has_both_interpreters_and_both_folders_of_modules(sandbox, tmp_path):
+    for whose, names in (("packet", ["both", "@a/one"]), ("own", ["both", "@a/two"])):
+        modules = {f"node_modules/{name}/index.js": f"module.exports = '{whose}'" for name in names}
+        rk.write_tree(tmp_path / whose, modules)
+    both = rk.Sandbox(rk.find_runtime("any"), sandbox.isolation, packages=tmp_path / "packet")
+    both = both.with_dependencies(tmp_path / "own")
+    line = """node -p "['both', '@a/one', '@a/two'].map(require).join()"; python3 -c 'print(1)'"""
+    with both.folder({}) as folder:
+        assert both.run(folder, ["sh", "-c", line]).stdout == "own,packet,own\n1\n"
+
+
+SERVER = """
+    import os, socket, sys, time, urllib.request
+    server = socket.create_server(("127.0.0.1", int(os.environ["PORT"])))
+    while True:
+        caller = server.accept()[0]
+        print("x" * 200_000, flush=True)
+        if caller.recv(10) == b"stall":
+            time.sleep(600)
+        caller.sendall(urllib.request.urlopen(sys.argv[1]).read())
+"""
+
+
+def test_a_command_that_listens_is_reached_by_the_grader_alone(sandbox):
+    endpoint, token = rk.Endpoint(rk.Reply("hi")), secrets.token_hex(8)
+    serving = started(sandbox, SERVER, endpoint.url, token, services=[endpoint], listens=True)
+    if not sandbox.can_listen:
+        with pytest.raises(rk.SandboxError, match="cannot listen"), serving:
+            pass
+        return
+    with serving as process:
+        for _ in range(3):
+            with process.connect() as connection:
+                connection.send(b"ask")
+                assert process.wait_for(connection)
+                assert connection.recv(10) == b"hi"
+        listening = [each.laddr.port for each in psutil.net_connections("tcp") if each.status == "LISTEN"]
+        assert process.port not in listening
+        before = process.seconds
+        time.sleep(1)
+        assert process.seconds - before < 0.5, "time that nobody waits for it is not a server's"
+        with process.connect() as connection:
+            connection.send(b"stall")
+            assert not process.wait_for(connection, process.seconds + 0.2)
+        assert process.running
+        assert process.peek().stdout.startswith("xxx")
+        process.time_out()
+        assert process.stop().breach == "time"
+    assert processes_with(token) == []
+
+
+@pytest.mark.parametrize(
+    ("code", "exit_code", "breach"),
+    [
+        ("raise SystemExit(3)", 3, None),
+        ("import time; time.sleep(600)", None, None),
+        ("import time; held = b'x' * (200 << 20); time.sleep(600)", None, "memory"),
+    ],
+)
+@pytest.mark.parametrize("isolation", [name for name, backend in BACKENDS.items() if backend.can_listen])
+def test_a_server_that_never_listens_is_given_up_on(isolation, code, exit_code, breach):
+    sandbox = rk.Sandbox(rk.find_runtime("python"), isolation, rk.Limits(memory_mb=128))
+    with started(sandbox, code, listens=True) as process:
+        assert process.connect(30 if exit_code or breach else 0.3) is None
+        done = process.stop()
+    assert (done.exit_code, done.breach) == (exit_code, breach)
 
 
 if os.geteuid() == 0:
