@@ -4,6 +4,7 @@ import json
 import math
 import sys
 from collections.abc import Iterable
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -56,7 +57,7 @@ def read_cases(path: StrPath) -> list[Case]:
             continue
         origin = f"{path}, line {number}"
         try:
-            row = json.loads(line, parse_constant=_not_json, parse_float=_finite)
+            row = json.loads(line, parse_constant=_not_json, parse_float=_finite, parse_int=_whole)
         except (ValueError, RecursionError) as error:
             cause = (
                 f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
@@ -64,11 +65,24 @@ def read_cases(path: StrPath) -> list[Case]:
             raise InputError(f"{origin}, is not JSON: {cause}.", "Write one whole object a line.") from None
         if not isinstance(row, dict):
             raise InputError(f"{origin}, is not an object.", 'Write it as {"args": [...], "expect": ...}.')
+        if "stdin" in row or "stdout" in row:
+            row = _command_row(row, origin)
         case = Case.parse({**row, "id": str(row.get("id", ""))}, origin)
         if "data" not in row and (case.args is None or "expect" not in row):
             raise InputError(f"{origin}, has no {'args' if case.args is None else 'expect'!r}.", "Add it.")
         cases.append(case)
     return cases
+
+
+def _command_row(row: dict[str, Any], origin: str) -> dict[str, Any]:
+    """A row of `stdin` and `stdout`, in the fields of a case."""
+    stdin, stdout = row.pop("stdin", ""), row.pop("stdout", None)
+    if not (isinstance(stdin, str) and isinstance(stdout, str)) or row.keys() & {"args", "expect", "data"}:
+        raise InputError(
+            f"{origin}, is not a row for a command.",
+            'Write it as {"stdin": "1 2\\n", "stdout": "3\\n"}, with text for both.',
+        )
+    return row | {"data": {"stdin": stdin}, "expect": stdout}
 
 
 def dump_cases(cases: Iterable[Case]) -> str:
@@ -84,8 +98,30 @@ def _finite(number: str) -> float:
     return value
 
 
+def _whole(digits: str) -> int:
+    if len(digits.lstrip("-")) > MOST_DIGITS:
+        raise ValueError(f"a number has more than {MOST_DIGITS:,} digits")
+    return int(digits)
+
+
 def _not_json(word: str) -> NoReturn:
     raise ValueError(f"{word} is not a JSON value")
+
+
+class Double(float):
+    """A number from JavaScript, where it stands for every whole number that rounds to it."""
+
+
+def _same_number(got: float, expected: float, tolerance: float) -> bool:
+    try:
+        # A whole number in a case is exact, and so is what Python returns for it.
+        if isinstance(got, Double) or isinstance(expected, float):
+            got, expected = float(got), float(expected)
+        if got == expected or tolerance == 0:
+            return got == expected
+        return abs(Fraction(got) - Fraction(expected)) <= tolerance * (1 + 1e-9)
+    except (OverflowError, ValueError):
+        return False
 
 
 def same_json(got: Any, expected: Any, tolerance: float = 0) -> bool:
@@ -93,12 +129,7 @@ def same_json(got: Any, expected: Any, tolerance: float = 0) -> bool:
     if isinstance(expected, bool) or isinstance(got, bool):
         return got is expected
     if isinstance(expected, int | float) and isinstance(got, int | float):
-        try:
-            if isinstance(got, float) or isinstance(expected, float):
-                got, expected = float(got), float(expected)
-            return got == expected or (tolerance > 0 and abs(got - expected) <= tolerance * (1 + 1e-9))
-        except OverflowError:
-            return False
+        return _same_number(got, expected, tolerance)
     if isinstance(expected, list | tuple) and isinstance(got, list | tuple):
         pairs = zip(got, expected, strict=False)
         return len(got) == len(expected) and all(same_json(*pair, tolerance) for pair in pairs)

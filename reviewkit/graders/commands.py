@@ -1,18 +1,27 @@
 """Commands: run a submission as a program, and judge it from outside."""
 
+import contextlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reviewkit.files import Tree
-from reviewkit.graders.endpoints import Endpoint
-from reviewkit.graders.findings import UNWATCHED, Failure, Sentence, Unobserved
+from reviewkit.graders.endpoints import Endpoint, listen_in
+from reviewkit.graders.exchanges import Exchange
+from reviewkit.graders.findings import UNWATCHED, NotReached, OverLimit, Sentence, Unobserved
+from reviewkit.graders.journal import Journal
 from reviewkit.sandbox.folder import Folder
-from reviewkit.sandbox.limits import BREACHES
 from reviewkit.sandbox.process import Run
 from reviewkit.sandbox.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    import httpx
+
+    from reviewkit.graders.services import Service
+
+_CANNOT_SERVE = Sentence("A service cannot be kept apart from this machine's network here. Use bubblewrap.")
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,6 +32,8 @@ class Build:
     output: str
     path: Path
     """The working folder that it left."""
+    doubt: Sentence | None = None
+    """Why its failure must not count against the candidate."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,7 +41,7 @@ class CommandRun(Run):
     """What a command did, and what it left."""
 
     files: Tree
-    """The whole working folder afterwards."""
+    """The whole working folder afterwards, but for what a build made and this run left alone."""
     written: Tree
     """The files that this run made or changed. Those in its home or temporary folder start with `~/`."""
 
@@ -52,9 +63,17 @@ class Copy:
     """A fresh copy of a submission. Runs in one copy share its folder."""
 
     def __init__(
-        self, sandbox: Sandbox, folder: Folder, observe: Callable[[CommandRun, Mapping[str, str]], None]
+        self,
+        sandbox: Sandbox,
+        folder: Folder,
+        observe: Callable[[CommandRun, Mapping[str, str]], None],
+        journal: Journal | None = None,
+        unread: Mapping[str, object] | None = None,
+        **origin: Any,
     ) -> None:
-        self._sandbox, self._observe = sandbox, observe
+        """`unread` has the stamps of a build's products. `origin` says how the copy was made."""
+        self._sandbox, self._observe, self._journal = sandbox, observe, journal or Journal()
+        self._unread, self._origin = unread or {}, origin
         self.folder = folder
 
     def run(
@@ -64,25 +83,102 @@ class Copy:
         cwd: str = ".",
         endpoints: Sequence[Endpoint] = (),
         watch: bool = False,
+        stdin: str | bytes = b"",
     ) -> CommandRun:
         """Run a command. Going over a limit fails the case, and so is never mistaken for a refusal."""
         if watch and not self._sandbox.can_watch:
             raise Unobserved(UNWATCHED)
-        before, stamps = self._everything(), self.folder.stamps()
-        run = self._sandbox.run(self.folder, argv, env=env, cwd=cwd, services=endpoints, watch=watch)
-        after = self._everything()
-        # Writing the same bytes again is writing too.
-        touched = self.folder.stamps().items() - stamps.items()
-        names = {name for name, _ in touched} | {name for name in after if after[name] != before.get(name)}
-        written = {name: data for name, data in after.items() if name in names}
-        files = {name: data for name, data in after.items() if not name.startswith("~/")}
-        result = CommandRun(**vars(run), files=files, written=written)
-        self._observe(result, env or {})
+        finish, heard = self._begin(env), listen_in(endpoints)
+        run = finish(
+            self._sandbox.run(
+                self.folder, argv, env=env, cwd=cwd, services=endpoints, watch=watch, stdin=stdin
+            )
+        )
+        outcome = {name: getattr(run, name) for name in ("exit_code", "stdout", "stderr", "written")}
+        given = self._given(argv, env, cwd, endpoints)
+        self._journal.trail.exchanges += [
+            Exchange.of(kind="command", stdin=stdin, **given, **outcome),
+            *heard(),
+        ]
         if run.breach:
-            raise Failure(Sentence(BREACHES[run.breach]))
-        return result
+            raise OverLimit(run.breach)
+        self._journal.patience.has_finished = True
+        return run
+
+    @contextlib.contextmanager
+    def serve(
+        self,
+        *argv: str,
+        env: Mapping[str, str] | None = None,
+        cwd: str = ".",
+        endpoints: Sequence[Endpoint] = (),
+    ) -> Iterator["httpx.Client"]:
+        """Start a service in this copy, and give a client for it. What it wrote is there afterwards."""
+        with self.start(argv, env, cwd, endpoints) as started, started.visit() as client:
+            yield client
+
+    @contextlib.contextmanager
+    def start(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str] | None,
+        cwd: str,
+        endpoints: Sequence[Endpoint],
+        cases: int = 1,
+    ) -> Iterator["Service"]:
+        """Start a service with the time that so many cases would have had."""
+        from reviewkit.graders.services import Service  # httpx is slow to import.
+
+        if not self._sandbox.can_listen:
+            raise Unobserved(_CANNOT_SERVE)
+        limits, finish = self._sandbox.limits, self._begin(env)
+        sandbox = self._sandbox.limited(run_seconds=limits.run_seconds * cases)
+        with contextlib.ExitStack() as running:
+            process = running.enter_context(
+                sandbox.start(self.folder, argv, env=env, cwd=cwd, services=endpoints, listens=True)
+            )
+            try:
+                yield Service(
+                    process, limits, self._journal, self._given(argv, env, cwd, endpoints), endpoints
+                )
+            finally:
+                running.close()  # As if all went well, so that a fault of the sandbox's own is still raised.
+                finish(process.stop())
+
+    def _given(
+        self, argv: Sequence[str], env: Mapping[str, str] | None, cwd: str, endpoints: Sequence[Endpoint]
+    ) -> dict[str, Any]:
+        origin, self._origin = self._origin, {"same_copy": True}
+        return origin | {
+            "argv": [str(word) for word in argv],
+            "env": env or {},
+            "cwd": cwd,
+            "endpoints": [each.url for each in endpoints if not each.closed],
+            "closed_endpoints": [each.url for each in endpoints if each.closed],
+        }
+
+    def _begin(self, env: Mapping[str, str] | None) -> Callable[[Run], CommandRun]:
+        """Note the folder as it is, for the returned function to find what a run wrote."""
+        if self._journal.is_out_of_time:
+            raise NotReached
+        before, stamps = self._everything(), self.folder.stamps()
+
+        def finish(run: Run) -> CommandRun:
+            after = self._everything()
+            # Writing the same bytes again is writing too.
+            touched = {name for name, _ in self.folder.stamps().items() - stamps.items()}
+            written = {
+                name: data for name, data in after.items() if name in touched or data != before.get(name)
+            }
+            files = {name: data for name, data in after.items() if not name.startswith("~/")}
+            result = CommandRun(**vars(run), files=files, written=written)
+            self._observe(result, env or {})
+            return result
+
+        return finish
 
     def _everything(self) -> Tree:
-        return self.folder.tree() | {
-            f"~/{name}": data for name, data in self.folder.temporary_files().items()
-        }
+        untouched = self.folder.stamps().items() & self._unread.items() if self._unread else ()
+        skip = {name for name, _ in untouched}
+        work = {name: data for name, data in self.folder.tree().items() if name not in skip}
+        return work | {f"~/{name}": data for name, data in self.folder.temporary_files().items()}

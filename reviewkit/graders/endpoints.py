@@ -7,12 +7,13 @@ import socket
 import threading
 import time
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from reviewkit.files import to_bytes
+from reviewkit.graders.exchanges import MOST_EXCHANGES, Exchange
 from reviewkit.graders.findings import Failure, Sentence
 
 _LARGEST_BODY = 16 << 20
@@ -32,6 +33,7 @@ class Request:
     time: float
     replied: float | None = None
     """Just before the first byte of the reply was sent."""
+    reply: "Reply | None" = None
 
     def header(self, name: str) -> str | None:
         return next((value for key, value in self.headers if key.lower() == name.lower()), None)
@@ -54,6 +56,10 @@ class Reply:
     delay: float = 0
     """Seconds to wait first. `math.inf` stalls until the run ends."""
 
+    @property
+    def content(self) -> bytes:
+        return to_bytes(self.body if isinstance(self.body, str | bytes) else json.dumps(self.body))
+
 
 class Endpoint:
     """A server on the sandbox's loopback.
@@ -75,6 +81,23 @@ class Endpoint:
 
     def __repr__(self) -> str:
         return f"<Endpoint: {'closed' if self.closed else f'{len(self.requests)} requests'}>"
+
+    def exchanges(self, first: int) -> Iterator[Exchange]:
+        """The requests from number `first` on, each with its reply."""
+        for request in self.requests[first : first + MOST_EXCHANGES]:
+            reply = request.reply or Reply()
+            yield Exchange.of(
+                kind="endpoint",
+                url=self.url,
+                method=request.method,
+                path=request.path,
+                headers=dict(request.headers),
+                body=request.body,
+                status=request.reply and reply.status,
+                reply=reply.content,
+                reply_headers=reply.headers,
+                delay=min(reply.delay, threading.TIMEOUT_MAX),
+            )
 
     def serve(self, listener: socket.socket) -> Callable[[], None]:
         """Answer on `listener` until the returned function is called. The sandbox does this for each run."""
@@ -128,6 +151,12 @@ class Endpoint:
             return Reply({"error": "the grader's script failed"}, status=500)
 
 
+def listen_in(endpoints: Sequence[Endpoint]) -> Callable[[], list[Exchange]]:
+    """A function that gives the exchanges that these endpoints have from now on."""
+    firsts = [(endpoint, len(endpoint.requests)) for endpoint in endpoints]
+    return lambda: [exchange for endpoint, first in firsts for exchange in endpoint.exchanges(first)]
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -140,9 +169,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _respond(self) -> None:
         request = Request(self.command, self.path, self.headers.items(), self._body(), time.time())
-        reply = self._answer(request)
+        reply = request.reply = self._answer(request)
         self._stopping.wait(min(reply.delay, threading.TIMEOUT_MAX))
-        body = to_bytes(reply.body if isinstance(reply.body, str | bytes) else json.dumps(reply.body))
+        body = reply.content
         headers = {"content-type": "application/json", "content-length": str(len(body))}
         request.replied = time.time()
         self.send_response(reply.status)

@@ -1,6 +1,6 @@
 """What a check can report: a failure, a thing unseen, evidence and leads."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from reviewkit.records import Model
 from reviewkit.sandbox.limits import BREACHES, Breach
@@ -25,13 +25,33 @@ class Failure(Exception):
         super().__init__(reason)
         self.reason, self.expected, self.got = reason, expected, got
 
+    def expecting(self, expected: object) -> Self:
+        """This failure, for a case with that expected value."""
+        twin = type(self).__new__(type(self), *self.args)
+        vars(twin).update(vars(self), expected=expected)
+        return twin
+
 
 class OverLimit(Failure):
     """The submission was stopped at a limit."""
 
-    def __init__(self, breach: Breach, *, expected: object = ..., got: object = ...) -> None:
-        super().__init__(Sentence(BREACHES[breach]), expected=expected, got=got)
+    def __init__(self, breach: Breach, reason: str | None = None, *, got: object = ...) -> None:
+        super().__init__(reason or Sentence(BREACHES[breach]), got=got)
         self.breach = breach
+
+
+class NotReached(Failure):
+    """A case was not tried, because its check had used up its time."""
+
+    def __init__(self) -> None:
+        super().__init__(Sentence("The run was out of time before this case was reached."))
+
+
+class NotBuilt(Failure):
+    """There is nothing to run, because the build failed."""
+
+    def __init__(self, output: str) -> None:
+        super().__init__(Sentence("The submission did not build."), got=Note(output))
 
 
 class Unsettled(Exception):
@@ -57,7 +77,6 @@ def require(condition: object, reason: str, *, expected: object = ..., got: obje
 
 
 UNWATCHED = Sentence("File and program calls could not be watched here.")
-NOT_REACHED = Sentence("The run was out of time before this case was reached.")
 LEAKED_CREDENTIAL = Sentence("A credential leaked. Ask for a clean rerun on the same pin.")
 
 

@@ -2,28 +2,35 @@
 
 import json
 import secrets
-import time
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
-from reviewkit.files import Tree
+from reviewkit.graders.answers import NOT_JSON, Answer
 from reviewkit.graders.cases import Case
-from reviewkit.graders.findings import Failure, Note, Sentence
+from reviewkit.graders.findings import Failure, Note, NotReached, OverLimit, Sentence
+from reviewkit.graders.retries import Tries
+from reviewkit.graders.typescript import node_options
 from reviewkit.sandbox.calls import Call
-from reviewkit.sandbox.limits import BREACHES, Breach
-from reviewkit.sandbox.process import Process
-from reviewkit.sandbox.sandbox import Sandbox
+from reviewkit.sandbox.folder import Folder
+from reviewkit.sandbox.limits import Breach
+from reviewkit.sandbox.process import Process, Run
 
-NOT_REACHED = Sentence("The run was out of time before this case was reached.")
+if TYPE_CHECKING:
+    from reviewkit.graders.submission import Submission
+
 _NOT_LOADED = Sentence("The entry file could not be loaded.")
 _EXITED = Sentence("The process ended without answering.")
-_THREW = Sentence("The function threw an error.")
-_UNSENDABLE = Sentence("The function returned something that is not JSON.")
+_FAULTS = {
+    b"threw": Sentence("The function threw an error."),
+    b"unsendable": NOT_JSON,
+    b"unsettled": Sentence("The function returned a promise that never settles."),
+    b"long": Sentence("The function's answer is over 4 MB longer than twice the expected one."),
+}
 
-_HARNESSES = {"python": "serve_rows.py", "node": "serve_rows.cjs"}
+_LONGEST_ANSWER = 4 << 20
 _SHORTEST_LOAD = 10
 _LINGER = 0.25
 
@@ -32,98 +39,211 @@ _LINGER = 0.25
 class Rows:
     """What a function did with a list of rows."""
 
-    answers: dict[str, Any] = field(default_factory=dict)
-    """By case id: the value returned, or a `Failure`."""
+    answers: dict[str, Answer] = field(default_factory=dict)
+    """By case id."""
     calls: list[Call] = field(default_factory=list)
     breaches: set[Breach] = field(default_factory=set)
 
 
-def run_rows(
-    sandbox: Sandbox,
-    files: Tree,
-    file: str,
-    function: str,
-    cases: Sequence[Case],
-    watch: bool = False,
-    getters: bool = False,
-) -> Rows:
+def run_rows(submission: "Submission", cases: Sequence[Case], trace: bool = False) -> Rows:
     """Give each case's `args` to the function. After a hang or an exit, a new process takes the rest.
 
-    With `getters`, those of a returned JavaScript object count among its fields.
+    Each check has `run_seconds` for its own rows, so that no fault in one can cost another.
     """
-    rows, waiting = Rows(), deque(cases)
-    deadline = time.monotonic() + sandbox.limits.run_seconds
-    harness = _HARNESSES[sandbox.runtime.language]
-    source = (Path(__file__).parent / "scripts" / harness).read_bytes()
-    rest = Failure(NOT_REACHED)
-    while waiting and (left := deadline - time.monotonic()) > 0 and "calls" not in rows.breaches:
-        with sandbox.folder(files) as folder:
-            argv = [sandbox.runtime.language, folder.add_tool(harness, source), file, function]
-            with sandbox.limited(run_seconds=left).start(folder, argv, watch=watch, channel=True) as process:
-                unloaded = _serve(process, waiting, rows, sandbox, getters)
-                # A watched process gets a moment to finish what it began, so that a late call is seen.
-                process.close_channel()
-                run = process.wait(_LINGER) if watch and not process.breach else process.stop()
-        rows.calls += run.calls or ()
-        if run.breach and (run.breach != "time" or _timed_out(rows, unloaded)):
-            rows.breaches.add(run.breach)
-        if unloaded and not (rows.answers and time.monotonic() >= deadline):
-            rest = unloaded
-            break
-    rows.answers |= dict.fromkeys((case.id for case in waiting), rest)
-    return rows
+    if submission.entry.function is None:
+        raise RuntimeError("set function under [entry] to use function rows")
+    return _Server(submission, cases, trace).serve()
 
 
-def _timed_out(rows: Rows, unloaded: Failure | None) -> bool:
-    """Whether a row ran out of time, as opposed to a timer outliving the last row."""
-    last = unloaded or next(reversed(rows.answers.values()), None)
-    return isinstance(last, Failure) and last.reason == BREACHES["time"]
+class _Shift(NamedTuple):
+    """What one process did."""
+
+    loaded: Answer
+    served: list[tuple[Case, Answer]]
+    run: Run
 
 
-def _serve(
-    process: Process, waiting: deque[Case], rows: Rows, sandbox: Sandbox, getters: bool
-) -> Failure | None:
-    """Answer rows while the process lasts. Returns the failure, if the function could not be loaded."""
-    row_seconds = sandbox.limits.row_seconds
-    loaded = _reply(process, "load", max(row_seconds, _SHORTEST_LOAD))
-    if loaded is None or "threw" in loaded:
+class _Server:
+    def __init__(self, submission: "Submission", cases: Sequence[Case], trace: bool) -> None:
+        self._submission, self._journal, self._trace = submission, submission.journal, trace
+        self._limits, self._patience = submission.sandbox.limits, submission.journal.patience
+        self._row_seconds = min(self._limits.row_seconds, self._limits.run_seconds)
+        self._watch = submission.entry.watch and not trace and submission.sandbox.can_watch
+        self._is_node = not submission.entry.file.endswith(".py")
+        if submission.sandbox.runtime.language != "any":
+            self._is_node = submission.sandbox.runtime.language == "node"
+        self._rows, self._waiting = Rows(), deque(cases)
+        self._spent: defaultdict[str, float] = defaultdict(float)
+        self._hangs: Counter[str] = Counter()
+        self._tries: defaultdict[str, Tries] = defaultdict(lambda: Tries(self._patience))
+        self._restarted_for: str | None = None
+        # The process outlasts what the checks may spend, so that only their own budgets ever end it.
+        each = self._limits.run_seconds + 2 * self._row_seconds
+        self._load_seconds = max(self._row_seconds, _SHORTEST_LOAD)
+        self._process_seconds = self._load_seconds + each * len({case.check for case in cases})
+
+    def serve(self) -> Rows:
+        loading = Tries(self._patience)
+        while self._has_next():
+            loaded, served, run = self._one_process()
+            if run.breach == "calls":
+                # The rows still deserve their answers. Only the checks that need the calls go without.
+                self._rows.breaches.add("calls")
+                self._watch = False
+                self._waiting.extendleft(case for case, _ in reversed(served))
+            elif isinstance(loaded.result, bytes):
+                self._conclude(served, run)
+            elif not loading.again([run]):
+                loaded.doubt = loading.doubt
+                self._rows.answers |= dict.fromkeys((case.id for case in self._waiting), loaded)
+                self._rows.breaches |= {run.breach} if run.breach else set()
+                break
+        self._journal.used({"time": max(self._spent.values(), default=0) / self._limits.run_seconds})
+        return self._rows
+
+    def _has_next(self) -> bool:
+        """Pass over the rows of checks that have had their time."""
+        while self._waiting and self._is_out_of_time(self._waiting[0].check):
+            self._rows.answers[self._waiting.popleft().id] = Answer(NotReached())
+            self._rows.breaches.add("time")
+        return bool(self._waiting)
+
+    def _is_out_of_time(self, check: str) -> bool:
+        # Hanging rows are waited out for one `run_seconds` in all. After that, a lost check stays lost.
+        is_waited_out = self._hangs.total() * self._row_seconds >= self._limits.run_seconds
+        is_lost = self._patience.gives_up(self._hangs[check], check in self._journal.partial)
+        is_spent = self._spent[check] >= self._limits.run_seconds
+        return is_spent or (is_waited_out and is_lost) or self._patience.is_over
+
+    def _one_process(self) -> _Shift:
+        # Every process has the same hash seed, so that a restart changes no answer.
+        sandbox = self._journal.sandbox(self._submission.sandbox, "rows")
+        sandbox = sandbox.limited(run_seconds=self._process_seconds)
+        served: list[tuple[Case, Answer]] = []
+        with (
+            self._submission.folder() as folder,
+            sandbox.start(folder, self._command(folder), watch=self._watch, channel=True) as process,
+        ):
+            last = loaded = self._receive(process, "load", self._load_seconds, _LONGEST_ANSWER)
+            if self._restarted_for:
+                self._spent[self._restarted_for] += process.seconds
+            while isinstance(loaded.result, bytes) and not last.ended and self._has_next():
+                case = self._waiting.popleft()
+                served.append((case, last := self._ask(process, case)))
+            process.close_channel()
+            # A watched process gets a moment to finish what it began, so that a late call is seen.
+            run = process.wait(_LINGER) if self._watch and not process.breach else process.stop()
+        self._rows.calls += run.calls or ()
+        self._journal.used({name: share for name, share in run.shares.items() if name != "time"})
+        if not last.ended and run.breach == "time":  # Only a timer outlived the last row.
+            run = replace(run, breach=None, disturbed=None)
+        if self._trace:
+            _share_out(run, [answer for _, answer in served] or [loaded])
+        return _Shift(loaded, served, run)
+
+    def _command(self, folder: Folder) -> list[str]:
+        def tool(name: str) -> str:
+            return folder.add_tool(name, (Path(__file__).parent / "scripts" / name).read_bytes())
+
+        entry = self._submission.entry
+        arguments = [entry.file, entry.function or "", "trace" if self._trace else "plain"]
+        if not self._is_node:
+            return ["python", *(["-u"] if self._trace else []), tool("serve_rows.py"), *arguments]
+        if self._trace:
+            tool("lines_run.cjs")
+        return ["node", *node_options(folder, self._submission.files), tool("serve_rows.cjs"), *arguments]
+
+    def _ask(self, process: Process, case: Case) -> Answer:
+        row, most = secrets.token_hex(8), _LONGEST_ANSWER + 2 * len(json.dumps(case.expect))
+        # A getter of a returned JavaScript object counts as a field only where extra fields do no harm.
+        getters = self._submission.entry.extra_fields == "ignore"
+        process.send(json.dumps({"row": row, "args": case.args, "getters": getters, "most": most}).encode())
+        started = process.seconds
+        answer = self._receive(process, row, started + self._row_seconds, most)
+        answer.seconds = process.seconds - started
+        if not answer.ended:
+            self._spent[case.check] += answer.seconds
+            self._patience.has_finished = True
+            self._journal.used({"time": answer.seconds / self._row_seconds})
+        return answer
+
+    def _receive(self, process: Process, row: str, deadline: float, most: int) -> Answer:
+        """The reply to this row. Anything else that the candidate writes to the channel is passed over."""
+        lines, start = b"{}", f"{row} ".encode()
+        while (line := process.receive(deadline)) is not None:
+            what, _, text = line[len(start) :].partition(b" ") if line.startswith(start) else (b"", b"", b"")
+            what = b"long" if len(text) > 4 * most else what  # The harness counts characters, not bytes.
+            if what == b"lines":
+                lines = text
+            elif what == b"value":
+                return Answer(text, row, has_doubles=self._is_node, lines=lines)
+            elif what in _FAULTS:
+                reason = _NOT_LOADED if row == "load" else _FAULTS[what]
+                return Answer(Failure(reason, got=_detail(text)), row, lines=lines)
         if process.breach:
-            return _ended(process)
-        return Failure(
-            _NOT_LOADED, got=Note(loaded["threw"] if loaded else "the process ended while loading")
-        )
-    while waiting:
-        case, row = waiting.popleft(), secrets.token_hex(8)
-        process.send(json.dumps({"row": row, "args": case.args, "getters": getters}).encode())
-        reply = _reply(process, row, row_seconds, doubles=sandbox.runtime.language == "node")
-        if reply is None:
-            rows.answers[case.id] = _ended(process)
-            break
-        if "value" in reply:
-            rows.answers[case.id] = reply["value"]
+            return Answer(OverLimit(process.breach), row, ended=True)
+        unloaded = Failure(_NOT_LOADED, got=Note("the process ended while loading"))
+        return Answer(unloaded if row == "load" else Failure(_EXITED), row, ended=True)
+
+    def _conclude(self, served: list[tuple[Case, Answer]], run: Run) -> None:
+        """Keep the answers of one process, and put back the rows that the machine may have spoiled."""
+        ended = bool(served) and served[-1][1].ended
+        # A lack of space or memory can touch any row. What ends a process touches only its last.
+        shortage = run.disturbed if run.disturbed and run.disturbed.cause in ("space", "memory") else None
+        meanwhile = replace(run, breach=None, disturbed=shortage)
+        again = []
+        for case, answer in served[:-1] if ended else served:
+            self._rows.answers[case.id] = answer
+            if (shortage or run.refused_by_sandbox) and not answer.is_expected(case):
+                if self._tries[case.id].again([meanwhile]):
+                    again.append(case)
+                    self._spent[case.check] -= answer.seconds
+                answer.doubt = self._tries[case.id].doubt
+        self._restarted_for = None
+        if ended and self._deserves_another_try(*served[-1], run, was_alone=len(served) == 1):
+            again.insert(0, served[-1][0])
+        elif ended:
+            self._charge(*served[-1])
+        if run.breach and served and served[-1][0] not in again:
+            self._rows.breaches.add(run.breach)
+        self._waiting.extendleft(reversed(again))
+
+    def _deserves_another_try(self, case: Case, answer: Answer, run: Run, was_alone: bool) -> bool:
+        is_lost = self._hangs[case.check] and case.check not in self._journal.partial
+        if is_lost and run.breach == "time" and not (run.disturbed and run.disturbed.certain):
+            return False
+        tries = self._tries[case.id]
+        # An earlier row, of another check perhaps, may have left behind what ended the process.
+        again = tries.again([run]) or (self._patience.retries and not was_alone)
+        answer.doubt = tries.doubt
+        return again
+
+    def _charge(self, case: Case, answer: Answer) -> None:
+        """Count a row that ended its process against its own check."""
+        self._rows.answers[case.id] = answer
+        if isinstance(answer.result, OverLimit) and answer.result.breach == "time":
+            self._hangs[case.check] += 1
+            self._journal.used({"time": 1})
+            self._waiting = deque(sorted(self._waiting, key=lambda each: self._hangs[each.check]))
         else:
-            detail = Note(reply.get("threw", reply.get("unsendable")))
-            rows.answers[case.id] = Failure(_THREW if "threw" in reply else _UNSENDABLE, got=detail)
-    return None
+            self._spent[case.check] += answer.seconds
+            self._restarted_for = case.check
 
 
-def _ended(process: Process) -> Failure:
-    return Failure(Sentence(BREACHES[process.breach]) if process.breach else _EXITED)
+def _detail(text: bytes) -> object:
+    try:
+        said = json.loads(text[:20_000])
+    except (ValueError, RecursionError):
+        return ...
+    return Note(said) if isinstance(said, str) else ...
 
 
-def _as_double(digits: str) -> float:
-    """JavaScript prints a large number as a whole one, with zeros for the digits that it does not have."""
-    return int(digits) if abs(int(digits)) < 2**53 else float(digits)
-
-
-def _reply(process: Process, row: str, seconds: float, doubles: bool = False) -> dict[str, Any] | None:
-    """The reply to this row. Anything else that the candidate writes to the channel is passed over."""
-    deadline = time.monotonic() + seconds
-    while (line := process.receive(deadline)) is not None:
-        if not line.startswith((b'{"row":"' + row.encode(), b'{"row": "' + row.encode())):
-            continue
-        try:
-            return dict(json.loads(line, parse_int=_as_double if doubles else int))
-        except (ValueError, RecursionError):
-            return {"unsendable": "the value is too deep or too long to read"}
-    return None
+def _share_out(run: Run, answers: list[Answer]) -> None:
+    """Give each traced row what it printed. The harness writes a row's id to both streams before calling."""
+    for stream in ("stdout", "stderr"):
+        text = getattr(run, stream)
+        for answer in reversed(answers):
+            before, found, own = text.rpartition(answer.row) if answer.row != "load" else ("", "load", text)
+            if found:
+                setattr(answer, stream, own)
+                text = before

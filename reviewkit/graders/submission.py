@@ -1,13 +1,13 @@
 """The object that a check is given."""
 
 import contextlib
-import functools
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from reviewkit.files import Tree, decode
+from reviewkit.graders.answers import TracedCall
 from reviewkit.graders.cases import Case, same_json
 from reviewkit.graders.commands import Build, CommandRun, Copy
 from reviewkit.graders.endpoints import Endpoint
@@ -17,16 +17,26 @@ from reviewkit.graders.findings import (
     UNWATCHED,
     Evidence,
     Failure,
+    Lead,
+    NotBuilt,
     Note,
+    NotReached,
     Sentence,
     Unobserved,
+    Unsettled,
     require,
 )
+from reviewkit.graders.journal import Journal, SharedService, Trail
+from reviewkit.graders.retries import Tries
 from reviewkit.graders.rows import Rows, run_rows
 from reviewkit.leaks import find_credentials
 from reviewkit.sandbox.calls import Call
+from reviewkit.sandbox.folder import Folder
 from reviewkit.sandbox.limits import Breach
 from reviewkit.sandbox.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    import httpx
 
 T = TypeVar("T")
 Overlay = Mapping[str, str | bytes | None]
@@ -55,31 +65,29 @@ class Submission:
     """Set by a grader that has to put the answers inside the sandbox."""
     built: Build | None = None
     """What `[entry] build` left. Every copy starts from it."""
-    measured: tuple[float, tuple[float, float] | None] | None = field(default=None, init=False)
-    """What the case in hand gave to `measure`."""
-    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    leads: list[Lead] = field(default_factory=list)
+    journal: Journal = field(default_factory=Journal)
+    _memo: dict[Hashable, Trail] = field(default_factory=dict, init=False)
 
     def for_cases(self, cases: Sequence[Case]) -> "Submission":
-        """The same files and build for other cases, with nothing kept of any run."""
-        return Submission(
-            self.files, self.entry, self.sandbox, cases, self.handout, self.prepared, built=self.built
-        )
-
-    def measure(self, value: float, interval: tuple[float, float] | None = None) -> None:
-        """Give this case's value, for a check with a `metric`. The mean over its cases counts."""
-        require(math.isfinite(value), _NOT_A_NUMBER, got=Note(value))
-        self.measured = float(value), interval and (float(interval[0]), float(interval[1]))
+        """The same files and build for other cases, with nothing kept of what any run said."""
+        blank: dict[str, Any] = {"evidence": [], "holds": set(), "breaches": set(), "leads": []}
+        return replace(self, cases=cases, weak_seal=False, journal=self.journal.anew(), **blank)
 
     def text(self, name: str) -> str:
         """A submitted file's text, or nothing if there is no such file."""
         return decode(self.files.get(name, b""))
 
+    # Function rows
+
     def call(self, case: Case) -> Any:
         """What the function returned for this case's `args`. A throw, a hang or an exit fails the case."""
         answer = self._rows.answers[case.id]
-        if isinstance(answer, Failure):
-            raise Failure(answer.reason, expected=case.expect, got=answer.got)
-        return answer
+        self.journal.trail.doubts += [answer.doubt] if answer.doubt else []
+        try:
+            return answer.value()
+        except Failure as failure:
+            raise failure.expecting(case.expect) from None
 
     def expect(self, case: Case, reason: str = _WRONG_ANSWER) -> None:
         """Fail the case unless the function returns its `expect`."""
@@ -97,24 +105,50 @@ class Submission:
             raise Unobserved(UNWATCHED)
         return self._rows.calls
 
-    @functools.cached_property
+    def call_traced(self, args: Sequence[Any]) -> TracedCall:
+        """Call the function on any arguments, and see what it prints and which lines it runs."""
+        return self.trace_calls([args])[0]
+
+    def trace_calls(self, calls: Iterable[Sequence[Any]]) -> list[TracedCall]:
+        """`call_traced` for many lists of arguments, in one process."""
+        cases = [Case(id=str(number), args=list(args)) for number, args in enumerate(calls)]
+        try:
+            answers = run_rows(self, cases, trace=True).answers
+        except NotBuilt as failure:
+            return [TracedCall(None, failure, "", "", {}) for _ in cases]
+        return [TracedCall.of(answers[case.id], self.files) for case in cases]
+
+    @property
     def _rows(self) -> Rows:
-        if self.entry.function is None:
-            raise RuntimeError("set function under [entry] to use function rows")
-        cases = [case for case in self.cases if case.args is not None]
-        watch = self.entry.watch and self.sandbox.can_watch
-        files = self.files | self.prepared
-        getters = self.entry.extra_fields == "ignore"
-        rows = run_rows(self.sandbox, files, self.entry.file, self.entry.function, cases, watch, getters)
-        self.breaches |= rows.breaches
-        return rows
+        if Rows not in self._memo:
+            rows = run_rows(self, [case for case in self.cases if case.args is not None])
+            self._memo[Rows] = Trail(rows)
+            self.breaches |= rows.breaches
+        return self._memo[Rows].result  # type: ignore[no-any-return]
+
+    # Commands and services
+
+    @contextlib.contextmanager
+    def folder(self) -> Iterator[Folder]:
+        """A new working folder as every run starts from it: the files or their build, and then `prepared`."""
+        if self.built and not self.built.ok:
+            raise NotBuilt(self.built.output)
+        files, base = (self.prepared, self.built.path) if self.built else (self.files | self.prepared, None)
+        with self.sandbox.folder(files, base=base) as folder:
+            yield folder
 
     @contextlib.contextmanager
     def copy(self, files: Overlay | None = None, *, empty: bool = False) -> Iterator[Copy]:
         """A fresh copy with `files` laid over it; None removes a path. With `empty`, it has only `files`."""
-        with self.sandbox.folder({} if empty else self.files | self.prepared) as folder:
+        with self.sandbox.folder({}) if empty else self.folder() as folder:
+            stamps = folder.stamps() if self.built else {}
+            products = {
+                name: stamps[name] for name in stamps.keys() - self.files.keys() - self.prepared.keys()
+            }
             folder.write(files or {})
-            yield Copy(self.sandbox, folder, self._observe)
+            yield Copy(
+                self.sandbox, folder, self._observe, self.journal, products, files=files or {}, empty=empty
+            )
 
     def run(
         self,
@@ -123,34 +157,129 @@ class Submission:
         env: Mapping[str, str] | None = None,
         endpoints: Sequence[Endpoint] = (),
         watch: bool = False,
+        stdin: str | bytes = b"",
     ) -> CommandRun:
         """Run one command in a fresh copy."""
         with self.copy(files) as copy:
-            return copy.run(*argv, env=env, endpoints=endpoints, watch=watch)
+            return copy.run(*argv, env=env, endpoints=endpoints, watch=watch, stdin=stdin)
 
-    def once(self, work: Callable[..., T], *args: Hashable) -> T:
-        """`work(submission, *args)`, done once however many cases ask for it. A failure is kept too."""
-        key = (work, args)
-        if key not in self._memo:
-            try:
-                self._memo[key] = work(self, *args)
-            except Failure as failure:
-                self._memo[key] = failure
-        if isinstance(self._memo[key], Failure):
-            raise self._memo[key]
-        return self._memo[key]  # type: ignore[no-any-return]
+    @contextlib.contextmanager
+    def serve(
+        self,
+        *argv: str,
+        files: Overlay | None = None,
+        env: Mapping[str, str] | None = None,
+        endpoints: Sequence[Endpoint] = (),
+        shared: bool = False,
+    ) -> Iterator["httpx.Client"]:
+        """Start a service that listens on 127.0.0.1:$PORT, and give a client that reaches only it.
 
-    def show(self, evidence: Evidence) -> None:
-        """Put evidence in the report. What a hidden run shows is dropped."""
-        if evidence not in self.evidence:
-            self.evidence.append(evidence)
-
-    def hold_for_credential(self) -> None:
-        """Keep the verdict from `advance` until there is a clean attempt."""
-        self.holds.add(LEAKED_CREDENTIAL)
+        With `shared`, the later cases of this check use the same start, unless it dies or stalls.
+        """
+        journal = self.journal
+        if not (shared and journal.case):
+            with self.copy(files) as copy, copy.serve(*argv, env=env, endpoints=endpoints) as client:
+                yield client
+            return
+        settings = (dict(files or {}), dict(env or {}), list(endpoints))
+        if argv in journal.shared and journal.shared[argv].settings != settings:
+            journal.stop_service(argv)
+        if argv not in journal.shared:
+            cases = sum(case.check == journal.case.check for case in self.cases)
+            with contextlib.ExitStack() as stack:
+                copy = stack.enter_context(self.copy(files))
+                service = stack.enter_context(copy.start(argv, env, ".", endpoints, cases))
+                journal.shared[argv] = SharedService(settings, service, stack.pop_all())
+        service = journal.shared[argv].service
+        try:
+            with service.visit() as client:
+                yield client
+        finally:
+            if not service.process.running:
+                journal.stop_service(argv)
 
     def _observe(self, run: CommandRun, env: Mapping[str, str]) -> None:
         if run.breach:
             self.breaches.add(run.breach)
         if any(find_credentials(value) and run.reveals(value) for value in env.values()):
             self.hold_for_credential()
+
+    # What a check reports
+
+    def measure(self, value: float, interval: tuple[float, float] | None = None) -> None:
+        """Give this case's value, for a check with a `metric`. The mean over its cases counts."""
+        if isinstance(value, bool):
+            raise TypeError("measure takes a number, and not a bool")
+        require(math.isfinite(value), _NOT_A_NUMBER, got=Note(value))
+        bounds = None if interval is None else (float(interval[0]), float(interval[1]))
+        self.journal.trail.measured = float(value), bounds
+
+    def show(self, evidence: Evidence) -> None:
+        """Put evidence in the report. What a hidden run shows is dropped."""
+        if evidence not in self.evidence:
+            self.evidence.append(evidence)
+
+    def lead(self, message: str, file: str = "", line: int = 0) -> None:
+        """Give reviewers a place to look. It changes no score, and a hidden run's leads are dropped."""
+        if (lead := Lead(message=message, file=file, line=line)) not in self.leads:
+            self.leads.append(lead)
+
+    def hold_for_credential(self) -> None:
+        """Keep the verdict from `advance` until there is a clean attempt."""
+        self.holds.add(LEAKED_CREDENTIAL)
+
+    # Sharing work, and trying it again
+
+    def once(self, work: Callable[..., T], *args: Hashable) -> T:
+        """`work(submission, *args)`, done once however many cases ask for it. A failure is kept too."""
+        key, journal = (work, args), self.journal
+        if (trail := self._memo.get(key)) is None:
+            if journal.is_out_of_time:
+                raise NotReached
+            purpose = f"{journal.case and journal.case.id} shares {len(self._memo)}"
+            trail = self.settle(purpose, lambda: work(self, *args), is_verdict=False)
+            if isinstance(trail.error, Failure | Unsettled | None):
+                self._memo[key] = trail
+        journal.trail.include(trail)
+        if trail.error:
+            raise trail.error
+        return trail.result  # type: ignore[no-any-return]
+
+    def settle(self, purpose: str, work: Callable[[], object], is_verdict: bool = True) -> Trail:
+        """Do some work, and do it again while the machine may have spoiled it. This is the grader's to call.
+
+        With `is_verdict`, work that raises nothing has passed, and only a signal is reason to doubt that.
+        """
+        tries = Tries(self.journal.patience)
+        kept, shown, breaches = len(self._memo), len(self.evidence), set(self.breaches)
+        while True:
+            trail = self._try(purpose, work)
+            runs = trail.runs
+            if is_verdict and not trail.error:  # A program that is killed may seem to refuse.
+                runs = [run for run in runs if run.disturbed and run.disturbed.cause == "signal"]
+            if not tries.again(runs):
+                break
+            self.journal.stop_services()
+            self._memo = dict(list(self._memo.items())[:kept])
+            del self.evidence[shown:]
+            self.breaches &= breaches
+        trail.doubts += [tries.doubt] if tries.doubt else []
+        for run in trail.runs:
+            self.journal.used(run.shares)
+            self.breaches |= {run.breach} if run.breach else set()
+            trail.said += [run.stderr[-4000:]] if run.refused else []
+        trail.runs = []
+        return trail
+
+    def _try(self, purpose: str, work: Callable[[], object]) -> Trail:
+        journal, trail = self.journal, Trail()
+        outer = self.sandbox, journal.unobserved, journal.trail
+        sandbox = journal.sandbox(self.sandbox, purpose).observed(lambda run: trail.runs.append(run))
+        self.sandbox, journal.unobserved, journal.trail = sandbox, journal.unobserved or self.sandbox, trail
+        try:
+            trail.result = work()
+        except (Exception, SystemExit) as error:
+            trail.error = error
+        finally:
+            self.sandbox, journal.unobserved, journal.trail = outer
+        return trail

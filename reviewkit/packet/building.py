@@ -7,23 +7,32 @@ from pathlib import Path
 from reviewkit.files import Tree, remove
 from reviewkit.graders.commands import Build
 from reviewkit.graders.entry import Entry
+from reviewkit.graders.retries import Patience, Tries
 from reviewkit.sandbox.limits import BREACHES
 from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.sandbox.scratch import scratch_folder
 
-_LEAST = {"run_seconds": 300, "memory_mb": 4096, "processes": 512, "disk_mb": 2048}
+# A compiler needs far more than the program that it makes. A packet's own limits count where they are higher.
+_LEAST = {"run_seconds": 180, "memory_mb": 4096, "processes": 512, "disk_mb": 2048}
+_LONGEST_OUTPUT = 20_000
 
 
 def build(sandbox: Sandbox, files: Tree, entry: Entry, into: Path | None = None) -> Build:
     """Build a submission, with no case in sight. Without `into`, its folder lasts as long as the result."""
-    cleanup = contextlib.ExitStack()
-    into = into or cleanup.enter_context(scratch_folder()) / "work"
     roomy = sandbox.limited(**{name: max(getattr(sandbox.limits, name), _LEAST[name]) for name in _LEAST})
-    with roomy.folder(files) as folder:
-        run = roomy.run(folder, entry.build)
-        remove(into)
-        into.parent.mkdir(parents=True, exist_ok=True)
-        (folder.root / "work").rename(into)
-    built = Build(run.succeeded, f"{run.output.strip()}\n{BREACHES[run.breach] if run.breach else ''}", into)
-    weakref.finalize(built, cleanup.close)
+    tries = Tries(Patience(has_hung=True))  # The limit is so far off that only a busy machine earns a retry.
+    with contextlib.ExitStack() as cleanup:
+        into = into or cleanup.enter_context(scratch_folder()) / "work"
+        while True:
+            with roomy.folder(files) as folder:
+                run = roomy.seeded(b"build").run(folder, entry.build)
+                remove(into)
+                is_kept = run.succeeded and folder.keep(into)
+            if run.succeeded or not tries.again([run]):
+                break
+        breach = "disk" if run.succeeded and not is_kept else run.breach
+        ending = BREACHES[breach] if breach else f"The build ended with exit code {run.exit_code}."
+        output = f"{run.output.strip()[:_LONGEST_OUTPUT]}\n\n{'' if is_kept else ending}".strip()
+        built = Build(is_kept, output, into, None if is_kept else tries.doubt)
+        weakref.finalize(built, cleanup.pop_all().close)
     return built

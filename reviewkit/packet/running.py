@@ -1,29 +1,51 @@
 """Running a packet's checks on one submission."""
 
+import errno
+import functools
+import hmac
 import json
+import math
+import time
 import traceback
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, Any
+
+from pydantic import Field
 
 from reviewkit.files import Tree, read_tree, write_tree
 from reviewkit.graders.cases import Case
+from reviewkit.graders.causes import Causes
 from reviewkit.graders.commands import Build
 from reviewkit.graders.entry import Entry
-from reviewkit.graders.findings import Failure, Note, Unobserved
-from reviewkit.graders.rows import NOT_REACHED
+from reviewkit.graders.exchanges import Exchange, service_evidence
+from reviewkit.graders.findings import (
+    Evidence,
+    Failure,
+    Note,
+    NotReached,
+    OverLimit,
+    Sentence,
+    Unobserved,
+    Unsettled,
+)
+from reviewkit.graders.journal import Journal, Trail
+from reviewkit.graders.retries import Patience
 from reviewkit.graders.submission import Submission
 from reviewkit.packet.building import build
 from reviewkit.packet.manifest import Check
 from reviewkit.packet.packet import Packet
-from reviewkit.packet.rubric import Status
+from reviewkit.packet.rubric import Interval, Status, mean_with_interval
 from reviewkit.records import Model, Since
-from reviewkit.sandbox.limits import BREACHES
+from reviewkit.sandbox.limits import Breach
 from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.sandbox.scratch import scratch_folder
 
 _UNFIXED = "A case failed. Its reason is not a literal in checks.py, so it is not shown."
 _NO_CASES = "No case was drawn for this check."
+_SHORT_OF_FULL = "The measured value does not earn full points."
+_NO_SPACE = "The grader's disk is full. Free some space, or set TMPDIR, and grade again."
+_LONGEST_VALUE = 100_000
 
 
 class Outcome(Model):
@@ -37,7 +59,9 @@ class Outcome(Model):
     got: str = ""
     value: Annotated[float | None, Since(2)] = None
     """What the check gave to `submission.measure`."""
-    interval: Annotated[tuple[float, float] | None, Since(2)] = None
+    interval: Annotated[Interval | None, Since(2)] = None
+    reached: bool = Field(default=True, exclude=True)
+    """False for a case that failed untried, because its check had used up its time. It is not stored."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,6 +70,13 @@ class CheckRun:
 
     submission: Submission
     outcomes: list[Outcome]
+    exchanges: dict[str, list[Exchange]] = field(default_factory=dict)
+    """By case id: the commands and requests of its last try. They are as sealed as the case."""
+
+    @property
+    def usage(self) -> dict[Breach, float]:
+        """For `time`, `memory`, `processes` and `disk`, the largest share of the limit that was used."""
+        return self.submission.journal.usage
 
 
 def show_value(value: Any) -> str:
@@ -93,78 +124,144 @@ def new_submission(
     built: Build | None = None,
     seed: bytes = b"",
 ) -> Submission:
-    """Make files ready to run. The packet's `setup` and the build are run here, unless they are given."""
+    """Make files ready to run. The packet's `setup` and the build are run here, unless they are given.
+
+    Hash seeds are derived from `seed`, which cannot be worked back from them.
+    """
     entry, major = entry or packet.manifest.entry, sandbox.runtime.major
     if prepared is None:
         prepared = run_setup(packet, major)
     if built is None and entry.build:
         built = build(sandbox, files, entry)
-    return Submission(files, entry, sandbox, cases, packet.handout(major), prepared, built=built)
+    partial = frozenset(check.id for check in packet.manifest.checks if check.credit == "share")
+    journal = Journal(hmac.digest(seed, b"hash seeds", "sha256"), partial)
+    handout = packet.handout(major)
+    return Submission(files, entry, sandbox, cases, handout, prepared, built=built, journal=journal)
 
 
-def run_checks(packet: Packet, submission: Any, *old: Any) -> CheckRun:
-    """Try the submission's cases. Give it the public ones or the hidden, never both."""
+def run_checks(
+    packet: Packet, submission: Any, *old: Any, seconds: float = math.inf, retry: bool = True
+) -> CheckRun:
+    """Try the submission's cases. Give it the public ones or the hidden, never both.
+
+    For a run that gives no score, `seconds` of wall time and no `retry` bound what it costs.
+    """
     if old:
         submission = new_submission(packet, submission, old[0], cases=old[1], entry=[*old, None][2])
-    cases = submission.cases
-    outcomes = []
+    if seconds < math.inf or not retry:
+        submission.journal.patience = Patience(retry, time.monotonic() + seconds)
+    if (built := submission.built) and built.output:
+        submission.show(
+            Evidence(title="The build" if built.ok else "The build failed", text=built.output, kind="code")
+        )
+    run, causes = CheckRun(submission, []), _causes(packet, submission)
     for check in packet.manifest.checks:
-        function = packet.checks.function(check.function_name)
-        stalled = False
-        for case in (case for case in cases if case.check == check.id):
-            if stalled and case.args is None:
-                # The check is lost already, and waiting out each of its commands would hold up the cohort.
-                outcomes.append(Outcome(case=case.id, check=check.id, status="fail", reason=NOT_REACHED))
-                continue
-            outcomes.append(_try_case(packet, function, submission, case))
-            stalled = stalled or outcomes[-1].reason == BREACHES["time"]
-    return CheckRun(submission, outcomes)
+        for case, trail in _try_cases(packet, submission, check):
+            run.outcomes.append(_judge(packet, causes, case, trail))
+            if trail.exchanges:
+                run.exchanges[case.id] = trail.exchanges
+            for evidence in service_evidence(case, trail.exchanges) if case.public else ():
+                submission.show(evidence)
+    return run
 
 
 def run_plain_rows(sandbox: Sandbox, files: Tree, entry: Entry, rows: Sequence[Case]) -> list[Outcome]:
+    submission = Submission(files, entry.replace(watch=False), sandbox, rows)
+    tried = ((case, submission.settle(case.id, functools.partial(submission.expect, case))) for case in rows)
+    return [
+        _outcome_of(case, trail.error)
+        if isinstance(trail.error, Failure)
+        else Outcome(case=case.id, check=case.check, status="pass")
+        for case, trail in tried
+    ]
+
+
+def run_rows_alone(packet: Packet, submission: Submission) -> list[Outcome]:
     """Compare function rows with their expected values, for a reader who does not have checks.py."""
-    submission, outcomes = Submission(files, entry.replace(watch=False), sandbox, rows), []
-    for case in rows:
-        try:
-            submission.expect(case)
-            outcomes.append(Outcome(case=case.id, check=case.check, status="pass"))
-        except Failure as failure:
-            outcomes.append(_outcome_of(case, failure, failure.reason))
-    return outcomes
+    submission.entry = submission.entry.replace(watch=False)
+    causes = _causes(packet, submission)
+    return [
+        _judge(packet, causes, case, submission.settle(case.id, functools.partial(submission.expect, case)))
+        for case in submission.cases
+    ]
 
 
-def _try_case(
-    packet: Packet,
-    function: Callable[..., Any] | None,
-    submission: Submission,
-    case: Case,
-) -> Outcome:
-    try:
-        submission.measured = None
+def _causes(packet: Packet, submission: Submission) -> Causes:
+    return Causes(submission, only_standard_library=packet.manifest.runtime.dependencies == "none")
+
+
+def _try_cases(packet: Packet, submission: Submission, check: Check) -> Iterator[tuple[Case, Trail]]:
+    journal, timeouts = submission.journal, 0
+    cases = [case for case in submission.cases if case.check == check.id]
+    function = packet.checks.function(check.function_name) if cases else None
+
+    def try_case() -> None:
         # `return False` and a stray `yield` look like verdicts, and must not pass for want of an exception.
-        if function is None or function(submission, case) is not None:
+        if function is None or function(submission, journal.case) is not None:
             raise TypeError("a check is a plain function that calls require() and returns nothing")
-    except (Failure, Unobserved) as finding:
-        reason = str(finding.reason) if case.public or packet.checks.is_fixed(finding.reason) else _UNFIXED
-        return _outcome_of(case, finding, reason)
-    except (Exception, SystemExit) as fault:
-        line = packet.checks.line_of(fault)
-        reason = f"The check raised {type(fault).__name__}{f' at checks.py, line {line}' if line else ''}."
-        detail = Note("".join(traceback.format_exception_only(fault)).strip())
-        return Outcome(case=case.id, check=case.check, status="error", reason=reason, got=show_value(detail))
-    value, interval = submission.measured or (None, None)
-    return Outcome(case=case.id, check=case.check, status="pass", value=value, interval=interval)
+        if bool(check.metric) != bool(journal.trail.measured):
+            raise TypeError("a check calls submission.measure() if, and only if, it has a `metric`")
+
+    try:
+        for case in cases:
+            # Once the check is lost, waiting out each of its commands would only hold up the cohort.
+            is_lost = journal.patience.gives_up(timeouts, check.id in journal.partial)
+            journal.case, journal.is_out_of_time = case, is_lost or journal.patience.is_over
+            trail = submission.settle(f"{check.id} {case.id}", try_case)
+            timeouts += isinstance(trail.error, OverLimit) and trail.error.breach == "time"
+            yield case, trail
+    finally:
+        journal.stop_services()
+        journal.case, journal.is_out_of_time = None, False
 
 
-def _outcome_of(case: Case, finding: Failure | Unobserved, reason: str) -> Outcome:
-    if isinstance(finding, Unobserved):
-        return Outcome(case=case.id, check=case.check, status="skipped", reason=reason)
-    expected, got = show_value(finding.expected), show_value(finding.got)
-    return Outcome(case=case.id, check=case.check, status="fail", reason=reason, expected=expected, got=got)
+def _judge(packet: Packet, causes: Causes, case: Case, trail: Trail) -> Outcome:
+    """A case's outcome, with a reason that is safe to show."""
+    error = trail.error
+    if error is None:
+        value, interval = trail.measured or (None, None)
+        if value is None or not trail.doubts:
+            return Outcome(case=case.id, check=case.check, status="pass", value=value, interval=interval)
+        error = Unsettled(trail.doubts[0])  # The value may be lower than the work deserves.
+    elif isinstance(error, Failure):
+        error = causes.explain(error, trail, case.public) or error
+    elif not isinstance(error, Unobserved | Unsettled):
+        place = packet.checks.place_of(error)
+        reason = f"The check raised {type(error).__name__}{f' at {place}' if place else ''}."
+        is_disk_full = isinstance(error, OSError) and error.errno == errno.ENOSPC
+        detail = Note("".join(traceback.format_exception_only(error)).strip())
+        error = Unsettled(Sentence(_NO_SPACE if is_disk_full else reason), got=detail)
+    outcome = _outcome_of(case, error)
+    return (
+        outcome if case.public or packet.checks.is_fixed(error.reason) else outcome.replace(reason=_UNFIXED)
+    )
+
+
+def _outcome_of(case: Case, finding: Failure | Unobserved | Unsettled) -> Outcome:
+    status: Status = "fail" if isinstance(finding, Failure) else "error"
+    expected, got = (show_value(getattr(finding, name, ...))[:_LONGEST_VALUE] for name in ("expected", "got"))
+    return Outcome(
+        case=case.id,
+        check=case.check,
+        status="skipped" if isinstance(finding, Unobserved) else status,
+        reason=str(finding.reason),
+        expected=expected,
+        got=got,
+        reached=not isinstance(finding, NotReached),
+    )
+
+
+def measured(check: Check, outcomes: Iterable[Outcome]) -> tuple[float | None, Interval | None]:
+    """A check's value and its interval. It has none if a case failed, so failing hard ones gains nothing."""
+    own = [outcome for outcome in outcomes if outcome.check == check.id]
+    values = [outcome.value for outcome in own if outcome.value is not None]
+    if not (check.metric and own) or len(values) < len(own):
+        return None, None
+    return mean_with_interval(values, [outcome.interval for outcome in own])
 
 
 def conclude(check: Check, outcomes: Iterable[Outcome]) -> tuple[Status, str]:
-    """A check's status and reason: all or nothing. A manual check that nothing failed is pending."""
+    """A check's status and reason. It passes only at full points, and a manual one is then pending."""
     own = [outcome for outcome in outcomes if outcome.check == check.id]
     if not own and not check.manual:
         return "error", _NO_CASES
@@ -172,4 +269,7 @@ def conclude(check: Check, outcomes: Iterable[Outcome]) -> tuple[Status, str]:
     for status in ("error", "fail", "skipped"):
         if reasons := [outcome.reason for outcome in own if outcome.status == status]:
             return status, " ".join(list(dict.fromkeys(reasons))[:3])
+    value, _ = measured(check, own)
+    if check.metric and value is not None and check.metric.share(value) < 1:
+        return "fail", _SHORT_OF_FULL
     return "pending" if check.manual else "pass", ""

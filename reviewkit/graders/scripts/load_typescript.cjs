@@ -18,7 +18,7 @@ function nearest(name, file) {
 }
 
 function compile(file, format) {
-  const ts = require("./typescript.cjs");
+  const ts = require("reviewkit-typescript");
   const settings = nearest("tsconfig.json", file);
   const own = (settings && ts.readConfigFile(settings, ts.sys.readFile).config?.compilerOptions) ?? {};
   const { experimentalDecorators, useDefineForClassFields } = own;

@@ -4,14 +4,21 @@ const { readSync, writeSync } = require("node:fs");
 const { resolve } = require("node:path");
 const { pathToFileURL } = require("node:url");
 const { parse, stringify } = JSON;
-const [file, name, requests, replies] = process.argv.splice(2);
+const [file, name, mode, requests, replies] = process.argv.splice(2);
 
-function send(reply) {
-  const data = Buffer.from(`\n${stringify(reply)}\n`);
+const MOST_ITEMS = 1_000_000; // Taken from an iterator, which may never end.
+// JSON.stringify cannot write a number's digits as given, so they pass through it as a string with this mark.
+const DIGITS = `digits-${Math.random().toString(36).slice(2)}:`;
+const MARKED = new RegExp(`"${DIGITS}([^"]*)"`, "g");
+
+class NotJson extends Error {}
+
+function send(row, what, text) {
+  const data = Buffer.from(`\n${row} ${what} ${text}\n`);
   for (let sent = 0; sent < data.length; ) sent += writeSync(Number(replies), data, sent);
 }
 
-// Blocking, so that a promise that nothing can settle empties the event loop and ends the process at once.
+// Blocking, so that waiting for a row does not keep the event loop alive.
 const buffer = Buffer.alloc(1 << 16);
 function receive() {
   let line = "";
@@ -20,7 +27,11 @@ function receive() {
     if (size === 0) return null;
     line += buffer.toString("latin1", 0, size);
   }
-  return parse(line);
+  if (!/(?<!\d)\d{309}/.test(line)) return parse(line);
+  // A whole number that no double can hold arrives as a BigInt, and not as Infinity.
+  const mark = (token) => (token[0] === '"' || Number.isFinite(Number(token)) ? token : `"${DIGITS}${token}"`);
+  const marked = line.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?\d{309,}/g, mark);
+  return parse(marked, (_, item) => (item?.startsWith?.(DIGITS) ? BigInt(item.slice(DIGITS.length)) : item));
 }
 
 function describe(error) {
@@ -31,29 +42,57 @@ function describe(error) {
   }
 }
 
+const drained = new WeakMap();
+function drain(iterator) {
+  if (!drained.has(iterator)) {
+    drained.set(iterator, null);
+    const items = [];
+    for (const item of iterator) if (items.push(item) > MOST_ITEMS) break;
+    if (items.length <= MOST_ITEMS) drained.set(iterator, items);
+  }
+  if (!drained.get(iterator)) throw new NotJson("an iterator threw, or has more than 1,000,000 items");
+  return drained.get(iterator);
+}
+
+// A value in its one obvious JSON form.
+function plain(_, item) {
+  if (typeof item === "bigint") return DIGITS + item;
+  if (typeof item === "number") {
+    if (!Number.isFinite(item)) throw new NotJson(`${item} is not JSON`);
+    // In full, a large double would read as a whole number whose last digits are exact.
+    return Math.abs(item) > Number.MAX_SAFE_INTEGER ? DIGITS + item.toExponential() : item;
+  }
+  if (item === null || typeof item !== "object" || Array.isArray(item)) return item;
+  if (ArrayBuffer.isView(item) && item[Symbol.iterator]) return [...item];
+  if (typeof item.next === "function" && item[Symbol.iterator]) return drain(item);
+  const type = Object.prototype.toString.call(item).slice(8, -1);
+  if (/^((Weak)?(Map|Set)|Promise|RegExp|Error|ArrayBuffer|AsyncGenerator)$/.test(type)) {
+    throw new NotJson(`a value of type ${type} is not JSON`);
+  }
+  return item;
+}
+
 function asJson(value) {
-  const text = stringify(value, (_, item) => {
-    if (typeof item === "number" && !Number.isFinite(item)) throw new TypeError(`${item} is not JSON`);
-    return item;
-  });
-  if (text === undefined) throw new TypeError(`${typeof value} is not JSON`);
-  return parse(text);
+  const text = stringify(value, plain);
+  if (text === undefined) throw new NotJson(`a value of type ${typeof value} is not JSON`);
+  return text.replace(MARKED, "$1");
 }
 
 function encode(value) {
   try {
-    return { value: asJson(value) };
+    return ["value", asJson(value)];
   } catch (error) {
-    if (value === null || typeof value !== "object" || Array.isArray(value)) return { unsendable: describe(error) };
+    const isRecord = Object.prototype.toString.call(value) === "[object Object]" && !value.next;
+    if (!isRecord) return ["unsendable", stringify(describe(error))];
     // One odd field must not spoil the others, since a packet may ignore it.
     const fields = Object.entries(value).map(([key, field]) => {
       try {
-        return [key, asJson(field)];
+        return `${stringify(key)}:${asJson(field)}`;
       } catch (fault) {
-        return [key, `[${describe(fault)}]`];
+        return `${stringify(key)}:${stringify(`[${describe(fault)}]`)}`;
       }
     });
-    return { value: Object.fromEntries(fields) };
+    return ["value", `{${fields}}`];
   }
 }
 
@@ -76,29 +115,49 @@ async function load() {
   const loaded = await import(pathToFileURL(resolve(file)).href);
   const owner = [loaded.default, loaded].find((each) => typeof each?.[name] === "function");
   if (owner) return owner[name].bind(owner);
-  if (typeof loaded.default === "function") return loaded.default;
+  // The second is the default export of a module that was compiled to CommonJS.
+  const only = [loaded.default, loaded.default?.default].find((each) => typeof each === "function");
+  if (only) return only;
   throw new TypeError(`${file} exports no function named ${name}`);
 }
 
+async function answer(candidate, request) {
+  try {
+    let value = await candidate(...request.args);
+    if (typeof value?.next === "function" && value[Symbol.asyncIterator]) {
+      const items = [];
+      for await (const item of value) if (items.push(item) > MOST_ITEMS) break;
+      value = items.values();
+    }
+    if (typeof value?.next === "function" && value[Symbol.iterator]) value = drain(value);
+    return encode(request.getters ? withGetters(value) : value);
+  } catch (error) {
+    if (mode === "trace") console.error(error?.stack?.replace(/\n.*(node:|serve_rows).*/g, "") ?? error);
+    return [error instanceof NotJson ? "unsendable" : "threw", stringify(describe(error))];
+  }
+}
+
 async function serve() {
+  const coverage = mode === "trace" ? require("./lines_run.cjs") : null;
   let candidate;
   try {
     candidate = await load();
   } catch (error) {
-    return send({ row: "load", threw: describe(error) });
+    return send("load", "threw", stringify(describe(error)));
   }
-  send({ row: "load", value: null });
+  send("load", "value", null);
+  // The event loop is empty only when nothing is left that could settle the row's promise.
+  let giveUp;
+  process.on("beforeExit", () => giveUp?.(["unsettled", "null"]));
   for (;;) {
     // Let work that the last row left pending begin, where it can be watched.
     await new Promise(setImmediate);
     const request = receive();
     if (request === null) return;
-    try {
-      const value = await candidate(...request.args);
-      send({ row: request.row, ...encode(request.getters ? withGetters(value) : value) });
-    } catch (error) {
-      send({ row: request.row, threw: describe(error) });
-    }
+    coverage?.start(request.row);
+    const [what, text] = await new Promise((settle) => answer(candidate, request).then((giveUp = settle)));
+    if (coverage) send(request.row, "lines", stringify(coverage.stop()));
+    send(request.row, ...(text.length <= request.most ? [what, text] : ["long", null]));
   }
 }
 

@@ -3,27 +3,26 @@
 import importlib.util
 import os
 import sys
+from collections import deque
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
+from itertools import islice
 from json import dumps, loads
+from types import FrameType
 from typing import Any
 
-file, name, requests_descriptor, replies_descriptor = sys.argv[1:]
-requests = os.fdopen(int(requests_descriptor), "rb")
-replies = os.fdopen(int(replies_descriptor), "wb")
-owner = os.getpid()
+MOST_ITEMS = 1_000_000
+"""Taken from an iterator, which may never end."""
 
 
-def send(text: str) -> None:
-    if os.getpid() != owner:  # A forked copy must not answer too.
-        os._exit(0)
-    replies.write(b"\n" + text.encode() + b"\n")
-    replies.flush()
+class NotJson(Exception):
+    """A returned value has no one JSON form."""
 
 
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"[:2000]
 
 
-def load() -> Any:
+def load(file: str, name: str) -> Any:
     path = os.path.abspath(file)  # noqa: PTH100 (pathlib is slow to import)
     folder, _, leaf = path.rpartition("/")
     root = os.getcwd()  # noqa: PTH109
@@ -41,34 +40,159 @@ def load() -> Any:
     return getattr(module, name)
 
 
-def call(function: Any, args: list[Any]) -> Any:
-    value = function(*args)
-    if hasattr(value, "__await__"):
-        import asyncio
+class SharedLoop:
+    """One event loop for all rows, because a lock or a queue belongs to the first loop that uses it."""
 
-        async def awaited() -> Any:
-            return await value
+    def __init__(self) -> None:
+        self._loop: Any = None
 
-        return asyncio.run(awaited())
-    return value
+    def finish(self, value: Any) -> Any:
+        if not (hasattr(value, "__await__") or hasattr(value, "__anext__")):
+            return value
+        import asyncio  # Slow to import, so only when it is needed.
+
+        if self._loop is None or self._loop.is_closed():
+            try:
+                self._loop = asyncio.get_event_loop()  # The module may have made one while loading.
+            except RuntimeError:
+                self._loop = None
+        if self._loop is None or self._loop.is_closed():
+            self._loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self._loop)
+        return self._loop.run_until_complete(self._awaited(value))
+
+    @staticmethod
+    async def _awaited(value: Any) -> Any:
+        value = await value if hasattr(value, "__await__") else value
+        if not hasattr(value, "__anext__"):
+            return value
+        items = []
+        async for item in value:
+            items.append(item)
+            if len(items) > MOST_ITEMS:
+                break
+        return iter(items)
 
 
-sys.set_int_max_str_digits(0)
-try:
-    function = load()
-except BaseException as error:
-    send(dumps({"row": "load", "threw": describe(error)}))
-    os._exit(1)
-send(dumps({"row": "load", "value": None}))
+def is_a(value: object, module: str, *names: str) -> bool:
+    """`isinstance`, without importing a module that the candidate does not use."""
+    return isinstance(value, tuple(getattr(sys.modules.get(module), name, ()) for name in names))
 
-for line in requests:
-    request = loads(line)
+
+def plain(value: Any) -> Any:
+    """A value in its one obvious JSON form."""
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, Mapping):
+        return {key if isinstance(key, tuple) else plain(key): plain(item) for key, item in value.items()}
+    if is_a(value, "numpy", "ndarray", "generic") and value.dtype.kind in "biufUTO":
+        return plain((value.astype(float) if value.dtype.kind == "f" else value).tolist())
+    if is_a(value, "decimal", "Decimal"):
+        is_whole = value.is_finite() and value == value.to_integral_value()
+        return int(value) if is_whole else float(value)
+    if hasattr(type(value), "__dataclass_fields__"):
+        fields = sys.modules["dataclasses"].fields(value)
+        return {field.name: plain(getattr(value, field.name)) for field in fields}
+    if isinstance(value, (list, tuple, deque, KeysView, ValuesView, ItemsView)):
+        return [plain(item) for item in value]
+    if isinstance(value, (range, Iterator)):
+        items = [plain(item) for item in islice(value, MOST_ITEMS + 1)]
+        if len(items) > MOST_ITEMS:
+            raise NotJson(f"a {type(value).__name__} of more than {MOST_ITEMS:,} items is too long")
+        return items
+    raise NotJson(f"a value of type {type(value).__name__} is not JSON")
+
+
+def encode(value: Any) -> str:
     try:
-        reply = {"value": call(function, request["args"])}
-    except Exception as error:
-        reply = {"threw": describe(error)}
+        return dumps(value, allow_nan=False, separators=(",", ":"))
+    except (TypeError, ValueError, RecursionError):
+        pass
     try:
-        send(dumps({"row": request["row"], **reply}, allow_nan=False))
+        value = plain(value)  # This runs generators, so any other error is one that the function threw.
+    except RecursionError:
+        raise NotJson("the value is too deep, or contains itself") from None
+    try:
+        return dumps(value, allow_nan=False, separators=(",", ":"))
     except (TypeError, ValueError, RecursionError) as error:
-        send(dumps({"row": request["row"], "unsendable": describe(error)}))
-os._exit(0)
+        raise NotJson(describe(error)) from None
+
+
+class Tracer:
+    """Notes the lines of the submission that one call runs."""
+
+    def __init__(self) -> None:
+        import threading
+        import traceback
+
+        self._root = os.getcwd() + "/"  # noqa: PTH109
+        self._threading, self._traceback = threading, traceback
+        self.lines: dict[str, set[int]] = {}
+
+    def start(self, row: str) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            print(row, end="", file=stream, flush=True)  # The grader cuts the streams at these.
+        self.lines = {}
+        self._threading.settrace(self._note)
+        sys.settrace(self._note)
+
+    def stop(self) -> dict[str, list[int]]:
+        sys.settrace(None)
+        sys.stdout.flush()
+        return {file: sorted(lines) for file, lines in self.lines.copy().items()}
+
+    def print_error(self, error: BaseException) -> None:
+        frames = self._traceback.extract_tb(error.__traceback__)
+        own = self._traceback.format_list([frame for frame in frames if frame.filename != __file__][-20:])
+        print("".join(own).replace(self._root, "") + describe(error), file=sys.stderr, flush=True)
+
+    def _note(self, frame: FrameType, event: str, _: object) -> Any:
+        file = frame.f_code.co_filename
+        if not file.startswith(self._root):
+            return None
+        if event == "line":
+            self.lines.setdefault(file[len(self._root) :], set()).add(frame.f_lineno)
+        return self._note
+
+
+def serve(file: str, name: str, mode: str, requests_descriptor: str, replies_descriptor: str) -> None:
+    requests = os.fdopen(int(requests_descriptor), "rb")
+    replies = os.fdopen(int(replies_descriptor), "wb")
+    owner, loop, tracer = os.getpid(), SharedLoop(), Tracer() if mode == "trace" else None
+
+    def send(row: str, what: str, text: str) -> None:
+        if os.getpid() != owner:  # A forked copy must not answer too.
+            os._exit(0)
+        replies.write(f"\n{row} {what} {text}\n".encode())
+        replies.flush()
+
+    try:
+        function = load(file, name)
+    except BaseException as error:
+        send("load", "threw", dumps(describe(error)))
+        return
+    send("load", "value", "null")
+    for line in requests:
+        request = loads(line)
+        if tracer:
+            tracer.start(request["row"])
+        try:
+            what, text = "value", encode(loop.finish(function(*request["args"])))
+        except SystemExit:
+            raise
+        except NotJson as error:
+            what, text = "unsendable", dumps(str(error))
+        except BaseException as error:
+            what, text = "threw", dumps(describe(error))
+            if tracer:
+                tracer.print_error(error)
+        if tracer:
+            send(request["row"], "lines", dumps(tracer.stop()))
+        send(request["row"], *((what, text) if len(text) <= request["most"] else ("long", "null")))
+
+
+# A process pool that spawns its workers imports this file again in each of them.
+if __name__ == "__main__":
+    sys.set_int_max_str_digits(0)
+    serve(*sys.argv[1:])
+    os._exit(0)

@@ -1,0 +1,88 @@
+"""What a case gave a program and what came back, in enough detail to show it and to play it again."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from reviewkit.graders.cases import Case
+from reviewkit.graders.findings import Evidence
+from reviewkit.records import Model
+
+MOST_EXCHANGES = 200
+"""Kept of one service or one endpoint, in one case."""
+
+_LONGEST = 100_000
+_MOST_FILES = 50
+
+
+class Exchange(Model):
+    """A command, the start of a service, a request to that service, or one that an endpoint received."""
+
+    kind: Literal["command", "service", "request", "endpoint"]
+    whole: bool = True
+    """False if something was too long or was not text, so that playing this again may differ."""
+
+    argv: list[str] = Field(default_factory=list)
+    env: dict[str, str] = Field(default_factory=dict)
+    cwd: str = "."
+    stdin: str = ""
+    files: dict[str, str | None] = Field(default_factory=dict)
+    """Laid over the copy before this run. None removes a path."""
+    empty: bool = False
+    """Whether the copy started without the submission."""
+    same_copy: bool = False
+    """Whether this ran in the folder that an earlier command left."""
+    endpoints: list[str] = Field(default_factory=list)
+    """The addresses that it could reach. Each request to one follows as an exchange of its own."""
+    closed_endpoints: list[str] = Field(default_factory=list)
+    exit_code: int | None = None
+    stdout: str = ""
+    stderr: str = ""
+    written: dict[str, str] = Field(default_factory=dict)
+
+    url: str = ""
+    """The address of the endpoint that was asked."""
+    method: str = ""
+    path: str = ""
+    headers: dict[str, str] = Field(default_factory=dict)
+    body: str = ""
+    status: int | None = None
+    """None when no reply came."""
+    reply: str = ""
+    reply_headers: dict[str, str] = Field(default_factory=dict)
+    delay: float = 0
+
+    @classmethod
+    def of(cls, **fields: Any) -> Self:
+        """An exchange from raw values: bytes become text, and what is long is cut."""
+        whole = True
+
+        def shown(value: Any) -> Any:
+            nonlocal whole
+            if isinstance(value, Mapping):
+                whole &= len(value) <= _MOST_FILES
+                return {shown(name): shown(value[name]) for name in list(value)[:_MOST_FILES]}
+            if not isinstance(value, str | bytes):
+                return value
+            data = value[:_LONGEST]
+            text = (data.encode(errors="replace") if isinstance(data, str) else data).decode(errors="replace")
+            whole &= value == (text if isinstance(value, str) else text.encode())
+            return text
+
+        return cls(**{name: shown(value) for name, value in fields.items()}, whole=whole)
+
+
+def service_evidence(case: Case, exchanges: Sequence[Exchange]) -> Iterator[Evidence]:
+    """The requests that a case made of a service, and the service's log."""
+    name = case.label or case.id
+    rows = [
+        [f"{each.method} {each.path}", each.body, str(each.status or "no reply"), each.reply]
+        for each in exchanges
+        if each.kind == "request"
+    ]
+    if rows:
+        yield Evidence(title=f"Requests: {name}", table=[["Request", "Body", "Status", "Reply"], *rows])
+    for each in exchanges:
+        if each.kind == "service" and each.stdout:
+            yield Evidence(title=f"The service's log: {name}", text=each.stdout, kind="code")

@@ -1,0 +1,87 @@
+"""The grader's own notes while it tries one submission on one list of cases."""
+
+import contextlib
+import hmac
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from reviewkit.graders.cases import Case
+from reviewkit.graders.exchanges import Exchange
+from reviewkit.graders.findings import Sentence
+from reviewkit.graders.retries import Patience
+from reviewkit.sandbox.limits import Breach
+from reviewkit.sandbox.process import Run
+from reviewkit.sandbox.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    from reviewkit.graders.services import Service
+
+
+@dataclass(repr=False)
+class Trail:
+    """One try of a case, or of work that cases share."""
+
+    result: Any = None
+    error: BaseException | None = None
+    runs: list[Run] = field(default_factory=list)
+    exchanges: list[Exchange] = field(default_factory=list)
+    said: list[str] = field(default_factory=list)
+    """The last words of the programs that failed, which may name a cause."""
+    doubts: list[Sentence] = field(default_factory=list)
+    """Why a failure must not count against the candidate."""
+    measured: tuple[float, tuple[float, float] | None] | None = None
+
+    def include(self, shared: "Trail") -> None:
+        """Take in shared work that this relies on. Its runs stay out, for they have had their tries."""
+        self.exchanges += shared.exchanges
+        self.said += shared.said
+        self.doubts += shared.doubts
+
+
+class SharedService(NamedTuple):
+    """A service that outlasts the case that started it."""
+
+    settings: object
+    service: "Service"
+    cleanup: contextlib.ExitStack
+
+
+@dataclass(repr=False)
+class Journal:
+    """What checks do not see of a submission."""
+
+    seed: bytes = b""
+    partial: frozenset[str] = frozenset()
+    """The checks that give a share of their points for a share of their cases."""
+    patience: Patience = field(default_factory=Patience)
+
+    case: Case | None = None
+    """The case in hand."""
+    trail: Trail = field(default_factory=Trail)
+    is_out_of_time: bool = False
+    """The check in hand may start nothing more."""
+    usage: dict[Breach, float] = field(default_factory=dict)
+    """For each limit, the largest share of it that was used."""
+    unobserved: Sandbox | None = None
+    """The submission's sandbox as it was before the try in hand."""
+    shared: dict[tuple[str, ...], SharedService] = field(default_factory=dict)
+    """By command."""
+
+    def anew(self) -> "Journal":
+        return Journal(self.seed, self.partial, self.patience)
+
+    def sandbox(self, current: Sandbox, purpose: str) -> Sandbox:
+        """A sandbox whose hash seeds depend on nothing but the secret and `purpose`."""
+        return (self.unobserved or current).seeded(hmac.digest(self.seed, purpose.encode(), "sha256"))
+
+    def used(self, shares: Mapping[Breach, float]) -> None:
+        for name, share in shares.items():
+            self.usage[name] = max(self.usage.get(name, 0), share)
+
+    def stop_service(self, argv: tuple[str, ...]) -> None:
+        self.shared.pop(argv).cleanup.close()
+
+    def stop_services(self) -> None:
+        for argv in list(self.shared):
+            self.stop_service(argv)
