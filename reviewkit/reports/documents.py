@@ -47,15 +47,20 @@ def _suffix(file: SourceFile) -> str:
     return PurePosixPath(file.name).suffix.lower()
 
 
-def is_opaque(file: SourceFile) -> bool:
-    """Whether it is a picture or a download, which cannot be masked and has no lines worth reading."""
+def _is_opaque(file: SourceFile) -> bool:
+    """Whether it is a picture or a download, which cannot be masked."""
     return _suffix(file) in _PICTURES or _suffix(file) in _DOWNLOADS
+
+
+def is_data(file: SourceFile) -> bool:
+    """Whether it is a table, a picture or a download, and so is not worth reading line by line."""
+    return _is_opaque(file) or _suffix(file) in _TABLES
 
 
 def is_document(file: SourceFile) -> bool:
     """Whether there is a better way to show it than as source."""
     readable = file.text is not None and _suffix(file) in (*_MARKDOWN, *_TABLES)
-    return readable or file.as_cells or is_opaque(file)
+    return readable or file.as_cells or _is_opaque(file)
 
 
 def render_document(
@@ -77,14 +82,15 @@ class Reader:
         """As many as fit a page, each with whether it is opaque; and how many did not fit."""
         shown: list[tuple[SourceFile, Markup, bool]] = []
         left_out = length = 0
-        # Pictures come last, since a document may show them in their place.
-        for file in sorted(documents, key=lambda each: _suffix(each) in _PICTURES):
+        # The first keeps its place. Pictures come last, since a document may show them in theirs.
+        rest = sorted(documents[1:], key=lambda each: (_suffix(each) in _PICTURES, is_data(each)))
+        for file in [*documents[:1], *rest]:
             if file.name in self._placed:
                 continue
             if len(shown) == _MOST_DOCUMENTS or length > _MOST_TEXT:
                 left_out += 1
                 continue
-            shown.append((file, self.read(file), is_opaque(file)))
+            shown.append((file, self.read(file), _is_opaque(file)))
             length += len(file.text or "")
         return shown, left_out
 

@@ -18,7 +18,7 @@ from reviewkit.packet.example import Example
 from reviewkit.packet.packet import REFERENCE
 from reviewkit.records import Usage, now
 from reviewkit.reports.coverage import traced_files, traced_rows
-from reviewkit.reports.documents import Reader, is_document, is_opaque
+from reviewkit.reports.documents import Reader, is_data, is_document
 from reviewkit.reports.health import FEWEST_FOR_ALPHA, FEWEST_FOR_WARNINGS, agreement, health
 from reviewkit.reports.quoting import without_leaks
 from reviewkit.reports.rendering import View, render
@@ -117,11 +117,11 @@ class CandidateViews:
     def source(self) -> View:
         """The files that differ from the hand-out, highlighted, with reviewers' comments."""
         commented = {each.lines.index for each in self.standing.comments if each.lines}
-        room = _MOST_SOURCE
+        with_leads, room = {lead.file for lead in self.standing.leads}, _MOST_SOURCE
         wanted = [
             (index, file)
             for index, file in self._entry_first()
-            if index in commented or (file.changed and not is_opaque(file))
+            if index in commented or file.name in with_leads or (file.changed and not is_data(file))
         ]
         shown: list[tuple[int, SourceFile, bool]] = []
         for index, file in wanted:
