@@ -12,7 +12,8 @@ from markupsafe import Markup, escape
 
 from reviewkit.files import printable
 from reviewkit.packet.manifest import tidy_points
-from reviewkit.reports.highlighting import highlight as highlight
+from reviewkit.reports.exchanges import told
+from reviewkit.reports.highlighting import highlight
 
 if TYPE_CHECKING:
     import jinja2
@@ -47,6 +48,7 @@ def environment() -> "jinja2.Environment":
         "on_scale": _on_scale,
         "percent": _percent,
         "points": _points,
+        "told": told,
     }
     made.globals["stylesheet"] = stylesheet
     return made
