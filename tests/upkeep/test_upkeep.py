@@ -103,7 +103,9 @@ def test_adding_again_restores_an_edited_submission(graded, tmp_path):
 def test_a_newer_format_is_refused(graded, pattern):
     rk.note(graded, ids(graded)["right"], "A note", by="Reviewer A")
     path = min(graded.glob(pattern))
-    edit(path, *(("format = 1", "format = 2") if path.suffix == ".toml" else ('"format": 1', '"format": 2')))
+    edit(
+        path, *(("format = 1", "format = 99") if path.suffix == ".toml" else ('"format": 1', '"format": 99'))
+    )
     with pytest.raises(rk.InputError, match="Upgrade reviewkit"):
         rk.export(graded, names=True)
 
@@ -140,6 +142,15 @@ def test_voiding_a_case_is_previewed_then_regrades_and_keeps_marks(graded):
     assert "The prompt never said so" in (graded / "reports/index.html").read_text()
     assert rk.verify(graded).problems == []
     assert "last case" in cli("void", graded, "p-1", *WHO, code=2).stderr
+
+
+def test_a_cohort_that_a_notebook_holds_gives_current_answers(graded):
+    held, candidate = rk.Cohort(graded), ids(graded)["ascii-only"]
+    first, second = [failure.case for failure in rk.explain(held, candidate)]
+    assert rk.standing(held, candidate).verdict == "below-bar"
+    for case in (first, second):
+        rk.void(graded, case, by="Lead", reason="Unfair", yes=True)
+    assert (rk.standing(held, candidate).verdict, held.settings.voided) == ("advance", {first, second})
 
 
 def test_adopting_a_corrected_packet_regrades_and_keeps_marks(graded, tmp_path):
@@ -231,6 +242,7 @@ def test_forget_removes_every_trace_and_merged_reviews_bring_nothing_back(tmp_pa
         cohort / f"notebooks/{candidate}.ipynb",
         cohort / f"notebooks/.ipynb_checkpoints/{candidate}-checkpoint.ipynb",
     )
+    write(cohort / "scratch", {f"{candidate}-reviewer-a.ipynb": "their-own"})
     elsewhere = shutil.copytree(cohort / "reviews", tmp_path / "elsewhere")
     digest, before = rows(cohort)[person["name"]]["digest"], rk.read_tree(cohort)
 

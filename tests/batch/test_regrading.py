@@ -1,0 +1,116 @@
+"""A grade rests on the work alone, and says so when it does not."""
+
+import json
+
+import pytest
+from helpers import CHECKS, RIGHT, SOLUTIONS, add_cell, cli, ids, new_cohort, new_packet, rows, write
+
+import reviewkit as rk
+
+
+def moody_cohort(tmp_path, fault):
+    """Its gate does `fault` to the one candidate for as long as the returned file exists."""
+    switch = tmp_path / "switch"
+    body = (
+        f'"""Digits."""\n    import os, reviewkit\n    if os.path.exists({str(switch)!r}):\n        {fault}'
+    )
+    packet = new_packet(tmp_path / "packet", checks=CHECKS.replace('"""Digits are left alone."""', body))
+    return new_cohort(tmp_path, {"one": SOLUTIONS["right"]}, packet=packet), switch
+
+
+def test_an_error_is_tried_again_by_the_next_grade_and_is_not_instability(tmp_path):
+    cohort, switch = moody_cohort(tmp_path, "raise MemoryError")
+    switch.touch()
+    cli("grade", cohort, code=1)
+    assert "The check raised MemoryError" in cli("status", cohort).stdout
+    switch.unlink()
+    assert "unstable" not in cli("grade", cohort).stdout
+    assert rows(cohort)["one"]["score"] == 7
+
+
+def test_an_outcome_that_changes_under_equal_pins_is_flagged_until_a_pin_changes(tmp_path):
+    cohort, switch = moody_cohort(tmp_path, "reviewkit.require(False, 'No.')")
+    candidate = ids(cohort)["one"]
+    rk.grade(cohort)
+    switch.touch()
+    assert f"{candidate} is unstable: the outcome of keeps-digits" in cli("grade", cohort, candidate).stderr
+    assert rk.grade(cohort, candidate).unstable == {}
+    assert "unstable: keeps-digits" in cli("status", cohort).stdout
+    assert "unstable" in (cohort / "reports/index.html").read_text().lower()
+    rk.add(cohort, write(tmp_path / "one", {"solution.py": RIGHT + "#"}))
+    rk.grade(cohort)
+    assert rk.Cohort(cohort).result(candidate).unstable == []
+
+
+def test_void_prints_what_it_stored(tmp_path):
+    # The gate passes in whichever run meets it first, so a separate preview would disagree with the regrade.
+    cohort, switch = moody_cohort(tmp_path, "reviewkit.require(False, 'No.')")
+    rk.grade(cohort)
+    add_cell(cohort, f"open({str(switch)!r}, 'w').close()", at=2)
+    case = rk.Cohort(cohort).settings.checks["upper-case"].hidden[0]
+    said = cli("void", cohort, case, "--by", "Lead", "--reason", "Unfair", "--yes").stdout
+    assert rows(cohort)["one"]["verdict"] == "gate-failed"
+    assert "advance (7)  gate-failed (6)" in said
+
+
+def test_equal_bytes_get_equal_verdicts_though_they_depend_on_the_hash_seed(tmp_path):
+    by_chance = "def shout(text):\n    return text.upper() if hash(text) % 2 else ''\n"
+    cohort = new_cohort(tmp_path, {f"copy-{n}": {"solution.py": by_chance} for n in "abcd"}, grade=True)
+    opened = rk.Cohort(cohort)
+    first, *others = (opened.result(each).checks for each in opened.ids())
+    assert others == [first] * 3
+
+
+def test_named_candidates_are_graded_and_the_others_left(graded, tmp_path):
+    who = ids(graded)
+    rk.add(graded, write(tmp_path / "late", {"solution.py": RIGHT}))
+    assert rk.grade(graded, [who["right"], who["right"]]).graded == [who["right"]]
+    assert rows(graded)["late"]["verdict"] == "ungraded"
+    assert "has no candidate 'c-00000g'" in cli("grade", graded, "c-00000g", code=2).stderr
+
+
+def test_status_says_who_hit_a_limit_and_why_someone_is_held(graded, tmp_path):
+    flood = "def shout(text):\n    while True:\n        print('x' * 100_000)\n"
+    (added,) = rk.add(graded, write(tmp_path / "flood", {"solution.py": flood})).added
+    held = ids(graded)["right"]
+    (graded / f"reviews/{held}-cut.json").write_text("{")
+    rk.grade(graded)
+    lines = {line.split("c-")[1][:6]: line for line in cli("status", graded).stdout.splitlines()[1:]}
+    assert "hit a limit" in lines[added.id[2:]]
+    assert "needs-review" in lines[held[2:]]
+    assert f"held: reviews/{held}-cut.json is damaged" in lines[held[2:]]
+
+
+@pytest.mark.parametrize("gone", ["submissions/{}/*/README.md", "submissions/{}/candidate.json"])
+def test_one_candidates_missing_file_costs_only_their_grade_until_it_is_restored(tmp_path, gone):
+    files = {"solution.py": RIGHT, "README.md": "Hello"}
+    cohort = new_cohort(tmp_path, {"one": files}, grade=True)
+    next(cohort.glob(gone.format(ids(cohort)["one"]))).unlink()
+    rk.add(cohort, write(tmp_path / "other", {"solution.py": RIGHT}))
+    assert [ids(cohort)["one"] in each for each in rk.grade(cohort).problems] == [True]
+    assert {name: row["score"] for name, row in rows(cohort).items()} == {"one": None, "other": 7}
+    rk.add(cohort, tmp_path / "inbox/one")
+    assert rk.grade(cohort).problems == []
+    assert rows(cohort)["one"]["score"] == 7
+
+
+def test_a_cell_is_not_charged_for_time_in_which_the_grader_was_stopped(tmp_path):
+    cohort = new_cohort(tmp_path, {"one": SOLUTIONS["right"]})
+    pause = "f'kill -STOP {os.getppid()} {os.getpid()}; sleep 4; kill -CONT {os.getppid()} {os.getpid()}'"
+    add_cell(cohort, f"import os, time\nos.system({pause})\ntime.sleep(0.3)")
+    assert rk.grade(cohort, timeout=3).problems == []
+
+
+def test_a_notebook_that_only_shows_the_score_is_saved_for_and_showing_it_saves_nothing(tmp_path):
+    cohort = new_cohort(tmp_path, {"one": SOLUTIONS["right"]})
+    template = cohort / "templates/grade_candidate.ipynb"
+    notebook = json.loads(template.read_text())
+    notebook["cells"] = [
+        cell for cell in notebook["cells"] if "parameters" in cell["metadata"].get("tags", ())
+    ]
+    template.write_text(json.dumps(notebook))
+    assert "ended without scoring" in rk.grade(cohort).problems[0]
+    add_cell(cohort, "import glob, reviewkit\nreviewkit.Grading(cohort, candidate).score()")
+    add_cell(cohort, "assert not glob.glob('../sealed/.partial-*/*result.json')")
+    assert rk.grade(cohort).problems == []
+    assert rows(cohort)["one"]["score"] == 7
