@@ -23,17 +23,17 @@ from reviewkit.cohort.showing import masked_output
 from reviewkit.errors import PinError
 from reviewkit.files import Tree
 from reviewkit.graders.cases import Case
-from reviewkit.graders.findings import Evidence
+from reviewkit.graders.findings import Evidence, Lead
 from reviewkit.graders.submission import Submission
 from reviewkit.packet.manifest import Check
-from reviewkit.packet.running import CheckRun, Outcome, conclude, run_checks, show_value
+from reviewkit.packet.running import CheckRun, Outcome, conclude, measured, run_checks, show_value
 from reviewkit.sandbox.limits import BREACHES
 from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.version import __version__
 
 _MOST_PUBLIC_FAILURES = 200
 _MOST_EVIDENCE_ROWS = 200
-_LONGEST_HIDDEN_VALUE = 100_000
+_MOST_LEADS = 40
 
 
 def pins_of(cohort: Cohort, candidate: Candidate, sandbox: Sandbox | None) -> Pins:
@@ -122,6 +122,7 @@ class Evaluation:
             limits_hit=sorted({BREACHES[breach] for run in runs for breach in run.breaches}),
             weak_seal=any(run.weak_seal for run in runs),
             evidence=[self.masked_evidence(each) for each in public.submission.evidence],
+            leads=[*base.leads, *map(self._masked_lead, public.submission.leads[:_MOST_LEADS])],
         )
 
     def unscored(self, cause: str | None) -> Result:
@@ -149,8 +150,7 @@ class Evaluation:
     def hidden_evidence(self) -> HiddenEvidence:
         """For `explain`: the hidden cases that did not pass, in full."""
         failed = [each for each in self.hidden.outcomes if each.status != "pass"] if self.hidden else []
-        cut = [each.replace(got=each.got[:_LONGEST_HIDDEN_VALUE]) for each in failed]
-        return HiddenEvidence(pins=self.result.pins, outcomes=cut)
+        return HiddenEvidence(pins=self.result.pins, outcomes=failed)
 
     def masked(self, text: str, longest: int = 20_000) -> str:
         return masked_output(self.cohort, self.candidate, text, longest)
@@ -160,6 +160,9 @@ class Evaluation:
         return evidence.replace(
             title=self.masked(evidence.title), text=self.masked(evidence.text), table=table
         )
+
+    def _masked_lead(self, lead: Lead) -> Lead:
+        return lead.replace(message=self.masked(lead.message, 2000), file=self.masked(lead.file))
 
     def public_failures(self, outcomes: Sequence[Outcome]) -> list[PublicFailure]:
         failed = [each for each in outcomes if each.status != "pass"][:_MOST_PUBLIC_FAILURES]
@@ -177,7 +180,7 @@ class Evaluation:
     def _count(self, check: Check, public: Sequence[Outcome], hidden: Sequence[Outcome]) -> CheckResult:
         shown, sealed = ([each for each in run if each.check == check.id] for run in (public, hidden))
         outcomes = [*shown, *sealed]
-        status, reason = conclude(check, outcomes)
+        (status, reason), (value, interval) = conclude(check, outcomes), measured(check, outcomes)
         return CheckResult(
             id=check.id,
             status=status,
@@ -188,12 +191,16 @@ class Evaluation:
             hidden_total=len(sealed),
             hidden_failed=tuple(each.case for each in sealed if each.status == "fail"),
             kinds=_count_kinds(self.cohort.settings.checks[check.id].kinds, outcomes),
+            value=value,
+            interval=interval,
         )
 
 
 def _count_kinds(kinds: dict[str, str], outcomes: Sequence[Outcome]) -> list[KindCount]:
-    """Of the cases that were decided, so that a kind never looks failed for want of a look."""
-    decided = [each for each in outcomes if each.case in kinds and each.status in ("pass", "fail")]
+    """Only cases that were tried and decided count, so that a kind is not blamed for another's hang."""
+    decided = [
+        each for each in outcomes if each.case in kinds and each.reached and each.status in ("pass", "fail")
+    ]
     totals = Counter(kinds[each.case] for each in decided)
     passes = Counter(kinds[each.case] for each in decided if each.status == "pass")
     return [KindCount(kind=kind, passed=passes[kind], total=totals[kind]) for kind in sorted(totals)]

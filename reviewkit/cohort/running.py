@@ -18,7 +18,7 @@ from reviewkit.graders.entry import Entry
 from reviewkit.graders.submission import Submission
 from reviewkit.intake.dependencies.store import Dependencies, digest_packages, resolve_dependencies
 from reviewkit.packet.building import build
-from reviewkit.packet.running import Outcome, new_submission, run_plain_rows
+from reviewkit.packet.running import Outcome, new_submission, run_rows_alone
 from reviewkit.pins import Runtime, digest_json, find_runtime
 from reviewkit.records import Record
 from reviewkit.sandbox.sandbox import Sandbox
@@ -128,9 +128,7 @@ def submission_for(
 def rerun_public_rows(cohort: Cohort, candidate: Candidate, submission: Submission) -> list[Outcome] | None:
     """The public rows against their expected values. None if one fails that passed when it was graded."""
     rows = [case for case in cohort.public_cases() if case.args is not None]
-    outcomes = run_plain_rows(
-        submission.sandbox, submission.files | submission.prepared, submission.entry, rows
-    )
+    outcomes = run_rows_alone(cohort.packet, submission.for_cases(rows))
     result = cohort.result(candidate.id)
     if result and result.checks and result.pins.submission == candidate.digest:
         passed = {case.id for case in rows} - {each.case for each in result.public_failures}
