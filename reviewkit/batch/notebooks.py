@@ -18,6 +18,8 @@ from reviewkit.files import read_text
 
 EngineName = Literal["fork", "kernel"]
 
+_HEAVY = {"numpy", "pandas", "scipy", "matplotlib"}
+
 
 def preload(template: Template) -> None:
     """Import the heavy libraries that a notebook does, once, before any fork."""
@@ -25,9 +27,12 @@ def preload(template: Template) -> None:
     for source in template.code:
         with contextlib.suppress(SyntaxError, ImportError):
             for node in ast.parse(source).body:
-                names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-                for name in {"numpy", "pandas", "scipy", "matplotlib"}.intersection(names):
-                    importlib.import_module(name)
+                if isinstance(node, ast.Import):
+                    for name in _HEAVY.intersection(alias.name for alias in node.names):
+                        importlib.import_module(name)
+                elif isinstance(node, ast.ImportFrom) and node.module == "reviewkit":
+                    # Our own names are loaded on first use, and this is that use.
+                    importlib.__import__(node.module, fromlist=[alias.name for alias in node.names])
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ def test_named_candidates_are_graded_and_the_others_left(graded, tmp_path):
 
 
 def test_status_says_who_hit_a_limit_and_why_someone_is_held(graded, tmp_path):
-    flood = "def shout(text):\n    while True:\n        print('x' * 100_000)\n"
+    flood = "shout = lambda text: 'x' * 30_000_000 if text == 'hi' else text.upper()"
     (added,) = rk.add(graded, write(tmp_path / "flood", {"solution.py": flood})).added
     held = ids(graded)["right"]
     (graded / f"reviews/{held}-cut.json").write_text("{")
@@ -78,7 +78,7 @@ def test_status_says_who_hit_a_limit_and_why_someone_is_held(graded, tmp_path):
     lines = {line.split("c-")[1][:6]: line for line in cli("status", graded).stdout.splitlines()[1:]}
     assert "hit a limit" in lines[added.id[2:]]
     assert "needs-review" in lines[held[2:]]
-    assert f"held: reviews/{held}-cut.json is damaged" in lines[held[2:]]
+    assert f"held: The review {held}-cut.json is damaged" in lines[held[2:]]
 
 
 @pytest.mark.parametrize("gone", ["submissions/{}/*/README.md", "submissions/{}/candidate.json"])
