@@ -17,9 +17,13 @@ _NO_MEMORY = re.compile(
     r"ENOMEM|MemoryError|annot allocate memory|out of memory|bad_alloc|allocation (?:of \d+ bytes )?failed"
     r"|can't start new thread|EAGAIN|esource temporarily unavailable"
 )
+_CHILD_KILLED = re.compile(r"SIGKILL|SIGTERM|\bKilled\b|signal: killed|terminated abruptly")
+# A part of each of those, and of a refusal. Looking for these first is far quicker.
 _HINTS = (
-    *("ENOSPC", "EDQUOT", "o space", "quota", "disk is full", "usable temporary", "ENOMEM", "emory", "alloc"),
-    *("new thread", "EAGAIN", "temporarily", "EACCES", "EPERM", "denied", "not permitted"),
+    *("ENOSPC", "EDQUOT", "o space", "quota", "disk is full", "usable temporary"),
+    *("ENOMEM", "emory", "alloc", "new thread", "EAGAIN", "temporarily"),
+    *("SIGKILL", "SIGTERM", "illed", "abruptly"),
+    *("EACCES", "EPERM", "denied", "not permitted"),
 )
 # HUP, INT, QUIT, KILL, USR1, USR2 and TERM, as a shell reports them. A crash raises none of these.
 _KILLED = {128 + number for number in (1, 2, 3, 9, 10, 12, 15)}
@@ -41,12 +45,16 @@ def out_of_memory_kills() -> int:
     return int(found[1]) if found else 0
 
 
-def blame_signal(exit_code: int | None, sandbox_died: bool, earlier_kills: int) -> Disturbance | None:
+def blame_signal(
+    exit_code: int | None, complaints: str, sandbox_died: bool, earlier_kills: int
+) -> Disturbance | None:
     """A command can kill itself, but not the sandbox around it."""
     code = 128 - exit_code if exit_code and exit_code < 0 else exit_code
     if code == _SIGKILL and out_of_memory_kills() > earlier_kills:
         return Disturbance("memory", certain=True)
-    return Disturbance("signal", certain=sandbox_died) if code in _KILLED else None
+    if code in _KILLED:
+        return Disturbance("signal", certain=sandbox_died)
+    return Disturbance("signal") if _CHILD_KILLED.search(complaints) else None
 
 
 def blame_shortage(

@@ -187,12 +187,6 @@ class Child:
         ends, watchdog = self._ends, self._watchdog
         said = (bytes(ends.stdout.data), bytes(ends.stderr.data))
         complaints = self._complaints + [line for stream in said for line in blame.complaints_in(stream)]
-        disturbed = blame.blame_signal(exit_code, self.sandbox_died, self._earlier_kills)
-        if self.breach in (None, "time") and not disturbed:
-            space = (watchdog.least_space, watchdog.shares["disk"])
-            disturbed = blame.blame_shortage("\n".join(complaints), self._job.limits, *space)
-        if self.breach == "time" and (self._missed.starved or (self._missed.held_up and not disturbed)):
-            disturbed = Disturbance("time", certain=self._missed.starved)
         return Run(
             exit_code,
             ends.stdout.text,
@@ -201,9 +195,21 @@ class Child:
             calls.parse_calls(bytes(ends.log.data), self._launcher) if ends.log else None,
             seconds=self.seconds,
             shares={"time": max(self._time_share, self._whole.share), **watchdog.shares},
-            disturbed=disturbed,
+            disturbed=self._disturbance(exit_code, "\n".join(complaints)),
             refused_by_sandbox=self._launch.refusal(complaints, bytes(ends.status.data)),
         )
+
+    def _disturbance(self, exit_code: int | None, complaints: str) -> Disturbance | None:
+        if self.breach not in (None, "time"):
+            return None
+        late, space = self.breach == "time", (self._watchdog.least_space, self._watchdog.shares["disk"])
+        held_up = self._clock.paused or (late and (self._missed.held_up or self._missed.starved))
+        suspects = [
+            blame.blame_signal(exit_code, complaints, self.sandbox_died, self._earlier_kills),
+            blame.blame_shortage(complaints, self._job.limits, *space),
+            Disturbance("time", certain=late and self._missed.starved) if held_up else None,
+        ]
+        return max(filter(None, suspects), key=lambda each: each.certain, default=None)
 
     def _pump(self, done: Callable[[], bool], budget: Budget, pause: float = INTERVAL) -> None:
         """Move the pipes and enforce the limits, until `done` or the command's end."""

@@ -59,12 +59,15 @@ class Clock:
         self._cores = len(os.sched_getaffinity(0))
         self._earlier_threads = set(tasks.thread_ids(os.getpid())) if served else None
         self._sampled_at, self._grader = time.monotonic(), _Grader.now()
-        self._window, self._settled = _Window(), 0.0
+        self._window, self._settled, self._suspended_for = _Window(), 0.0, 0.0
         self._cpu, self._cpu_by_thread = 0.0, dict[int, float]()
+        self._rested: dict[int, float] = {}
         self.had = 0.0
         """The program's time at the last sample."""
         self.wall = 0.0
         """Wall time at the last sample. A pause of the grader's, however long, adds at most a second."""
+        self.paused = False
+        """Whether the grader or the whole sandbox stood still for long enough to upset a program's timers."""
         self.stalled = 0.0
         """The part of `had` in which a thread was stopped or waited for a disk, maybe not by choice."""
 
@@ -83,11 +86,12 @@ class Clock:
         threads = [thread for _, its_threads in tree for thread in its_threads]
         window.wall += gap
         window.cpu += self._new_cpu([process for process, _ in tree], threads)
+        ready = sum(self._ready(process, its_threads, now) for process, its_threads in tree)
         if self._earlier_threads is not None and awaited:
             window.cpu += max(grader.others_cpu - before.others_cpu, 0)
-            endpoints = set(tasks.thread_ids(os.getpid())) - self._earlier_threads - {grader.thread}
-            threads += filter(None, (tasks.task(os.getpid(), each) for each in endpoints))
-        ready = sum(thread.state == b"R" for thread in threads)
+            ids = set(tasks.thread_ids(os.getpid())) - self._earlier_threads - {grader.thread}
+            endpoints = filter(None, (tasks.task(os.getpid(), each) for each in ids))
+            ready = ready or any(each.state == b"R" for each in endpoints)
         if ready:
             window.busy_samples += 1
             window.ready_threads += ready
@@ -98,10 +102,22 @@ class Clock:
             # A program that is talking to a starved grader spends that time waiting for it.
             window.idle += max(gap - (grader.starved - before.starved if talked else 0), 0)
             self.stalled += gap * any(thread.state in b"TtD" for thread in threads)
+        self._suspended_for = self._suspended_for + gap if suspended else 0
+        self.paused |= self._suspended_for > 1
         self.wall += min(gap, 1)
         self.had = self._settled + window.had(self._cores)
         if window.wall > _WINDOW:
             self._window, self._settled = _Window(), self.had
+
+    def _ready(self, process: Task, threads: Sequence[Task], now: float) -> int:
+        """How many cores a process could use at this moment."""
+        ready = [thread.id for thread in threads if thread.state == b"R"]
+        if len(threads) == 1 or not process.name.startswith(b"python"):
+            return len(ready)
+        # Threads that take turns with the interpreter's lock all look ready on a busy machine, but each
+        # rests now and then. Those that really run side by side do not.
+        self._rested |= {thread.id: now for thread in threads if thread.state != b"R"}
+        return sum(now - self._rested.get(id, 0) > _WINDOW for id in ready) or bool(ready)
 
     def _new_cpu(self, processes: Sequence[Task], threads: Sequence[Task]) -> float:
         """Processor seconds used since the last sample, also by what has started and ended in between."""

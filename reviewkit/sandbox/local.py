@@ -70,7 +70,7 @@ class LocalBackend(abc.ABC):
             cleanup.callback(child.stop)  # An endpoint can only stop once its caller has.
             yield child
             run = child.stop()
-            if child.sandbox_died and not (run.disturbed and run.disturbed.cause != "space"):
+            if child.sandbox_died and not (run.disturbed and run.disturbed.certain):
                 remedy = next((fix for sign, fix in _REMEDIES.items() if sign in run.stderr), _USUAL_REMEDY)
                 raise SandboxError(f"The sandbox did not work: {run.last_words}.", remedy)
 

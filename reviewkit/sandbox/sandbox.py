@@ -197,13 +197,21 @@ def _hash_seed(seed: bytes, number: int) -> int:
     return int.from_bytes(hmac.digest(seed, b"hash seed %d" % number, "sha256")[:4])
 
 
-def _probe(isolation: Isolation, runtime: Runtime, watch: bool) -> SandboxError | None:
+def platform_fault() -> SandboxError | None:
+    """Why no sandbox can work on this operating system."""
     if sys.platform != "linux":
-        return SandboxError(
-            "Running candidate code needs Linux.", "Grade on Linux or WSL 2; review anywhere."
+        remedy = (
+            "Reviewing, and packets whose checks are all manual, work here. Grade code on Linux or WSL 2."
         )
+        return SandboxError("Running candidate code needs Linux.", remedy)
     if not Path("/proc/thread-self/children").exists():
         return SandboxError("/proc does not list children, so no limit would hold.", "Use another kernel.")
+    return None
+
+
+def _probe(isolation: Isolation, runtime: Runtime, watch: bool) -> SandboxError | None:
+    if fault := platform_fault():
+        return fault
     sandbox = Sandbox(runtime, isolation)
     for interpreter in runtime.interpreters:
         argv = [interpreter.language, "-e" if interpreter.language == "node" else "-Sc", "0"]

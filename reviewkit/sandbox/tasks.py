@@ -14,6 +14,7 @@ class Task(NamedTuple):
     """A process, or one thread of it."""
 
     id: int
+    name: bytes
     state: bytes
     """R when it runs or is ready to, T when it is stopped, D when it waits for a disk, Z once ended."""
     cpu: float
@@ -52,11 +53,12 @@ def thread_ids(pid: int) -> list[int]:
 
 def task(pid: int, thread: int | None = None) -> Task | None:
     path = f"/proc/{pid}/stat" if thread is None else f"/proc/{pid}/task/{thread}/stat"
-    fields = read(path).rpartition(b")")[2].split(maxsplit=31)
-    if not fields:
+    start, _, rest = read(path).rpartition(b")")
+    if not (fields := rest.split(maxsplit=31)):
         return None
+    name, ignored, started = start.partition(b"(")[2], int(fields[30]), int(fields[19])
     own, children = ((int(fields[at]) + int(fields[at + 1])) / _TICKS_A_SECOND for at in (11, 13))
-    return Task(thread or pid, fields[0], own, children, bool(int(fields[30]) & _SIGCHLD), int(fields[19]))
+    return Task(thread or pid, name, fields[0], own, children, bool(ignored & _SIGCHLD), started)
 
 
 def process_tree(root: int) -> Iterator[tuple[Task, list[Task]]]:

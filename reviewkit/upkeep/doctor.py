@@ -1,11 +1,10 @@
 """`doctor`: what works on this machine, found by trying it."""
 
-import sys
 from dataclasses import dataclass
 
 from reviewkit.errors import ReviewkitError
 from reviewkit.pins import Language, Runtime, find_program, find_runtime, this_python
-from reviewkit.sandbox.sandbox import BACKENDS, Sandbox, sandbox_fault, watch_fault
+from reviewkit.sandbox.sandbox import BACKENDS, Sandbox, platform_fault, sandbox_fault, watch_fault
 
 
 @dataclass(frozen=True)
@@ -37,13 +36,8 @@ def doctor() -> list[Finding]:
     note("node", "Node packets", runtime("node"))
     no_git = ReviewkitError("git is not installed.", "Install it, for example with: sudo apt install git")
     note("git", "repositories and bundles", find_program("git") or no_git)
-    if sys.platform != "linux":
-        remedy = (
-            "Reviewing, and packets whose checks are all manual, work here. Grade code on Linux or WSL 2."
-        )
-        note(
-            "grading", "running candidate code", ReviewkitError("Running candidate code needs Linux.", remedy)
-        )
+    if fault := platform_fault():
+        note("grading", "running candidate code", fault)
         return findings
     # The sandboxes can still be tried with this Python when REVIEWKIT_PYTHON names none that works.
     probe = python if isinstance(python, Runtime) else this_python()

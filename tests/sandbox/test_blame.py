@@ -39,6 +39,15 @@ def test_a_kill_from_outside_is_a_disturbance(isolation, victim, certain):
     wait_until(lambda: not processes_with(token))
 
 
+def test_a_killed_worker_is_a_disturbance():
+    code = """
+        import concurrent.futures, signal
+        if __name__ == "__main__":
+            concurrent.futures.ProcessPoolExecutor(1).submit(signal.raise_signal, 9).result()
+    """
+    assert run(sandbox_of("bubblewrap"), code).disturbed == Disturbance("signal", certain=False)
+
+
 @pytest.mark.parametrize("code", ["1 / 0", "import os; os.abort()", "import ctypes; ctypes.string_at(0)"])
 def test_a_crash_is_the_programs_own(code):
     done = run(sandbox_of("bubblewrap"), code)

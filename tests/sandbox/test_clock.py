@@ -28,17 +28,17 @@ def sandbox():
 
 
 @contextlib.contextmanager
-def crowded(loops):
-    """This thread, and so the sandboxes that it starts, share one core with busy loops."""
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {max(cores)})
+def crowded(loops, cores=1):
+    """This thread, and so the sandboxes that it starts, share their cores with busy loops."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(before)[-cores:])
     # In sessions of their own, since the kernel may share a core out by session first.
     spin = ["timeout", "120", "sh", "-c", "while :; do :; done"]
-    crowd = [subprocess.Popen(spin, start_new_session=True) for _ in range(loops)]
+    crowd = [subprocess.Popen(spin, start_new_session=True) for _ in range(loops * cores)]
     try:
         yield
     finally:
-        os.sched_setaffinity(0, cores)
+        os.sched_setaffinity(0, before)
         for each in crowd:
             each.terminate()
             each.wait()
@@ -61,6 +61,28 @@ def test_short_lived_children_are_counted_as_they_would_be_alone(sandbox):
         done = run(sandbox, code)
     assert done.succeeded
     assert 0.2 < done.seconds < 0.8
+
+
+THREADS = """
+    import threading, time
+    def work():
+        while time.process_time() < 0.5:
+            sum(range(2000))
+    for _ in range(4):
+        threading.Thread(target=work).start()
+"""
+
+
+def test_pythons_threads_are_not_taken_for_parallel_work_on_a_busy_machine(sandbox):
+    with crowded(2, cores=2):
+        assert 0.4 < run(sandbox, THREADS).seconds < 0.8
+
+
+def test_parallel_work_is_counted_once_on_a_busy_machine(sandbox):
+    cores = min(len(os.sched_getaffinity(0)), 2)
+    with crowded(2, cores=2):
+        done = run(sandbox, f"import os; child = os.fork()\n{WORK.format(0.3)}child and os.wait()")
+    assert 0.5 < done.seconds * cores < 1
 
 
 @pytest.mark.parametrize("code", [WORK.format(0.6), "import time; time.sleep(1)"])
@@ -105,7 +127,7 @@ GRADER = """
     endpoint = rk.Endpoint(rk.Reply("hi"))
     with sandbox.folder({"main.py": sys.argv[1]}) as folder:
         done = sandbox.run(folder, ["python", "main.py", endpoint.url], services=[endpoint])
-    print(json.dumps([done.exit_code, done.breach]))
+    print(json.dumps([done.exit_code, done.breach, done.disturbed.cause]))
 """
 ASKS = """
 import socket, sys, time
@@ -131,7 +153,7 @@ def test_a_pause_costs_a_program_nothing(stopped, tmp_path):
         time.sleep(1.5)
         for each in reversed(paused):
             each.resume()
-        assert json.load(grader.stdout) == [0, None]
+        assert json.load(grader.stdout) == [0, None, "time"]
 
 
 def test_waiting_for_a_starved_endpoint_is_not_the_programs_time(sandbox):
