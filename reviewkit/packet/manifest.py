@@ -119,14 +119,28 @@ class RuntimeRange(Model):
         )
         return lowest <= found and found[: len(highest)] <= highest
 
+    def note(self, major: str) -> str:
+        """What a candidate is told of the place where their work will run."""
+        interpreters = major if self.language == "any" else f"{self.language} {major}"
+        extras = ", ".join(f"`{name.removeprefix('npm:')}`" for name in [*self.tools, *self.packages])
+        own = (
+            "We install the dependencies that you list in `requirements.txt`, `pyproject.toml` or "
+            "`package.json`, from the registry alone and without running their install scripts."
+            if self.dependencies == "submission"
+            else "Nothing else is installed, so keep to that and the standard library."
+        )
+        return (
+            f"Your work runs with no network, on {interpreters}{f', with {extras}' if extras else ''}. {own}"
+        )
+
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
-        if self.language not in ("python", "node") and (self.min or self.max):
+        if self.language == "any" and (self.min or self.max):
             raise ValueError('min and max are versions of one language, so they cannot go with "any"')
         return self
 
     def __str__(self) -> str:
-        if self.language not in ("python", "node"):
+        if self.language == "any":
             return "any language"
         return f"{self.language} {self.min or 'any'} {f'to {self.max}' if self.max else 'or later'}"
 
@@ -166,7 +180,7 @@ class Manifest(Record):
     """Whether reviewers are shown failing inputs that are not hidden cases."""
     sample: Annotated[Annotated[StrictInt, Field(gt=0)] | None, Since(2)] = None
     """How many of the hidden cases each cohort draws. By default, all of them."""
-    runtime: RuntimeRange = Field(default_factory=lambda: RuntimeRange.model_construct(language="any"))
+    runtime: RuntimeRange = Field(default_factory=lambda: RuntimeRange(language="any"))
     """A packet whose checks are all manual may leave it out, and then nothing is ever run."""
     entry: Entry = Field(default_factory=Entry)
     limits: Limits = Field(default_factory=Limits)

@@ -28,6 +28,7 @@ from reviewkit.packet.checks import ChecksFile, load_checks_file
 from reviewkit.packet.definitions import define_checks
 from reviewkit.packet.drawing import PoolWatcher, Reserved, input_key, is_hidden, scored_cases
 from reviewkit.packet.manifest import Check, Manifest
+from reviewkit.packet.tables import HiddenTable, HiddenValuesAndTables, find_hidden_tables
 from reviewkit.pins import Runtime, digest_tree, find_runtime
 from reviewkit.records import suggest
 from reviewkit.sandbox.limits import Limits
@@ -199,17 +200,29 @@ class Packet:
             values.update(find_markers(dump_cases([case])))
         return values
 
+    @functools.cached_property
+    def hidden_tables(self) -> dict[str, HiddenTable]:
+        """The labels of a packet that measures a metric: its sealed CSV files."""
+        has_metric = any(check.metric for check in self.manifest.checks)
+        return find_hidden_tables(self.sealed_files) if has_metric else {}
+
     def seal(self, cases: Sequence[Case], also_public: str = "") -> HiddenValues:
         """The hidden values, less whatever the public half already shows."""
-        public = [also_public, public_text(cases), *map(decode, self.public_files.values())]
-        return HiddenValues(self.hidden_values(cases), "\n".join(public))
+        public = "\n".join([also_public, public_text(cases), *map(decode, self.public_files.values())])
+        if self.hidden_tables:
+            return HiddenValuesAndTables(self.hidden_values(cases), public, list(self.hidden_tables.values()))
+        return HiddenValues(self.hidden_values(cases), public)
 
     def handout(self, major: str) -> Tree:
         """What a candidate gets: the prompt and the workspace."""
         files = {name.removeprefix("workspace/"): data for name, data in self.public_files.items()}
         if "workspace/packet.toml" not in self.public_files:
             del files["packet.toml"]
-        return {name: data.replace(b"@RUNTIME_MAJOR@", major.encode()) for name, data in files.items()}
+        note = self.manifest.runtime.note(major).encode()
+        return {
+            name: data.replace(b"@RUNTIME_MAJOR@", major.encode()).replace(b"@INSTALLED@", note)
+            for name, data in files.items()
+        }
 
     def solution_names(self) -> list[str]:
         """The reference, if there is one, and then the known-bad solutions."""

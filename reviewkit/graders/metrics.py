@@ -1,0 +1,252 @@
+"""Metrics with intervals, and hidden labels to score a file of predictions against."""
+
+import functools
+import math
+import re
+import statistics
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+from reviewkit.errors import InputError
+from reviewkit.files import StrPath
+from reviewkit.graders.findings import Evidence, Failure, Note, Sentence, Unsettled, require
+from reviewkit.graders.notebooks import run_notebook
+from reviewkit.graders.predictions import BadTable, Columns, as_number, class_name, name_some, read_table
+from reviewkit.graders.submission import Submission
+from reviewkit.records import suggest
+
+METRICS = ("accuracy", "f1", "macro-f1", "mae", "rmse", "recall@K", "mrr")
+
+_RESAMPLES = 400
+_USUAL_POSITIVES = {"1": {"0", "-1"}, "true": {"false"}, "yes": {"no"}, "positive": {"negative"}}
+_NO_SKLEARN = Sentence("This metric needs scikit-learn. Run: pip install 'reviewkit[metrics]'.")
+_NO_FILE = Sentence("The file of predictions is missing.")
+_NOT_WRITTEN = Sentence("The notebook ran, and did not write the predictions.")
+_NOT_REPRODUCED = Sentence("The notebook makes other predictions than those that were sent.")
+_NO_KNOWN_CLASS = "No prediction is one of the classes."
+
+
+class Score(NamedTuple):
+    """A metric's value and its 95% interval, in the order that `submission.measure` takes them."""
+
+    value: float
+    interval: tuple[float, float] | None
+
+
+def metric_named(name: str) -> str:
+    """The usual spelling of a metric's name."""
+    plain = re.sub(r"[ _]", "-", name.strip().lower()).replace("f1-macro", "macro-f1")
+    if plain in METRICS or re.fullmatch(r"recall@[1-9]\d{0,5}", plain):
+        return plain
+    if plain.startswith("recall"):
+        raise InputError(f"{name!r} does not say how many results count.", "Write it like recall@10.")
+    raise InputError(f"There is no metric named {name!r}.", suggest(plain, METRICS))
+
+
+def score(metric: str, truth: Sequence[Any], predicted: Sequence[Any], *, positive: Hashable = 1) -> Score:
+    """One of `METRICS` over paired values, with a bootstrap interval that the same pairs always get.
+
+    For recall@K and MRR, each truth is the relevant items and each prediction is a ranked list.
+    """
+    import numpy as np
+
+    metric = metric_named(metric)
+    pairs = list(zip(truth, predicted, strict=True))
+    if _kind_of(metric) == "ranking":
+        pairs = [(0, _rank_score(metric, *pair)) for pair in pairs]
+    elif metric == "f1":
+        pairs = [(int(right == positive), int(said == positive)) for right, said in pairs]
+    elif _kind_of(metric) == "class":
+        codes = {name: code for code, name in enumerate(sorted({*truth, *predicted}, key=repr))}
+        pairs = [(codes[right], codes[said]) for right, said in pairs]
+    # Equal pairs are resampled as one weighted row, which keeps a large test set quick.
+    distinct, counts = zip(*sorted(Counter(pairs).items()), strict=True)
+    weighted = functools.partial(_function(metric), *np.array(distinct).T)
+    rng, shares = np.random.RandomState(0), np.array(counts) / len(pairs)
+    with np.errstate(all="ignore"):
+        value = float(weighted(sample_weight=counts))
+        if len(pairs) < 2 or not math.isfinite(value):
+            return Score(value, None)
+        values = [weighted(sample_weight=rng.multinomial(len(pairs), shares)) for _ in range(_RESAMPLES)]
+    low, high = map(float, np.quantile(values, [0.025, 0.975]))
+    return Score(value, (min(low, value), max(high, value)))
+
+
+def _kind_of(metric: str) -> str:
+    return "number" if metric in ("mae", "rmse") else "class" if metric in METRICS[:3] else "ranking"
+
+
+def _rank_score(metric: str, relevant: Sequence[Hashable], ranked: Sequence[Hashable]) -> float:
+    wanted = {relevant} if isinstance(relevant, str | int) else set(relevant)
+    if metric == "mrr":
+        return next((1 / rank for rank, item in enumerate(ranked, start=1) if item in wanted), 0)
+    return len(wanted.intersection(ranked[: int(metric.partition("@")[2])])) / len(wanted)
+
+
+def _function(metric: str) -> Callable[..., Any]:
+    if _kind_of(metric) == "ranking":
+        import numpy as np
+
+        return lambda _, scores, sample_weight: np.average(scores, weights=sample_weight)
+    try:
+        from sklearn import metrics
+    except ImportError:
+        raise Unsettled(_NO_SKLEARN) from None
+    functions: dict[str, Callable[..., Any]] = {
+        "accuracy": metrics.accuracy_score,
+        "f1": functools.partial(metrics.f1_score, zero_division=0),
+        # A class that a resample happens to lack is left out of the mean, and does not count as zero.
+        "macro-f1": functools.partial(metrics.f1_score, average="macro", zero_division=math.nan),
+        "mae": metrics.mean_absolute_error,
+        "rmse": metrics.root_mean_squared_error,
+    }
+    return functions[metric]
+
+
+class Labels:
+    """A sealed CSV file of ids and right answers. It is read by the grader, and enters no sandbox.
+
+    The columns are by default `id` or else the first, and `label` or else the last. For F1, `positive` is by
+    default 1, true or yes, and otherwise the rarer class.
+    """
+
+    def __init__(
+        self,
+        path: StrPath,
+        metric: str,
+        *,
+        id: str | None = None,
+        column: str | None = None,
+        positive: str | int | None = None,
+    ) -> None:
+        self.path, self.metric = Path(path), metric_named(metric)
+        try:
+            data = self.path.read_bytes()
+            header = [name for name in read_table(data, list(filter(None, [id, column]))).header if name]
+            by_name = {name.casefold(): name for name in header}
+            id = id or by_name.get("id", header[0])
+            column = column or by_name.get("label", [name for name in header if name != id][-1])
+            self._truth = Columns(id, column, _kind_of(self.metric)).read(data)
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+        except BadTable as fault:
+            raise InputError(f"{path}: {fault}", "Correct it and try again.") from None
+        self.columns = self._describe(id, column)
+        self.positive = self._positive(positive) if self.metric == "f1" else None
+
+    def __repr__(self) -> str:
+        return f"<Labels: {len(self._truth)} rows, scored by {self.metric}>"
+
+    @property
+    def ids(self) -> list[str]:
+        """Sorted, since the file's own order may follow the labels."""
+        return sorted(self._truth, key=lambda key: (len(key), key))
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted(set(self._truth.values())) if _kind_of(self.metric) == "class" else []
+
+    def baseline(self) -> float:
+        """The error of always predicting the mean, for MAE and RMSE."""
+        truth = self._truth.values()
+        mean = statistics.fmean(truth)
+        return (
+            statistics.pstdev(truth)
+            if self.metric == "rmse"
+            else statistics.fmean(abs(each - mean) for each in truth)
+        )
+
+    def score(self, data: bytes | str) -> Score:
+        """Score a table of predictions. A fault in it fails the case."""
+        return self._score(self._read(data, names_in_reason=False))
+
+    def measure(self, submission: Submission, file: str | None = None) -> None:
+        """Measure a submitted file, by default the entry file. A public case's report names its faults."""
+        predicted = self._submitted(submission, file)[1]
+        if self.classes and (strange := sorted(set(predicted.values()) - set(self.classes))):
+            text = f"These count as wrong: {name_some([repr(name[:60]) for name in strange])}."
+            submission.show(Evidence(title="Predictions that are none of the classes", text=text))
+        submission.measure(*self._score(predicted))
+
+    def reproduce(
+        self,
+        submission: Submission,
+        notebook: str | None = None,
+        file: str | None = None,
+        agreement: float = 1,
+    ) -> None:
+        """Fail the case unless the notebook, run without the submitted predictions, writes the same again.
+
+        `agreement` is the share of rows that must be equal, for models that cannot be seeded.
+        """
+        name, sent = self._submitted(submission, file)
+        run = run_notebook(submission, notebook, without=[name])
+        leaf = PurePosixPath(name).name.removesuffix(".gz")
+        written = [path for path in run.written if PurePosixPath(path).name.removesuffix(".gz") == leaf]
+        require(written, _NOT_WRITTEN, expected=name, got=sorted(run.written))
+        made = self._read(run.written[name if name in written else written[0]], names_in_reason=False)
+        differing = [repr(key) for key in self.ids if not _same(made[key], sent[key])]
+        detail = Note(f"{len(differing)} of {len(sent)} differ: {name_some(differing)}")
+        require(len(sent) - len(differing) >= agreement * len(sent), _NOT_REPRODUCED, got=detail)
+
+    def _submitted(self, submission: Submission, file: str | None) -> tuple[str, dict[str, Any]]:
+        names = [file, f"{file}.gz"] if file else [submission.entry.find(submission.files)]
+        name = next((name for name in names if name in submission.files), None)
+        if name is None:
+            raise Failure(_NO_FILE, expected=file or submission.entry.wanted)
+        return name, self._read(submission.files[name], all(case.public for case in submission.cases))
+
+    def _read(self, data: bytes | str, names_in_reason: bool) -> dict[str, Any]:
+        try:
+            predicted = self.columns.read(data.encode() if isinstance(data, str) else data, self._truth)
+            if self.classes and set(self.classes).isdisjoint(predicted.values()):
+                raise BadTable(_NO_KNOWN_CLASS, f"The first is {next(iter(predicted.values()))[:60]!r}.")
+        except BadTable as fault:
+            if names_in_reason:
+                raise Failure(str(fault)) from None
+            raise Failure(Sentence(fault.reason), got=Note(fault.detail)) from None
+        return predicted
+
+    def _score(self, predicted: dict[str, Any]) -> Score:
+        answers = [predicted[key] for key in self._truth]
+        return score(self.metric, list(self._truth.values()), answers, positive=self.positive)
+
+    def _describe(self, id: str, column: str) -> Columns:
+        kind, values = _kind_of(self.metric), self._truth.values()
+        if as_number(column) is not None or (
+            class_name(column) in values and len(self.classes) < len(values)
+        ):
+            raise InputError(f"{self.path} seems to have no header.", "Add a first line, such as id,label.")
+        if not values:
+            raise InputError(f"{self.path} has no labels.", "Add a row for each id.")
+        if kind == "ranking" and (empty := [repr(key) for key, items in self._truth.items() if not items]):
+            raise InputError(
+                f"{self.path} has nothing relevant for {name_some(empty)}.", "Remove those rows."
+            )
+        if self.metric == "f1" and len(self.classes) != 2:
+            raise InputError(
+                f"F1 is for two classes, and {column!r} in {self.path} has {len(self.classes)}.",
+                "Use macro-f1 or accuracy.",
+            )
+        if kind == "class" and all(re.fullmatch(r"-?\d+", name) for name in self.classes):
+            kind = "whole"
+        return Columns(id, column, kind, self.classes if self.metric == "f1" else [])
+
+    def _positive(self, chosen: str | int | None) -> str:
+        if chosen is not None:
+            if (name := class_name(str(chosen))) not in self.classes:
+                raise InputError(f"{self.path} has no class {chosen!r}.", suggest(name, self.classes))
+            return name
+        counts = Counter(self._truth.values())
+        usual = (
+            name for name, others in _USUAL_POSITIVES.items() if name in counts and others & counts.keys()
+        )
+        return next(usual, min(self.classes, key=counts.__getitem__))
+
+
+def _same(made: object, sent: object) -> bool:
+    if isinstance(made, float) and isinstance(sent, float):
+        return math.isclose(made, sent, rel_tol=1e-6, abs_tol=1e-9)
+    return made == sent
