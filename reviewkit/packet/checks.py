@@ -84,12 +84,6 @@ class ChecksFile:
                 return f"{Path(file).relative_to(folder).as_posix()}, line {line}"
         return self.path.name
 
-    def line_of(self, error: BaseException) -> int | None:
-        frames = [
-            frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(self.path)
-        ]
-        return frames[-1].lineno if frames else getattr(error, "lineno", None)
-
     def blame(self, error: Exception, what: str) -> ReviewkitError:
         """An error for the packet's author."""
         if isinstance(error, ReviewkitError):

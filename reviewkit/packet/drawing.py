@@ -17,7 +17,7 @@ def is_hidden(case: Case) -> bool:
 
 def input_key(case: Case) -> str:
     """Equal for two cases that give a submission the same input, whatever their check or label."""
-    return _canonical(case.data if case.args is None else case.args)
+    return canonical(case.data if case.args is None else case.args)
 
 
 def scored_cases(pool: Sequence[Case], secret: bytes, sample: int | None) -> list[Case]:
@@ -112,7 +112,7 @@ class Reserved:
 
     def __contains__(self, case: Case) -> bool:
         key = input_key(case)
-        parts = {_canonical(part) for part in (case.data.values() if case.args is None else case.args)}
+        parts = {canonical(part) for part in (case.data.values() if case.args is None else case.args)}
         holders = self._rows_with.get(min(parts, default=""), [])
         return key in self._inputs or key in self._rows_with or any(parts <= row for row in holders)
 
@@ -121,13 +121,13 @@ def _values_of(item: object) -> frozenset[str]:
     if isinstance(item, Case):
         return frozenset() if item.spare else frozenset([input_key(item)])
     members = item.values() if isinstance(item, dict) else item if isinstance(item, list | tuple) else ()
-    return frozenset(map(_canonical, [item, *members]))
+    return frozenset(map(canonical, [item, *members]))
 
 
-def _canonical(value: object) -> str:
+def canonical(value: object) -> str:
     """The same text for values that are equal as JSON."""
     if isinstance(value, dict):
-        return "{" + ",".join(sorted(f"{key!r}:{_canonical(each)}" for key, each in value.items())) + "}"
+        return "{" + ",".join(sorted(f"{key!r}:{canonical(each)}" for key, each in value.items())) + "}"
     if isinstance(value, list | tuple):
-        return "[" + ",".join(map(_canonical, value)) + "]"
+        return "[" + ",".join(map(canonical, value)) + "]"
     return repr(int(value) if isinstance(value, float) and value.is_integer() else value)

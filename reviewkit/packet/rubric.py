@@ -59,6 +59,8 @@ class Line:
 
 @dataclass(frozen=True, slots=True)
 class Ruling:
+    """A verdict, why it holds, and the score."""
+
     verdict: Verdict
     why: str
     score: float | None = None

@@ -1,23 +1,233 @@
-"""Grading one solution without a cohort, for a packet's author."""
+"""Grading one solution without a cohort, for a packet's author. Nothing here hides a hidden value."""
 
+import atexit
 import contextlib
 import functools
-from collections.abc import Iterator
+import secrets
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
+from reviewkit.errors import InputError, PacketError
+from reviewkit.files import StrPath, Tree
 from reviewkit.graders import suites
+from reviewkit.graders.cases import Case
+from reviewkit.graders.findings import Evidence
 from reviewkit.graders.submission import Submission
+from reviewkit.intake.dependencies.store import resolve_dependencies
+from reviewkit.intake.sources import IntakeLimits, Source, unpack
 from reviewkit.packet.packages import temporary_packages
 from reviewkit.packet.packet import REFERENCE, Packet
-from reviewkit.packet.running import new_submission
+from reviewkit.packet.rubric import Interval, Line, Ruling, Status, earned, rule
+from reviewkit.packet.running import Outcome, conclude, measured, new_submission, run_checks, show_value
 from reviewkit.sandbox.sandbox import Sandbox
+from reviewkit.sandbox.scratch import scratch_folder
+from reviewkit.sandbox.tools import find_tools
+
+_LONGEST_QUOTE = 1500
+
+
+class FailingReference(PacketError):
+    """The reference solution could not be run, or failed, while a suite listed its tests."""
+
+
+class _NotInstalled(PacketError):
+    """A solution's own dependencies could not be installed."""
+
+
+@dataclass(frozen=True, repr=False)
+class TriedSolution:
+    """How one solution fared. Printed, it gives every failure in full."""
+
+    name: str
+    statuses: dict[str, Status]
+    reasons: dict[str, str]
+    outcomes: list[Outcome]
+    ruling: Ruling
+    points: dict[str, float] = field(default_factory=dict)
+    values: dict[str, float] = field(default_factory=dict)
+    """For each check with a metric, what it measured."""
+    intervals: dict[str, Interval] = field(default_factory=dict)
+    evidence: list[Evidence] = field(default_factory=list)
+    """Such as a compiler's output or a service's log."""
+    usage: dict[str, float] = field(default_factory=dict)
+    """For each limit, the largest share of it that was used."""
+    cases: Sequence[Case] = ()
+
+    def having(self, status: Status) -> set[str]:
+        return {check for check, found in self.statuses.items() if found == status}
+
+    @property
+    def failures(self) -> str:
+        """The checks that it fails, with the value of any that is measured."""
+        values = {check: f" ({value:.4g})" for check, value in self.values.items()}
+        return ", ".join(check + values.get(check, "") for check in sorted(self.having("fail"))) or "nothing"
+
+    def describe(self, checks: set[str]) -> str:
+        """Why these checks did not pass: the first such case of each, and the evidence."""
+        wrong = [each for each in self.outcomes if each.check in checks and each.status != "pass"]
+        firsts = {each.check: each for each in reversed(wrong)}
+        details = [*(self._tell(firsts[check]) for check in sorted(firsts)), *map(_show, self.evidence)]
+        summary = "; ".join(f"{check} ({self._why(check)})" for check in sorted(checks))
+        return "\n".join([summary, *(textwrap.indent(_shorten(each), "  ") for each in details)])
+
+    def __repr__(self) -> str:
+        checks = [
+            f"{check}: {status}, {self.points.get(check, 0)} earned. {self._why(check)}".rstrip()
+            for check, status in self.statuses.items()
+        ]
+        failures = [self._tell(each) for each in self.outcomes if each.status != "pass"]
+        score = "" if self.ruling.score is None else f", with a score of {self.ruling.score}"
+        closing = "\n".join([*checks, f"Verdict: {self.ruling.verdict}{score}. {self.ruling.why}"])
+        return "\n\n".join([*failures, *map(_show, self.evidence), closing])
+
+    def _why(self, check: str) -> str:
+        if check not in self.values:
+            return self.reasons[check]
+        span = (
+            ", 95% interval {:.4g} to {:.4g}".format(*self.intervals[check])
+            if check in self.intervals
+            else ""
+        )
+        return f"It measures {self.values[check]:.4g}{span}."
+
+    def _tell(self, outcome: Outcome) -> str:
+        case = next(case for case in self.cases if case.id == outcome.case)
+        about = "; ".join(filter(None, ["public" if case.public else "hidden", case.kind, case.label]))
+        values = {
+            "args": "" if case.args is None else show_value(case.args),
+            "data": show_value(case.data) if case.data else "",
+            "expected": outcome.expected,
+            "got": outcome.got,
+        }
+        lines = [f"{name}: {value}" for name, value in values.items() if value]
+        return _block(f"{case.check}, case {case.id} ({about}): {outcome.reason}", "\n".join(lines))
+
+
+def _block(title: str, body: str) -> str:
+    return f"{title}\n{textwrap.indent(body, '  ')}".rstrip()
+
+
+def _show(evidence: Evidence) -> str:
+    return _block(evidence.title, "\n".join(filter(None, [evidence.text, *map(" | ".join, evidence.table)])))
+
+
+def _shorten(text: str) -> str:
+    """Both ends, since a traceback has its cause at the end and a compiler at the start."""
+    half = _LONGEST_QUOTE // 2
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[:half]} [...] {text[-half:]}"
+
+
+def try_solution(
+    packet: StrPath | Packet, files: Tree | StrPath, secret: bytes | None = None, *, quick: bool = True
+) -> TriedSolution:
+    """Grade one submission under a new draw, without a cohort. What it returns shows hidden values.
+
+    `files` is a tree, anything that `add` takes, or one of the packet's own solutions, by name or folder.
+    With `quick`, the packet's quick limits apply.
+    """
+    packet, secret = Packet.find(packet), secret or secrets.token_bytes(32)
+    tree = files if isinstance(files, dict) else _read_source(packet, files)
+    with packet_sandbox(packet, quick) if packet.manifest.runs_code else contextlib.nullcontext() as sandbox:
+        return grade_files(packet, sandbox, "solution", tree, packet.draw(secret, sandbox), secret)
+
+
+def _read_source(packet: Packet, source: StrPath) -> Tree:
+    path = Path(source)
+    for name in packet.solution_names() if packet.manifest.runs_code else ():
+        own_folder = (packet.sealed_path / "solutions" / name).resolve()
+        if path.resolve() == own_folder or (str(source) == name and not path.exists()):
+            return packet.solution(name, packet.runtime().major)
+    return unpack(Source.at(source), IntakeLimits(), list(filter(None, [packet.manifest.entry.file]))).files
+
+
+def grade_files(
+    packet: Packet,
+    sandbox: Sandbox | None,
+    name: str,
+    files: Tree,
+    cases: Sequence[Case],
+    secret: bytes = b"",
+) -> TriedSolution:
+    """Grade some files as a cohort would, and keep every detail. Without a sandbox, nothing is run."""
+    manifest = packet.manifest
+    if manifest.entry.find(files) is None:
+        return _not_run(packet, name, "fail", f"There is no {manifest.entry.wanted}.")
+    runs = []
+    if sandbox:
+        try:
+            submission = submission_of(packet, sandbox, files, secret)
+        except _NotInstalled as refusal:
+            return _not_run(packet, name, "error", str(refusal))
+        for public in (True, False):
+            runs.append(run_checks(packet, submission.for_cases([c for c in cases if c.public is public])))
+    outcomes = [outcome for run in runs for outcome in run.outcomes]
+    lines, reasons, values, intervals = [], {}, {}, {}
+    for check in manifest.checks:
+        status, reasons[check.id] = conclude(check, outcomes)
+        value, interval = measured(check, outcomes)
+        own = [outcome.status for outcome in outcomes if outcome.check == check.id]
+        lines.append(Line(check, status, earned(check, status, own.count("pass"), len(own), value)))
+        if value is not None:
+            values[check.id] = value
+        if interval:
+            intervals[check.id] = interval
+    evidence = [each for run in runs for each in run.submission.evidence]
+    return TriedSolution(
+        name,
+        {line.check.id: line.status for line in lines},
+        reasons,
+        outcomes,
+        rule(lines, manifest.pass_mark, sorted({hold for run in runs for hold in run.submission.holds})),
+        points={line.check.id: line.points for line in lines},
+        values=values,
+        intervals=intervals,
+        evidence=[each for number, each in enumerate(evidence) if each not in evidence[:number]],
+        usage={limit: max(each.usage.get(limit, 0) for each in runs) for run in runs for limit in run.usage},
+        cases=cases,
+    )
+
+
+def _not_run(packet: Packet, name: str, status: Status, cause: str) -> TriedSolution:
+    automatic = [check.id for check in packet.manifest.checks if not check.manual]
+    statuses, reasons = dict.fromkeys(automatic, status), dict.fromkeys(automatic, cause)
+    return TriedSolution(name, statuses, reasons, [], Ruling("ungraded", cause))
 
 
 @contextlib.contextmanager
 def packet_sandbox(packet: Packet, quick: bool = False) -> Iterator[Sandbox]:
-    """A sandbox with the packet's runtime, limits and packages."""
-    sandbox = Sandbox.find(packet.runtime())
+    """A sandbox with the packet's runtime, limits, tools and packages."""
+    if not packet.manifest.runs_code:
+        raise InputError(f"Only people judge {packet.manifest.name}.", "There is nothing to run.")
+    sandbox = Sandbox.find(packet.runtime()).with_tools(find_tools(packet.manifest.runtime.tools))
     with temporary_packages(packet) as packages:
         yield sandbox.configured(packet.limits(quick), (packet.path, packet.sealed_path), packages)
+
+
+def solution_submission(packet: Packet, sandbox: Sandbox, name: str) -> Submission:
+    """One of the packet's own solutions, ready to run."""
+    return submission_of(packet, sandbox, packet.solution(name, sandbox.runtime.major))
+
+
+def submission_of(packet: Packet, sandbox: Sandbox, files: Tree, secret: bytes = b"") -> Submission:
+    """Some files, built and ready to run, with their own dependencies if the packet allows them."""
+    if packet.manifest.runtime.dependencies == "submission":
+        found = resolve_dependencies(
+            files, sandbox.runtime, _store(), entry=packet.manifest.entry.find(files)
+        )
+        if found.cause:
+            raise _NotInstalled(found.cause, found.next_step)
+        sandbox = sandbox.with_dependencies(found.path)
+    return new_submission(packet, sandbox, files, seed=secret)
+
+
+@functools.cache
+def _store() -> Path:
+    """Where dependencies stay until this process ends, since an author runs the same ones many times."""
+    cleanup = contextlib.ExitStack()
+    atexit.register(cleanup.close)
+    return cleanup.enter_context(scratch_folder())
 
 
 @contextlib.contextmanager
@@ -28,10 +238,15 @@ def reference_for_suites(packet: Packet, sandbox: Sandbox | None) -> Iterator[No
         @functools.cache
         def reference() -> Submission:
             box = sandbox or cleanup.enter_context(packet_sandbox(packet))
-            major, is_solved = box.runtime.major, REFERENCE in packet.solution_names()
-            return new_submission(
-                packet, box, packet.solution(REFERENCE, major) if is_solved else packet.handout(major)
-            )
+            box = box.limited(**dict(packet.limits()))  # Never the quick ones.
+            if REFERENCE in packet.solution_names():
+                return solution_submission(packet, box, REFERENCE)
+            return submission_of(packet, box, packet.handout(box.runtime.major))
 
         cleanup.callback(suites.REFERENCE.reset, suites.REFERENCE.set(reference))
-        yield
+        try:
+            yield
+        except PacketError as error:
+            if reference.cache_info().misses:
+                raise FailingReference(error.cause, error.next_step) from None
+            raise
