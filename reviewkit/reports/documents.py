@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import functools
 import io
 import posixpath
 import re
@@ -77,6 +78,7 @@ class Reader:
         self._files, self._hidden = {file.name: file for file in files}, hidden
         self._room = LARGEST_EMBEDDED
         self._placed: set[str] = set()
+        self._url = functools.cache(self._encode)
 
     def read_all(self, documents: Sequence[SourceFile]) -> tuple[list[tuple[SourceFile, Markup, bool]], int]:
         """As many as fit a page, each with whether it is opaque; and how many did not fit."""
@@ -95,7 +97,8 @@ class Reader:
         return shown, left_out
 
     def read(self, file: SourceFile) -> Markup:
-        return without_leaks(self._hidden, self._render(file))
+        body = self._render(file)
+        return body if _is_opaque(file) else without_leaks(self._hidden, body)
 
     def _render(self, file: SourceFile) -> Markup:
         suffix, text = _suffix(file), file.text or ""
@@ -144,7 +147,7 @@ class Reader:
     def _picture(self, url: str | None, description: str) -> Markup:
         return render("documents.picture", self._if_room(url), description)
 
-    def _url(self, file: SourceFile, media_type: str) -> str | None:
+    def _encode(self, file: SourceFile, media_type: str) -> str | None:
         """None for a file that is too large, or that plainly holds a hidden value or a credential."""
         if file.size > self._room:
             return None
@@ -158,7 +161,8 @@ class Reader:
         if url is None or (size := len(url) * 3 // 4) > self._room:
             return None
         self._room -= size
-        return Markup(url)  # Base64 needs no escaping, and megabytes of it would be slow to search.
+        # Base64 needs no escaping, but it can spell a hidden value such as a run of one letter.
+        return None if self._hidden.holds(url) else Markup(url)
 
 
 def _table(text: str, cut: bool) -> Markup:

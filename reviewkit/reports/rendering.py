@@ -121,7 +121,7 @@ class View:
         return {"text/html": self._repr_html_()}, {"reviewkit": True} if self._in_report else {}
 
     def __repr__(self) -> str:
-        text = re.sub(r"(?s)<details.*?</summary>|\s*\n\s*", " ", self.body)
+        text = re.sub(r"(?s)<details[^<>]*><summary.*?</summary>|(?<!\s)\s*\n\s*", " ", self.body)
         text = re.sub(r"</(?:p|tr|li|h\d|div|dd|pre|section)>", "\n", text)
         text = html.unescape(re.sub(r"<[^<>]*>", "", re.sub(r"</(?:t[dh]|dt|small)>|<br>", "  ", text)))
         return "\n".join(line.strip() for line in text.split("\n") if line.strip())

@@ -24,7 +24,13 @@ _TOKEN_CLASS = re.compile(r"[kscm]\w?|n[fcbt]|ow|g[idu]")
 def from_markdown(text: str) -> str:
     """HTML that is not yet sanitised."""
     # A word joiner keeps "[name]: done" from being read as a link's definition, and so from vanishing.
-    return str(_markdown().render(_MASK_BEFORE_SYNTAX.sub("\\1\N{WORD JOINER}", text)))
+    parser = _markdown()
+    tokens = parser.parse(_MASK_BEFORE_SYNTAX.sub("\\1\N{WORD JOINER}", text))
+    # One long definition that is referred to many times would make a small file a huge page.
+    links = (value for token in tokens for child in token.children or () for value in child.attrs.values())
+    if sum(len(str(value)) for value in links) > 10 * len(text) + 10_000:
+        return f"<pre>{html.escape(text)}</pre>"
+    return str(parser.renderer.render(tokens, parser.options, {}))
 
 
 @functools.cache

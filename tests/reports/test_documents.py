@@ -12,6 +12,8 @@ import pytest
 from helpers import FIXED_HIDDEN_INPUT, RIGHT, new_packet, write
 
 import reviewkit as rk
+from reviewkit.cohort.masking import SourceFile
+from reviewkit.reports.documents import render_document
 from reviewkit.reports.highlighting import highlight
 from reviewkit.reports.views import CandidateViews
 
@@ -128,6 +130,12 @@ def test_a_file_that_plainly_holds_a_secret_is_not_embedded(cohort, name):
     view = document(cohort, name)
     assert "is left out" in repr(view)
     assert "data:" not in view.body
+
+
+def test_a_small_file_cannot_make_a_huge_page():
+    text = f"[a]: https://example.org/{'a' * 50_000}\n\n{'[a] ' * 5000}"
+    file = SourceFile("a.md", text, len(text), False, None, True)
+    assert len(render_document(file).body) < 2 * len(text)
 
 
 def test_text_in_a_drawing_is_masked(cohort):
