@@ -63,8 +63,7 @@ class Memory:
     def clear(self, *controls: w.Widget) -> None:
         """Empty controls. Anything typed since the kernel last heard from one is put back into it."""
         for key, control in self._controls.items():
-            if control in controls:
-                was = _read(control)
+            if control in controls and (was := _read(control)):
                 _write(control, "")
                 self.widget.send({"clear": key, "was": was})
 

@@ -11,6 +11,8 @@ function keepDrafts(model, on) {
   const prefix = () => `reviewkit/${model.get("scope")}/`;
   const store = (key, value) =>
     value ? localStorage.setItem(prefix() + key, value) : localStorage.removeItem(prefix() + key);
+  // ipywidgets holds a change back until the kernel has taken the one before, so a click could overtake it.
+  let unsent = {};
 
   function changed({ target }) {
     const classes = target.closest('[class*="rk-keep-"]')?.classList ?? [];
@@ -19,10 +21,17 @@ function keepDrafts(model, on) {
     const choice = target.dataset.value && decodeURIComponent(target.dataset.value);
     const value = target.type === "checkbox" ? (target.checked ? "True" : "") : (choice ?? target.value);
     target.closest(".rk-saving")?.querySelector(".rk-status .pass")?.remove();
-    store(decodeURIComponent(name.slice("rk-keep-".length)), value);
+    const key = decodeURIComponent(name.slice("rk-keep-".length));
+    unsent[key] = value;
+    store(key, value);
   }
   on("input", changed);
-  on("click", (event) => event.target.matches(".widget-toggle-button") && changed(event));
+  on("click", (event) => {
+    if (event.target.matches(".widget-toggle-button")) return changed(event);
+    if (!event.target.closest(".widget-button")) return;
+    model.send({ kept: unsent });
+    unsent = {};
+  });
 
   function recall() {
     const own = Object.entries(localStorage).filter(([key]) => key.startsWith(prefix()));
@@ -33,9 +42,11 @@ function keepDrafts(model, on) {
   model.on("msg:custom", (message) => {
     if (message.put) store(message.put, message.value);
     if (!message.clear) return;
-    const now = localStorage.getItem(prefix() + message.clear);
-    if (now && now !== message.was) model.send({ kept: { [message.clear]: now } });
-    else store(message.clear, "");
+    // Typing since the click stays. The reply also undoes a change that was held back, and is now saved.
+    const now = localStorage.getItem(prefix() + message.clear) ?? "";
+    const left = now === message.was ? "" : now;
+    store(message.clear, left);
+    model.send({ kept: { [message.clear]: left } });
   });
   recall();
 }
@@ -48,7 +59,7 @@ function watchSaves(model, on) {
   on("click", (event) => {
     // The second half of a double click would land on whatever the first has put in the button's place.
     if (event.detail > 1 && lastClickSaved) {
-      event.stopPropagation();
+      event.stopImmediatePropagation();
       return event.preventDefault();
     }
     const form = event.target.closest(".rk-saves")?.closest(".rk-saving");
@@ -75,7 +86,7 @@ function watchSaves(model, on) {
 // A click on a line's number starts a comment on it, and one with Shift makes that a range.
 function pickLines(screen, on) {
   let start = null;
-  on("click", (event) => {
+  on("mousedown", (event) => {
     const listing = event.target.closest(".listing");
     const where = screen.querySelector(".rk-where input");
     if (!(listing && where && event.target.dataset.n)) return;
@@ -85,7 +96,8 @@ function pickLines(screen, on) {
     for (const line of listing.querySelectorAll("[data-n]")) {
       line.classList.toggle("here", first <= line.dataset.n && line.dataset.n <= last);
     }
-    getSelection().removeAllRanges();
+    event.preventDefault(); // The browser would select text, and JupyterLab cells.
+    event.stopPropagation();
     where.value = `${listing.dataset.file}:${first}${last > first ? `-${last}` : ""}`;
     for (const type of ["input", "change"]) where.dispatchEvent(new Event(type, { bubbles: true }));
     screen.querySelector(".rk-comment textarea").focus({ preventScroll: true });
