@@ -56,7 +56,7 @@ class Memory:
     def keep(self, key: str, control: w.Widget) -> w.Widget:
         """Have the browser store each keystroke or choice in `control`, which starts with what was kept."""
         self._controls[key] = control.add_class(f"rk-keep-{quote(key)}")
-        _write(control, self.get(key))
+        self._restore(key)
         control.observe(lambda _: self._values.update({key: _read(control)}), _trait(control))
         return control
 
@@ -67,6 +67,11 @@ class Memory:
                 _write(control, "")
                 self.widget.send({"clear": key, "was": was})
 
+    def _restore(self, key: str) -> None:
+        _write(self._controls[key], kept := self.get(key))
+        if kept and not _read(self._controls[key]):  # The packet's scale no longer has that step.
+            self.put(key, "")
+
     def _receive(self, _widget: object, message: dict[str, Any], _buffers: object) -> None:
         if "ping" in message:  # Messages are handled in order, so the click before this one is done.
             self.widget.send({"pong": message["ping"]})
@@ -74,7 +79,7 @@ class Memory:
         for key, value in message["kept"].items():
             self._values[key] = str(value)
             if key in self._controls:
-                _write(self._controls[key], str(value))
+                self._restore(key)
         if message.get("first"):
             self._recalled()
 

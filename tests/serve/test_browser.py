@@ -90,7 +90,7 @@ def test_a_reviewer_marks_in_jupyterlab_behind_a_proxy(browser, cohort, tmp_path
 
         visit.tab("Diff", then=f"{HOSTILE}.txt")
         visit.tab("Evidence", then="Pins")
-        visit.tab("Reviews", then="Marked 2 on style")
+        visit.tab("Reviews", then="Marked 2 of 3 on style")
         visit.tab("Try it", then="changes no score")
         visit.box("Your input").fill(json.dumps([HOSTILE]))
         visit.click("Run")

@@ -78,10 +78,10 @@ def test_each_person_has_their_own_name_marks_and_kernel(browser, graded, tmp_pa
         assert not second.was_sent("Sample note")
 
         run = message("execute_request", code=f"open({str(ran)!r}, 'w')", silent=False)
-        messages = [run, message("comm_info_request")]
-        assert second.page.evaluate(SEND, [second.kernel, messages]) == "answered" and not ran.exists()
+        own, messages = second.kernel, [run, message("comm_info_request")]
+        assert second.page.evaluate(SEND, [own, messages]) == "answered" and not ran.exists()
         assert second.page.evaluate(SEND, [first.kernel, messages]) == "refused"
-        assert second.page.evaluate(FETCH, ["GET", f"api/kernels/{second.kernel}"]) == 200
+        assert second.page.evaluate(FETCH, ["GET", f"api/kernels/{own}"]) == 200
         for request in (
             ["GET", f"api/kernels/{first.kernel}"],
             ["DELETE", f"api/kernels/{first.kernel}"],
