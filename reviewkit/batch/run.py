@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -189,6 +190,9 @@ def _warm_up(cohort: Cohort, template: Template) -> None:
     entry = cohort.packet.manifest.entry
     highlight("", entry.file)
     build_schemas()
+    if cohort.sealed.materials.packet.hidden_tables:
+        with contextlib.suppress(ImportError):
+            importlib.import_module("sklearn.metrics")
     if cohort.settings.language:
         sandbox = sandbox_for(cohort)
         sandbox.mounts()

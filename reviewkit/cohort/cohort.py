@@ -18,7 +18,7 @@ from reviewkit.cohort.results import AttemptMasks, Blanked, FileMask, Result
 from reviewkit.cohort.sealed import RESTORE, SealedFolder
 from reviewkit.cohort.settings import Settings
 from reviewkit.errors import InputError, PinError
-from reviewkit.files import StrPath, Tree, read_tree, remove, to_bytes, write_atomic
+from reviewkit.files import StrPath, Tree, read_text, read_tree, remove, to_bytes, write_atomic
 from reviewkit.graders.cases import Case, read_cases
 from reviewkit.leaks import HiddenValues, find_credentials, mask
 from reviewkit.packet.packet import Packet
@@ -42,7 +42,7 @@ class _Pinned:
 
     def __init__(self, layout: Layout) -> None:
         self.layout, self.version = layout, _version_of(layout.settings)
-        self.settings = Settings.load(layout.settings)
+        self.settings = _load_settings(layout.settings, read_text(layout.settings))
         self.has_sealed = _has_files(layout.sealed)
 
     @functools.cached_property
@@ -366,6 +366,12 @@ class Cohort:
 
 
 CohortLike = StrPath | Cohort
+
+
+@functools.lru_cache(maxsize=8)
+def _load_settings(path: Path, text: str) -> Settings:
+    """Parsed once for each `text` that the file has had, since each notebook opens the cohort again."""
+    return Settings.load(path)
 
 
 def _has_files(folder: Path) -> bool:

@@ -14,9 +14,10 @@ from reviewkit.errors import InputError
 from reviewkit.files import StrPath, remove, write_atomic, write_tree
 from reviewkit.graders.cases import Case, dump_cases
 from reviewkit.intake.dependencies.store import digest_packages
+from reviewkit.packet.exposure import exposures
 from reviewkit.packet.packages import install_packages
 from reviewkit.packet.packet import REFERENCE, Packet, write_handout
-from reviewkit.packet.proof import exposures, prove_reference
+from reviewkit.packet.proof import prove_reference
 from reviewkit.pins import digest_bytes
 from reviewkit.records import suggest
 from reviewkit.sandbox.backend import Isolation
