@@ -27,6 +27,9 @@ def add(
             help="Which roster column holds name, first, last, email, source or commit.",
         ),
     ] = None,
+    encoding: Annotated[
+        str | None, Option(help="The roster's, such as windows-1251, if it is not Unicode or Windows-1252.")
+    ] = None,
     names: Names = False,
     max_megabytes: Annotated[int, Option(min=1, help="For one submission, unpacked.")] = 50,
     max_files: Annotated[int, Option(min=1)] = 5000,
@@ -37,7 +40,12 @@ def add(
         raise InputError("There is nothing to add.", "Give sources, or --roster FILE.")
     if not all("=" in each for each in column or ()):
         raise InputError("--column takes FIELD=HEADER.", "Write it like --column 'source=Link to your work'.")
-    listed = rk.read_roster(roster, dict(each.split("=", 1) for each in column or ())) if roster else None
+    if encoding and not roster:
+        raise InputError("--encoding is the roster's, and there is none.", "Give --roster FILE too.")
+    columns = dict(each.split("=", 1) for each in column or ())
+    listed = rk.read_roster(roster, columns, encoding) if roster else None
+    for notice in listed.notices if listed else ():
+        say_notice(notice)
     limits = rk.IntakeLimits(megabytes=max_megabytes, files=max_files, depth=max_depth)
     intake = rk.add(cohort, [*(sources or ()), *(listed.sources if listed else ())], limits)
     for each in intake.added:

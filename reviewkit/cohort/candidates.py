@@ -1,11 +1,13 @@
 """Who sent what: the public record of a candidate, and the sealed one."""
 
 from datetime import datetime
+from typing import Annotated
 
 from pydantic import Field
 
 from reviewkit.errors import PinError
-from reviewkit.records import Model, Record, Usage, now
+from reviewkit.intake.commits import Commit
+from reviewkit.records import Model, Record, Since, Usage, now
 
 ID_PATTERN = r"c-[0-9a-f]{6}"
 
@@ -14,6 +16,8 @@ class Attempt(Model):
     digest: str = Field(pattern=r"^[0-9a-f]{64}$")
     added: datetime = Field(default_factory=now)
     notes: tuple[str, ...] = ()
+    commits: Annotated[tuple[Commit, ...], Since(2)] = ()
+    """The newest first, with the subjects masked as they were when it was added."""
 
 
 class Choice(Model):
@@ -37,6 +41,8 @@ class Baseline(Model):
 
 
 class Candidate(Record):
+    NEWEST_FORMAT = 2
+
     id: str = Field(pattern=f"^{ID_PATTERN}$")
     attempts: list[Attempt] = Field(min_length=1)
     choices: list[Choice] = Field(default_factory=list)

@@ -27,6 +27,10 @@ def read_start(path: Path, most: int) -> bytes:
         return file.read(most)
 
 
+def is_tar(start: bytes) -> bool:
+    return start[257:263] in (b"ustar\0", b"ustar ")
+
+
 def list_folder(root: Path) -> Iterator[Member]:
     pending = [root]
     while pending:
@@ -50,7 +54,7 @@ def _link(name: str, target: bytes) -> Member:
 
 
 @contextlib.contextmanager
-def _reporting_damage(kind: str) -> Iterator[None]:
+def reporting_damage(kind: str) -> Iterator[None]:
     try:
         yield
     except (InputError, PermissionError):
@@ -63,7 +67,7 @@ def _reporting_damage(kind: str) -> Iterator[None]:
 def open_zip(path: Path) -> Iterator[Iterator[Member]]:
     import zipfile
 
-    with _reporting_damage("zip"), zipfile.ZipFile(path) as archive:
+    with reporting_damage("zip"), zipfile.ZipFile(path) as archive:
         yield (_zip_member(archive, info) for info in archive.infolist())
 
 
@@ -146,7 +150,7 @@ def open_tar(path: Path, limits: IntakeLimits) -> Iterator[Iterator[Member]]:
             yield _tar_member(archive, info)
         stream.finish_listing()
 
-    with _reporting_damage("tar"), opener(path, "rb") as file:
+    with reporting_damage("tar"), opener(path, "rb") as file:
         stream = _BoundedStream(file, limits)
         with tarfile.TarFile(fileobj=stream, encoding="utf-8") as archive:
             yield members(archive, stream)

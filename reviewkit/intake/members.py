@@ -11,6 +11,7 @@ from pydantic import PositiveInt
 
 from reviewkit.errors import InputError
 from reviewkit.files import Tree, is_litter
+from reviewkit.intake.commits import Commit
 from reviewkit.records import Model
 
 SEND_AGAIN = "Ask for it to be sent again."
@@ -75,6 +76,8 @@ class Unpacked:
     files: Tree
     notes: tuple[str, ...]
     """Fixed sentences for reports. They never quote the source, which could identify its sender."""
+    commits: tuple[Commit, ...] = ()
+    """The newest first, if the source is or holds a repository."""
 
 
 def decode_name(name: bytes) -> str:

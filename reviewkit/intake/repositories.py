@@ -9,123 +9,69 @@ import functools
 import os
 import re
 import shutil
-import signal
 import subprocess
-import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from reviewkit.errors import InputError
 from reviewkit.files import walk
 from reviewkit.intake.archives import read_start
+from reviewkit.intake.commits import LOG_FORMAT, MOST_COMMITS, Commit, parse_log
+from reviewkit.intake.git import LONGEST_OUTPUT, PROTOCOLS, Git, fresh_repository
 from reviewkit.intake.members import IntakeLimits, Member, decode_name
-from reviewkit.pins import find_program
-
-TIMEOUT_SECONDS = 120
 
 Refs = dict[str, str]
 """Object ids by full ref name."""
 
-_PROTOCOLS = ("https", "http", "ssh", "git")
-_SETTINGS = (
-    "core.hooksPath=/dev/null",
-    "gc.auto=0",
-    "maintenance.auto=false",
-    "fetch.unpackLimit=1",
-    "http.lowSpeedLimit=1",
-    "http.lowSpeedTime=30",
-)
 _OBJECT = re.compile(r"[0-9a-f]{2}/[0-9a-f]{38}|pack/[\w-]+\.(?:pack|idx)")
-_LONGEST_OUTPUT = 64 * 2**20
 
 
-class _Repository:
-    """An empty bare repository in `folder`, and the only place where git is run."""
+@dataclass(frozen=True)
+class Revision:
+    """One commit, in a repository of our own."""
 
-    def __init__(self, folder: Path, limits: IntakeLimits) -> None:
-        program = find_program("git")
-        if not program:
-            raise InputError("git is not installed.", "Install git, or add a zip or a folder.")
-        self.folder = folder
-        self.limits = limits
-        self.deadline = time.monotonic() + TIMEOUT_SECONDS
-        self.refusal: InputError | None = None
-        self.command = [str(program), *(word for setting in _SETTINGS for word in ("-c", setting))]
-        inherited = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith(("GIT_", "SSH_ASKPASS")) or name == "GIT_SSL_CAINFO"
-        }
-        self.environment = inherited | {
-            "GIT_DIR": str(folder),
-            "GIT_CONFIG_GLOBAL": os.devnull,
-            "GIT_CONFIG_NOSYSTEM": "1",
-            "GIT_ALLOW_PROTOCOL": ":".join(_PROTOCOLS),
-            "GIT_ALLOC_LIMIT": str(limits.scanned_size + _LONGEST_OUTPUT),
-            "GIT_TERMINAL_PROMPT": "0",
-            "GIT_SSH_COMMAND": "ssh -o BatchMode=yes -o ConnectTimeout=30",
-        }
-        if self.run("init", "--bare", "--template=") is None:
-            raise InputError("git cannot make a temporary repository.", "Check git and the free disk space.")
+    git: Git
+    commit: str
+    """In hex, so that no text from outside reaches git as a revision or an option."""
+    path: str = ""
+    """The folder or file in it that a link pointed at."""
+    url: str | None = None
+    """Where its earlier commits are, if they have not been fetched."""
 
     @contextlib.contextmanager
-    def start(self, *arguments: str) -> Iterator["subprocess.Popen[bytes]"]:
-        """Run git, and stop it if it takes too long or fills the disk."""
-        finished = threading.Event()
-        process = subprocess.Popen(
-            [*self.command, *arguments],
-            cwd=self.folder,
-            env=self.environment,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,  # It can quote credentials, and whatever a server says.
-            start_new_session=True,
-        )
-
-        def watch() -> None:
-            while not finished.wait(0.2) and not self.refusal:
-                self.refusal = self._overrun()
-            if process.returncode is None:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-
-        watcher = threading.Thread(target=watch, daemon=True)
-        with process:
-            watcher.start()
-            try:
-                yield process
-            finally:
-                finished.set()
-                watcher.join()
-                if self.refusal:
-                    raise self.refusal
-
-    def _overrun(self) -> InputError | None:
-        if time.monotonic() > self.deadline:
-            return InputError(f"git took over {TIMEOUT_SECONDS} seconds.", "Try again, or ask for a zip.")
-        with contextlib.suppress(FileNotFoundError):  # git renames files as it works.
-            if sum(entry.stat().st_size for _, entry in walk(self.folder)) > self.limits.scanned_size:
-                return self.limits.exceeded("megabytes")
-        return None
-
-    def run(self, *arguments: str) -> bytes | None:
-        """What git printed, or None if it failed."""
-        with self.start(*arguments) as process:
-            assert process.stdout
-            output = process.stdout.read(_LONGEST_OUTPUT)
-            if len(output) == _LONGEST_OUTPUT:
-                raise self.limits.exceeded("files")
-            return None if process.wait() else output
-
-    @contextlib.contextmanager
-    def members(self, commit: str) -> Iterator[Iterator[Member]]:
-        """The files of a commit, given in hex."""
-        listing = self.run("ls-tree", "-r", "-l", "-z", f"{commit}^{{commit}}")
+    def members(self, entry: Collection[str]) -> Iterator[Iterator[Member]]:
+        listing = self.git.run("ls-tree", "-r", "-l", "-z", f"{self.commit}^{{commit}}")
         if listing is None:
-            raise InputError(f"the commit {commit} is missing or corrupt.", "Check it, or ask for a zip.")
-        with self.start("cat-file", "--batch") as process:
-            yield _list_blobs(listing, process)
+            raise InputError(
+                f"the commit {self.commit} is missing or corrupt.", "Check it, or ask for a zip."
+            )
+        with self.git.start("cat-file", "--batch") as process:
+            members = _list_blobs(listing, process)
+            yield _below(list(members), self.path, entry) if self.path else members
+
+    def log(self) -> tuple[Commit, ...]:
+        """Empty if the history is too large, too slow or damaged: the work can be graded without it."""
+        try:
+            if self.url:
+                self.git.run("fetch", "--no-tags", f"--depth={MOST_COMMITS}", "--", self.url, self.commit)
+            output = self.git.run(
+                "log", "-z", f"-{MOST_COMMITS}", f"--format={LOG_FORMAT}", self.commit, "--"
+            )
+        except InputError:
+            return ()
+        return parse_log(output or b"")
+
+
+def _below(members: list[Member], path: str, entry: Collection[str]) -> Iterator[Member]:
+    """The folder that a link pointed at or into, or the nearest one around it that holds the entry file."""
+    names = {member.name for member in members}
+    if not any(f"{name}/".startswith(f"{path}/") for name in names):
+        raise InputError(f"that commit has no folder or file {path!r}.", "Check the link.")
+    parts = path.split("/")[: -1 if path in names else None]
+    folders = ["".join(f"{part}/" for part in parts[:depth]) for depth in range(len(parts), -1, -1)]
+    root = next((each for each in folders if any(each + name in names for name in entry)), folders[0])
+    return (member for member in members if member.name.startswith(root))
 
 
 def _list_blobs(listing: bytes, cat_file: "subprocess.Popen[bytes]") -> Iterator[Member]:
@@ -152,33 +98,33 @@ def _list_blobs(listing: bytes, cat_file: "subprocess.Popen[bytes]") -> Iterator
         yield Member(decode_name(name), "link" if mode == b"120000" else "file", reader, int(size))
 
 
-@contextlib.contextmanager
-def _fresh_repository(limits: IntakeLimits) -> Iterator[_Repository]:
-    if not Path("/proc/self").exists():
-        raise InputError("reading git history needs Linux.", "Add a zip or a checked-out folder.")
-    from reviewkit.sandbox.scratch import scratch_folder
-
-    with scratch_folder() as folder:
-        yield _Repository(folder, limits)
-
-
 def _parse_refs(text: bytes) -> Refs:
     pairs = re.findall(rb"(?m)^([0-9a-f]{40})[ \t](\S+)", text)
     return {decode_name(name): target.decode() for target, name in pairs}
 
 
-def _choose(refs: Refs, commit: str | None) -> str:
-    """The commit to read, in hex, so that no text from outside reaches git as a revision or an option."""
-    if commit:
-        # A full id comes first, or a branch named after it could stand in for it.
-        if re.fullmatch(r"[0-9a-fA-F]{40}", commit):
-            return commit.lower()
+def _choose(refs: Refs, revision: str | None) -> tuple[str, str]:
+    """A commit in hex, and the path after it in a revision such as `main/folder`."""
+    if not revision:
+        return _default(refs), ""
+    first, _, rest = revision.partition("/")
+    # A full id comes first, or a branch named after it could stand in for it.
+    if re.fullmatch(r"[0-9a-fA-F]{40}", first):
+        return first.lower(), rest
+    parts = revision.split("/")
+    for length in range(len(parts), 0, -1):  # A branch's name may hold slashes too.
         for prefix in ("", "refs/tags/", "refs/heads/", "refs/remotes/", "refs/remotes/origin/"):
-            if prefix + commit in refs:
-                return refs[prefix + commit]
-        if re.fullmatch(r"[0-9a-fA-F]{4,40}", commit):
-            return commit.lower()
-        raise InputError(f"it has no branch, tag or commit {commit!r}.", "Check the spelling.")
+            if commit := refs.get(prefix + "/".join(parts[:length])):
+                return commit, "/".join(parts[length:])
+    if re.fullmatch(r"[0-9a-fA-F]{4,40}", first):
+        return first.lower(), rest
+    raise InputError(
+        f"it has no branch, tag or commit {revision!r}.",
+        "Check the spelling, or give the repository's address alone for its default branch.",
+    )
+
+
+def _default(refs: Refs) -> str:
     if "HEAD" in refs:
         return refs["HEAD"]
     branches = {name: refs[name] for name in refs if name.startswith("refs/heads/")} or refs
@@ -191,42 +137,40 @@ def _choose(refs: Refs, commit: str | None) -> str:
 
 
 @contextlib.contextmanager
-def open_bundle(path: Path, commit: str | None, limits: IntakeLimits) -> Iterator[Iterator[Member]]:
+def open_bundle(path: Path, commit: str | None, limits: IntakeLimits) -> Iterator[Revision]:
     if path.stat().st_size > limits.scanned_size:
         raise limits.exceeded("megabytes")
-    with _fresh_repository(limits) as repository:
+    with fresh_repository(limits) as repository:
         refs = repository.run("bundle", "unbundle", str(path.absolute()))
         if refs is None:
             raise InputError(
                 "the bundle is corrupt, or lacks its earlier commits.",
                 "Ask for one made with `git bundle create FILE --all`.",
             )
-        with repository.members(_choose(_parse_refs(refs), commit)) as members:
-            yield members
+        yield Revision(repository, *_choose(_parse_refs(refs), commit))
 
 
 @contextlib.contextmanager
-def open_url(url: str, commit: str | None, limits: IntakeLimits) -> Iterator[Iterator[Member]]:
+def open_url(url: str, commit: str | None, limits: IntakeLimits) -> Iterator[Revision]:
     scheme, separator, _ = url.partition("://")
-    if url.startswith("-") or (separator and scheme not in _PROTOCOLS):
+    if url.startswith("-") or (separator and scheme not in PROTOCOLS):
         raise InputError("this kind of URL is not supported.", "Use an https, http, ssh, git or file URL.")
     unreachable = InputError(
         "no git repository answered there; it may be private, moved or offline.",
         "Check the URL and your access, or clone it yourself and add the folder.",
     )
-    with _fresh_repository(limits) as repository:
+    with fresh_repository(limits) as repository:
         refs = repository.run("ls-remote", "--", url)
         if refs is None:
             raise unreachable
-        chosen = _choose(_parse_refs(refs), commit)
+        chosen, path = _choose(_parse_refs(refs), commit)
         # One commit is quickest, but a short id or a plain web server needs the whole history.
-        if (
-            repository.run("fetch", "--no-tags", "--depth=1", "--", url, chosen) is None
-            and repository.run("fetch", "--", url, "+refs/*:refs/fetched/*") is None
-        ):
+        if repository.run("fetch", "--no-tags", "--depth=1", "--", url, chosen) is not None:
+            yield Revision(repository, chosen, path, url)
+        elif repository.run("fetch", "--", url, "+refs/*:refs/fetched/*") is not None:
+            yield Revision(repository, chosen, path)
+        else:
             raise unreachable
-        with repository.members(chosen) as members:
-            yield members
 
 
 def is_bare(path: Path) -> bool:
@@ -234,7 +178,7 @@ def is_bare(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def open_local(path: Path, commit: str | None, limits: IntakeLimits) -> Iterator[Iterator[Member]]:
+def open_local(path: Path, commit: str | None, limits: IntakeLimits) -> Iterator[Revision]:
     theirs = path if is_bare(path) else path / ".git"
     if not os.path.lexists(theirs):
         raise InputError("a commit was given, but it is not a git repository.", "Leave the commit out.")
@@ -242,7 +186,7 @@ def open_local(path: Path, commit: str | None, limits: IntakeLimits) -> Iterator
     if not is_bare(theirs) or any(each.is_symlink() for each in inner) or (path / ".git").is_symlink():
         raise InputError("its .git is incomplete, or points somewhere else.", "Ask for a bundle or a zip.")
     chosen = _choose(_read_refs(theirs, limits), commit)
-    with _fresh_repository(limits) as repository:
+    with fresh_repository(limits) as repository:
         room = limits.scanned_size
         for name, file in _plain_files(theirs / "objects", limits):
             if _OBJECT.fullmatch(name):
@@ -251,8 +195,10 @@ def open_local(path: Path, commit: str | None, limits: IntakeLimits) -> Iterator
                 copy = repository.folder / "objects" / name
                 copy.parent.mkdir(exist_ok=True)
                 shutil.copyfile(file, copy)
-        with repository.members(chosen) as members:
-            yield members
+        if (shallow := theirs / "shallow").is_file() and not shallow.is_symlink():
+            ends = re.findall(rb"[0-9a-f]{40}\n", read_start(shallow, 1 << 20))  # Where its history was cut.
+            (repository.folder / "shallow").write_bytes(b"".join(ends))
+        yield Revision(repository, *chosen)
 
 
 def _plain_files(root: Path, limits: IntakeLimits) -> Iterator[tuple[str, Path]]:
@@ -265,7 +211,7 @@ def _plain_files(root: Path, limits: IntakeLimits) -> Iterator[tuple[str, Path]]
 
 def _read_refs(theirs: Path, limits: IntakeLimits) -> Refs:
     packed = theirs / "packed-refs"
-    refs = _parse_refs(read_start(packed, _LONGEST_OUTPUT)) if packed.is_file() else {}
+    refs = _parse_refs(read_start(packed, LONGEST_OUTPUT)) if packed.is_file() else {}
     loose = {f"refs/{name}": file for name, file in _plain_files(theirs / "refs", limits)}
     for name, file in (loose | {"HEAD": theirs / "HEAD"}).items():
         value = decode_name(read_start(file, 1024)).strip()

@@ -1,19 +1,17 @@
 """Reading a list of candidates, as spreadsheets, forms and applicant trackers export it."""
 
-import csv
-import dataclasses
-import io
 import os
 import re
 import unicodedata
-import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from reviewkit.errors import InputError
-from reviewkit.files import StrPath, decode
-from reviewkit.intake.sources import Source, is_url
+from reviewkit.files import StrPath
+from reviewkit.intake.links import is_url, with_scheme
+from reviewkit.intake.sources import Source
+from reviewkit.intake.tables import Readings, Row, read_tables
 from reviewkit.records import suggest
 
 _FIELDS = ("name", "first", "last", "email", "source", "commit")
@@ -32,7 +30,6 @@ _HEADERS = {
 }
 _NO_VALUE = {"-", "n/a", "#n/a", "na", "none", "null"}
 _EMAIL = re.compile(r"(?:[^<>@]*<|mailto:)?([^\s@<>,;]+@[^\s@<>,;]+)>?")
-_BARE_HOST = re.compile(r"(www\.)?(github\.com|gitlab\.com|bitbucket\.org|codeberg\.org)/")
 
 
 @dataclass(frozen=True)
@@ -40,24 +37,29 @@ class Roster:
     sources: list[Source]
     problems: list[InputError]
     """One for each row that could not be taken."""
+    notices: tuple[str, ...] = ()
+    """What was assumed about the file, for whoever can tell whether it is right."""
 
 
-@dataclass(frozen=True)
-class _Row:
-    number: int
-    cells: list[str]
-    links: dict[int, str] = dataclasses.field(default_factory=dict)
-    """Where a workbook's cells lead when clicked, by column."""
-    unclosed: bool = False
-
-
-def read_roster(path: StrPath, columns: Mapping[str, str] | None = None) -> Roster:
+def read_roster(
+    path: StrPath, columns: Mapping[str, str] | None = None, encoding: str | None = None
+) -> Roster:
     """Read a CSV, TSV or xlsx file. `columns` maps name, first, last, email, source or commit to a header."""
     path, columns = Path(path), columns or {}
     for field in columns:
         if field not in _FIELDS:
             raise InputError(f"A roster has no field {field!r}.", suggest(field, _FIELDS))
-    header, *rows = _read_table(path, columns)
+    readings = read_tables(path, encoding)
+    notice = (
+        f"{path} is not Unicode, so it was read as {readings.assumed_encoding}. "
+        "If it is in another encoding, its names are garbled: name the right one with --encoding."
+    )
+    try:
+        header, *rows = _find_table(path, readings, columns)
+    except InputError as error:
+        raise (
+            InputError(error.cause, f"{error.next_step} {notice}") if readings.assumed_encoding else error
+        ) from None
     positions = _positions(header, columns)
     sources: dict[int, Source] = {}
     problems: dict[int, InputError] = {}
@@ -77,98 +79,31 @@ def read_roster(path: StrPath, columns: Mapping[str, str] | None = None) -> Rost
             InputError(f"{path}, row {number}: {problem.cause}", problem.next_step)
             for number, problem in sorted(problems.items())
         ],
+        (notice,) if readings.assumed_encoding else (),
     )
 
 
-def _read_table(path: Path, columns: Mapping[str, str]) -> list[_Row]:
-    """The rows that are not blank, from the header down."""
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
-    if data.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{path} is an old or encrypted workbook.", "Save it as plain xlsx or as CSV.")
-    is_workbook = data.startswith(b"PK\x03\x04")
-    readings = _sheets(path, data) if is_workbook else _delimited(path, _text(data))
-    readings = [[row for row in rows if any(row.cells)] for rows in readings]
-    tables = [table for rows in readings if (table := _from_header(rows, columns))]
-    if is_workbook and len(tables) > 1:
+def _find_table(path: Path, readings: Readings, columns: Mapping[str, str]) -> list[Row]:
+    """The rows from the header down. The right sheet or delimiter is the one that reveals a header."""
+    tables = [table for rows in readings.tables if (table := _from_header(rows, columns))]
+    if readings.is_workbook and len(tables) > 1:
         raise InputError(f"{path} has a roster on more than one sheet.", "Save the right one by itself.")
     if not tables:
-        raise _no_header(path, [row for rows in readings for row in rows], columns)
+        raise _no_header(path, [row for rows in readings.tables for row in rows], columns)
     return tables[0]
-
-
-def _text(data: bytes) -> str:
-    if not data.startswith((b"\xff\xfe", b"\xfe\xff")) and b"\0" in data[:2]:
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace")
-    try:
-        return decode(data, "strict")
-    except UnicodeDecodeError:
-        # Line by line, since Excel may have added rows to a file that began as UTF-8.
-        return "".join(map(_line_text, data.splitlines(keepends=True)))
-
-
-def _line_text(line: bytes) -> str:
-    try:
-        return line.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return line.decode("cp1252", "replace")
-
-
-def _delimited(path: Path, text: str) -> list[list[_Row]]:
-    """The text split at each usual delimiter. The right one is the one that reveals a header."""
-    readings = []
-    for delimiter in ",;\t|":
-        # The added blank line is a row of its own, unless an open quote swallows it.
-        lines = [*io.StringIO(text, newline=None), "\n"]
-        try:
-            records = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-        except csv.Error:
-            continue
-        rows = [_Row(number, list(map(_trim, cells))) for number, cells in enumerate(records, 1)]
-        rows[-1] = dataclasses.replace(rows[-1], unclosed=bool(records[-1]))
-        readings.append(rows)
-    if not readings:
-        raise InputError(f"{path} is not a table, or has an unclosed quote.", "Save it as CSV or xlsx.")
-    return readings
-
-
-def _sheets(path: Path, data: bytes) -> list[list[_Row]]:
-    import openpyxl
-
-    try:
-        with warnings.catch_warnings(action="ignore"):  # They are about styles, which do not matter here.
-            workbook = openpyxl.load_workbook(io.BytesIO(data), data_only=True)
-    except Exception:  # Damaged bytes raise almost any type from inside the parsers.
-        raise InputError(f"{path} is not a readable xlsx workbook.", "Save it as xlsx or CSV.") from None
-    return [
-        [
-            _Row(
-                number,
-                ["" if cell.value is None else _trim(str(cell.value)) for cell in cells],
-                {index: cell.hyperlink.target or "" for index, cell in enumerate(cells) if cell.hyperlink},
-            )
-            for number, cells in enumerate(sheet.iter_rows(), 1)
-        ]
-        for sheet in workbook.worksheets
-        if sheet.sheet_state == "visible"
-    ]
-
-
-def _trim(cell: str) -> str:
-    return re.sub("[\ufeff\u200b\x1a]", "", cell).strip()
 
 
 def _key(header: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", header).casefold())
 
 
-def _positions(row: _Row, columns: Mapping[str, str]) -> dict[str, list[int]]:
+def _positions(row: Row, columns: Mapping[str, str]) -> dict[str, list[int]]:
     """The columns of each field, were this row the header."""
     chosen = {field: _key(header) or header for field, header in columns.items()}
     positions: dict[str, list[int]] = {}
     for index, cell in enumerate(row.cells):
+        if not cell:
+            continue
         key = _key(cell) or cell
         fields = [field for field in chosen if key and chosen[field] == key] or [
             field
@@ -182,7 +117,7 @@ def _positions(row: _Row, columns: Mapping[str, str]) -> dict[str, list[int]]:
     return positions
 
 
-def _missing(row: _Row, columns: Mapping[str, str]) -> list[str]:
+def _missing(row: Row, columns: Mapping[str, str]) -> list[str]:
     """What keeps a row from being the header."""
     found = _positions(row, columns).keys()
     missing = [repr(header) for field, header in columns.items() if field not in found]
@@ -193,11 +128,11 @@ def _missing(row: _Row, columns: Mapping[str, str]) -> list[str]:
     return missing
 
 
-def _from_header(rows: list[_Row], columns: Mapping[str, str]) -> list[_Row]:
+def _from_header(rows: list[Row], columns: Mapping[str, str]) -> list[Row]:
     return next((rows[index:] for index, row in enumerate(rows) if not _missing(row, columns)), [])
 
 
-def _no_header(path: Path, rows: list[_Row], columns: Mapping[str, str]) -> InputError:
+def _no_header(path: Path, rows: list[Row], columns: Mapping[str, str]) -> InputError:
     if not rows:
         return InputError(f"{path} is empty.", "Add a header and a row for each candidate.")
     nearest = max(rows, key=lambda row: len(_positions(row, columns)))
@@ -207,7 +142,7 @@ def _no_header(path: Path, rows: list[_Row], columns: Mapping[str, str]) -> Inpu
     )
 
 
-def _source(row: _Row, width: int, positions: Mapping[str, list[int]], folder: Path) -> Source:
+def _source(row: Row, width: int, positions: Mapping[str, list[int]], folder: Path) -> Source:
     def value(field: str) -> str:
         cells = {row.cells[index] for index in positions.get(field, ()) if index < len(row.cells)} - {""}
         if field in ("email", "source", "commit"):
@@ -266,8 +201,8 @@ def _locate(text: str, link: str, folder: Path) -> Source:
                 return source
     if is_url(link):
         return Source.at(link)
-    if _BARE_HOST.match(text):
-        return Source.at(f"https://{text}")
+    if is_url(with_scheme(text)):
+        return Source.at(text)
     # With an @ it could be a mistyped URL that holds a password.
     shown = "the path given" if "@" in text else repr(text)
     raise InputError(f"nothing exists at {shown}.", "Give a git URL, or a path relative to the roster.")

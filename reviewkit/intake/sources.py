@@ -5,37 +5,22 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
-from urllib.parse import unquote
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from reviewkit.errors import InputError
 from reviewkit.files import StrPath
-from reviewkit.intake import archives, repositories
+from reviewkit.intake import archives, lone, repositories
+from reviewkit.intake.history import HistoryFinder
+from reviewkit.intake.links import is_url, read_link, with_scheme, without_credentials
 from reviewkit.intake.members import SEND_AGAIN, IntakeLimits, Member, Unpacked, assemble, decode_name
 
-__all__ = ["IntakeLimits", "Source", "Unpacked", "is_url", "unpack"]
+__all__ = ["IntakeLimits", "Source", "Unpacked", "unpack"]
 
-_URL = re.compile(
-    r"""(?: (?P<scheme>[a-z][a-z0-9+]+://)
-            (?:[^/]*@ | [^/:@\[]*:(?!\d+/)[^@]*@)?  # credentials, even with a slash in the password
-            (?P<host>[^/?\#]*)
-          | [\w.-]+@(?P<ssh_host>[\w.-]+:) )
-        (?P<path>[^?\#]*?) (?:\?[^\#]*)?
-        (?P<pin> (?:\# | (?<!/)@) (?P<commit>.*) )?""",
-    re.VERBOSE | re.IGNORECASE | re.DOTALL,
-)
-_WEB_PAGE = re.compile(
-    r"(https://(?:[^/]*@)?(?:github|gitlab)\.com/[^/]+/.+?)(?:/-)?/(?:tree|commit)/([^?#]+).*"
-)
 _TAR_SUFFIXES = (".tar", ".tgz", ".tbz", ".tbz2", ".txz", ".gz", ".bz2", ".xz")
 _TAR_MAGIC = (b"\x1f\x8b", b"BZh9", b"\xfd7zXZ")
 _UNSUPPORTED_SUFFIXES = (".rar", ".7z", ".zst", ".dmg")
 _UNSUPPORTED_MAGIC = (b"Rar!\x1a", b"7z\xbc\xaf", b"\x28\xb5\x2f\xfd")
-
-
-def is_url(location: str) -> bool:
-    return _URL.fullmatch(location) is not None
 
 
 @dataclass(frozen=True)
@@ -51,14 +36,8 @@ class Source:
     def at(cls, location: StrPath) -> "Source":
         """A source named after its location. A final `#commit` or `@commit` chooses a commit."""
         text = os.fspath(location)
-        if page := _WEB_PAGE.fullmatch(text):
-            text = f"{page[1]}#{page[2].rstrip('/')}"
-        if url := _URL.fullmatch(text):
-            # Everyone's fork has the same name, so the owner is part of it.
-            path = unquote(url["path"]).rstrip("/").removesuffix(".git").strip("/")
-            name = "-".join(path.split("/")[-2:]) or url["host"] or "repository"
-            address = text.removesuffix(url["pin"] or "")
-            return cls(address, unicodedata.normalize("NFC", name), commit=url["commit"] or None)
+        if link := read_link(text if os.path.lexists(text) else with_scheme(text)):
+            return cls(link.address, unicodedata.normalize("NFC", link.name), commit=link.revision)
         pinned = re.fullmatch(r"(.+)[#@](.+)", text)
         if pinned and not os.path.lexists(text) and _may_be_repository(pinned[1]):
             return cls(pinned[1], _name_of(pinned[1]), commit=pinned[2])
@@ -67,9 +46,7 @@ class Source:
     @property
     def shown(self) -> str:
         """The location without any credentials, fit to print or to store."""
-        if url := _URL.fullmatch(self.location):
-            return "".join(filter(None, url.group("scheme", "host", "ssh_host", "path")))
-        return re.sub(r"[^/\\:]+:[^/\\]+@", "", self.location)  # It may be a URL that lost its scheme.
+        return without_credentials(self.location)
 
 
 def _may_be_repository(location: str) -> bool:
@@ -84,18 +61,26 @@ def _name_of(location: str) -> str:
     if os.path.isdir(path):  # noqa: PTH112  (Path.is_dir raises for a name that is too long.)
         name = name.removesuffix(".git")
     else:
-        name = re.sub(r"(?i)(?<=.)(\.tar|\.git)?\.\w+$", "", name)
+        name = re.sub(r"(?i)(?<=.)(\.tar|\.git|\.[ct]sv(?=\.gz$))?\.\w+$", "", name)
     return unicodedata.normalize("NFC", decode_name(os.fsencode(name)))
 
 
 def unpack(source: Source, limits: IntakeLimits, entry: Collection[str] = ()) -> Unpacked:
-    """Read a source into memory. `entry` holds the paths that the packet requires."""
+    """Read a source into memory. `entry` holds the paths that the packet requires, or patterns for them."""
+    entry = [each for each in entry if each]
     try:
-        packing = _open(source, limits)
-        if packing is None:
-            return _lone_file(_path_of(source.location), limits, entry)
+        if repository := _open_repository(source, limits):
+            with repository as revision:
+                with revision.members(entry) as members:
+                    unpacked = assemble(members, limits, entry)
+                return replace(unpacked, commits=revision.log())
+        path = _path_of(source.location)
+        if not (packing := _open_packing(path, limits)):
+            return lone.take_lone_file(path, limits, entry)
         with packing as listing:
-            return assemble(listing, limits, entry)
+            history = HistoryFinder(limits)
+            unpacked = assemble(history.watch(listing), limits, entry)
+            return replace(unpacked, commits=history.log(path if path.is_dir() else None))
     except InputError as error:
         raise InputError(f"Cannot take {source.shown}: {error.cause}", error.next_step) from None
     except OSError as error:
@@ -103,8 +88,10 @@ def unpack(source: Source, limits: IntakeLimits, entry: Collection[str] = ()) ->
         raise InputError(cause, "Check the path, its permissions and the free disk space.") from None
 
 
-def _open(source: Source, limits: IntakeLimits) -> AbstractContextManager[Iterable[Member]] | None:
-    """The members of a source, or None for a file that is no kind of archive."""
+def _open_repository(
+    source: Source, limits: IntakeLimits
+) -> AbstractContextManager[repositories.Revision] | None:
+    """The commit that a source stands for, or None for a folder or a file that is taken as it is."""
     location, commit = source.location, source.commit
     if not location or "\0" in location:
         raise InputError("the location is empty or malformed.", "Give a path or a git URL.")
@@ -116,7 +103,7 @@ def _open(source: Source, limits: IntakeLimits) -> AbstractContextManager[Iterab
         as_committed = commit or (by_url and os.path.lexists(path / ".git"))
         if as_committed or repositories.is_bare(path):
             return repositories.open_local(path, commit, limits)
-        return nullcontext(archives.list_folder(path))
+        return None
     if not path.exists():
         raise InputError("it does not exist.", "Check the path.")
     if not path.is_file():
@@ -129,10 +116,20 @@ def _open(source: Source, limits: IntakeLimits) -> AbstractContextManager[Iterab
         return repositories.open_bundle(path, commit, limits)
     if commit:
         raise InputError("a commit was given, but it is not a git repository.", "Leave the commit out.")
+    return None
+
+
+def _open_packing(path: Path, limits: IntakeLimits) -> AbstractContextManager[Iterable[Member]] | None:
+    """The members of a folder or an archive, or None for a file that is to be kept whole."""
+    if path.is_dir():
+        return nullcontext(archives.list_folder(path))
+    start, suffix = archives.read_start(path, 512), path.suffix.lower()
     # Content comes before the extension, since people rename files to get them past mail filters.
     if start.startswith(b"PK\x03\x04"):
-        return archives.open_zip(path)
-    if start.startswith(_TAR_MAGIC) or start[257:263] in (b"ustar\0", b"ustar "):
+        return None if lone.is_zipped_document(path) else archives.open_zip(path)
+    if lone.is_gzipped_file(path):
+        return None
+    if start.startswith(_TAR_MAGIC) or archives.is_tar(start):
         return archives.open_tar(path, limits)
     if start.startswith(_UNSUPPORTED_MAGIC) or suffix in _UNSUPPORTED_SUFFIXES:
         raise InputError(
@@ -153,23 +150,3 @@ def _path_of(location: str) -> Path:
     if host not in ("", "localhost"):
         raise InputError("a file URL cannot name another machine.", "Write it as file:///path.")
     return Path(url2pathname(f"/{path}"))
-
-
-def _lone_file(path: Path, limits: IntakeLimits, entry: Collection[str]) -> Unpacked:
-    """One file, put where the packet expects it."""
-    name = decode_name(os.fsencode(path.name))
-    same_name = [each for each in entry if PurePosixPath(each).name.casefold() == name.casefold()]
-    same_kind = [each for each in entry if PurePosixPath(each).suffix == path.suffix.lower()]
-    notes: tuple[str, ...] = ()
-    if same_name:
-        name = str(PurePosixPath(same_name[0]).with_name(name))
-    elif len(same_kind) == 1:
-        name, notes = same_kind[0], ("A lone file with another name was taken as the entry file.",)
-    elif entry:
-        raise InputError(
-            "it is neither an archive nor an entry file.",
-            f"Add a folder, zip, tar or git repository that holds {', '.join(sorted(entry))}.",
-        )
-    member = Member(name, "file", lambda most: archives.read_start(path, most))
-    unpacked = assemble([member], limits, entry)
-    return Unpacked(unpacked.files, notes + unpacked.notes)

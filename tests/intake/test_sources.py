@@ -18,7 +18,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reviewkit import InputError, IntakeLimits, Source, digest_tree, unpack
-from reviewkit.intake import repositories
 from reviewkit.pins import find_program
 
 quick = settings(derandomize=True, max_examples=40, deadline=None)
@@ -312,7 +311,7 @@ def test_a_url(history, monkeypatch):
 
 def test_a_silent_server_is_given_up_on(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(repositories, "TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr("reviewkit.intake.git.TIMEOUT_SECONDS", 0.3)
     with socket.create_server(("127.0.0.1", 0)) as server:
         assert "took over" in refusal(f"http://127.0.0.1:{server.getsockname()[1]}/task")
 
