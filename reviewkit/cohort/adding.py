@@ -1,33 +1,28 @@
 """Adding submissions, and choosing among a candidate's attempts."""
 
-import itertools
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
-from typing import Literal
+from pathlib import PurePosixPath
 
-from reviewkit.cohort.candidates import Attempt, Baseline, Candidate, Choice, DamagedCandidate, Person
+from reviewkit.cohort.candidates import Candidate, Choice
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.events import person_key
+from reviewkit.cohort.register import Added
+from reviewkit.cohort.register import Register as Register
 from reviewkit.cohort.reviews import required
-from reviewkit.cohort.running import work_beside_stub
+from reviewkit.cohort.running import locate_entry, missing_entry
 from reviewkit.errors import InputError
-from reviewkit.files import StrPath, Tree, decode, partial_path, read_tree, remove, write_atomic, write_tree
-from reviewkit.intake.sources import IntakeLimits, Source, Unpacked, unpack
+from reviewkit.files import StrPath, Tree, decode
+from reviewkit.graders.causes import wide_sources
+from reviewkit.intake.commits import Commit
+from reviewkit.intake.dependencies.store import declared_dependencies, installed_names
+from reviewkit.intake.sources import IntakeLimits, Source, unpack
 from reviewkit.leaks import find_credentials
-from reviewkit.pins import digest_bytes, digest_tree
 from reviewkit.records import suggest
 
-
-@dataclass(frozen=True)
-class Added:
-    id: str
-    name: str
-    digest: str
-    change: Literal["new candidate", "new attempt", "unchanged", "restored"]
-    warnings: list[str]
+_LONGEST_SUBJECT = 200
 
 
 @dataclass(frozen=True)
@@ -49,7 +44,8 @@ def add(
     intake, bearers = Intake(), Counter(name for name, _ in by_person)
     with Cohort.open(cohort).locked() as opened:
         register = Register(opened)
-        entry = [opened.packet.manifest.entry.file]
+        entry = opened.packet.manifest.entry.any_of or [opened.packet.manifest.entry.file]
+        logs = []
         for (name, _), (first, *others) in by_person.items():
             try:
                 unpacked = unpack(first, limits or IntakeLimits(), entry)
@@ -61,9 +57,54 @@ def add(
                             "Rename one, or add them one after the other as two attempts.",
                         )
                 intake.added.append(register.store(first, unpacked, shared_name=bearers[name] > 1))
+                logs.append(unpacked.commits)
             except InputError as refusal:
                 intake.refused.append(refusal)
+        # What is masked comes last, when everyone's name is known.
+        for added, commits in zip(intake.added, logs, strict=True):
+            _keep_log(opened, added, commits)
+            opened.store_masks(added.id)
+            if added.change in ("new candidate", "new attempt"):
+                added.warnings.extend(_warnings(opened, opened.candidate(added.id)))
     return intake
+
+
+def _keep_log(cohort: Cohort, added: Added, commits: tuple[Commit, ...]) -> None:
+    """An attempt keeps the first log that came with it."""
+    record = cohort.candidate(added.id)
+    attempt = next(each for each in record.attempts if each.digest == added.digest)
+    if commits and not attempt.commits:
+        mask = cohort.sealed.masker.masked
+        log = tuple(each.replace(subject=mask(each.subject, added.id, _LONGEST_SUBJECT)) for each in commits)
+        attempts = [each.replace(commits=log) if each is attempt else each for each in record.attempts]
+        cohort.save_candidate(record.replace(attempts=attempts))
+
+
+def _warnings(cohort: Cohort, candidate: Candidate) -> Iterator[str]:
+    """What the lead can still ask the candidate to put right."""
+    files, manifest = cohort.files(candidate.id, candidate.digest), cohort.packet.manifest
+    if cause := missing_entry(cohort, candidate, files):
+        yield f"It will be ungraded. {cause}"
+    for name in wide_sources(files) if manifest.runs_code else ():
+        yield f"{cohort.masked(name)} is saved as UTF-16, which cannot be run. Ask for it in UTF-8."
+    if missing := _missing_packages(cohort, candidate, files):
+        names = cohort.masked(", ".join(missing[:20]) + (", ..." if len(missing) > 20 else ""))
+        outcome = "fail" if manifest.runtime.dependencies == "none" else "leave it ungraded"
+        yield f"It declares {names}, which this packet does not install. Importing one will {outcome}."
+    for name, data in files.items():
+        if spans := find_credentials(text := decode(data)):
+            line = text.count("\n", 0, spans[0].start) + 1
+            yield f"{cohort.masked(name)}, line {line}, holds a credential. Ask its owner to revoke it."
+
+
+def _missing_packages(cohort: Cohort, candidate: Candidate, files: Tree) -> list[str]:
+    manifest = cohort.packet.manifest
+    if not manifest.runs_code or manifest.runtime.dependencies == "submission":
+        return []
+    files, entry = locate_entry(cohort, candidate, files)
+    provided = installed_names(cohort.layout.packages)
+    declared = declared_dependencies(files, manifest.runtime.language, entry.file)
+    return [name for name in declared if name not in provided]
 
 
 def _refuse_answers(cohort: Cohort, source: Source, files: Tree) -> None:
@@ -77,134 +118,6 @@ def _refuse_answers(cohort: Cohort, source: Source, files: Tree) -> None:
             f"Cannot take {source.shown}: it holds the sealed half of a packet or a cohort.",
             "Add only submissions. If this is one, ask how the answers got into it.",
         )
-
-
-class Register:
-    """Finds or makes the candidate that a source belongs to. Use it under the cohort's lock."""
-
-    def __init__(self, cohort: Cohort) -> None:
-        self._cohort = cohort
-        self._people = {
-            each: person for each, person in cohort.sealed.people().items() if not cohort.is_forgotten(each)
-        }
-        self._by_name: dict[str, list[str]] = {}
-        for candidate, person in self._people.items():
-            self._by_name.setdefault(person_key(person.name), []).append(candidate)
-
-    def store(
-        self, source: Source, unpacked: Unpacked, baseline: Baseline | None = None, shared_name: bool = False
-    ) -> Added:
-        """Three writes, in an order that adding again completes: the name, the files, the record."""
-        cohort, digest = self._cohort, digest_tree(unpacked.files)
-        candidate = self._identify(source, digest, shared_name)
-        known = self._people[candidate]
-        # A lone solution.py says nothing of who sent it, so a second one is likely someone else's.
-        is_anonymous = source.name.casefold() == Path(cohort.packet.manifest.entry.file).stem.casefold()
-        if (
-            is_anonymous
-            and known.sources
-            and digest not in known.sources
-            and source.shown not in known.sources.values()
-        ):
-            raise InputError(
-                f"{source.shown} would count as a new attempt of another file named {source.name!r}.",
-                "Add the folder that it is in, or rename it after its sender.",
-            )
-        person = known.replace(
-            email=known.email or source.email,
-            sources=known.sources | {digest: known.sources.get(digest, source.shown)},
-        )
-        if person != known:
-            person.save(cohort.sealed.person_path(candidate))
-            self._people[candidate] = person
-        rewritten = self._freeze(candidate, digest, unpacked)
-        warnings = [*unpacked.notes, *self._warnings(unpacked)]
-
-        attempt = Attempt(digest=digest, notes=unpacked.notes)
-        if not cohort.candidate_path(candidate).exists():
-            cohort.save_candidate(Candidate(id=candidate, attempts=[attempt], baseline=baseline))
-            return Added(candidate, person.name, digest, "new candidate", warnings + self._twins(person))
-        record = cohort.candidate(candidate)
-        if isinstance(record, DamagedCandidate):
-            record, rewritten = self._rebuild(candidate, person, attempt), True
-        if all(each.digest != digest for each in record.attempts):
-            cohort.save_candidate(record.replace(attempts=[*record.attempts, attempt]))
-            return Added(candidate, person.name, digest, "new attempt", warnings)
-        earlier = ["This is an attempt that does not count. To make it count, use `reviewkit choose`."]
-        change: Literal["restored", "unchanged"] = "restored" if rewritten else "unchanged"
-        return Added(candidate, person.name, digest, change, earlier if record.digest != digest else [])
-
-    def _rebuild(self, candidate: str, person: Person, added: Attempt) -> Candidate:
-        """From the sealed list of what was added. The old record, with any choices, goes to the history."""
-        cohort, old = self._cohort, self._cohort.candidate_path(candidate).read_bytes()
-        write_atomic(cohort.history_path(candidate) / f"record-{digest_bytes(old)[:16]}.txt", old)
-        attempts = [added if digest == added.digest else Attempt(digest=digest) for digest in person.sources]
-        cohort.save_candidate(record := Candidate(id=candidate, attempts=attempts))
-        return record
-
-    def _twins(self, person: Person) -> list[str]:
-        email = person.email.casefold()
-        others = (each for each, other in self._people.items() if other is not person) if email else ()
-        same = [each for each in others if self._people[each].email.casefold() == email]
-        namesakes = (
-            each for each in self._by_name[person_key(person.name)] if self._people[each] is not person
-        )
-        unsure = [each for each in namesakes if not (email and self._people[each].email)]
-        return [
-            f"{each} has the same {what}. Forget one if they are one person."
-            for what, twins in (("email under another name", same), ("name, and may be someone else", unsure))
-            for each in twins
-        ]
-
-    def _identify(self, source: Source, digest: str, shared_name: bool) -> str:
-        namesakes = self._by_name.setdefault(person_key(source.name), [])
-        emails = {candidate: self._people[candidate].email.casefold() for candidate in namesakes}
-        same = [candidate for candidate in namesakes if emails[candidate] == source.email.casefold()]
-        possible = same or [candidate for candidate in namesakes if not (emails[candidate] and source.email)]
-        if shared_name and not same:  # Several people in this call bear the name, so only the files can tell.
-            possible = [candidate for candidate in possible if digest in self._people[candidate].sources]
-        if len(possible) > 1:
-            raise InputError(
-                f"{source.shown} could belong to any of {len(possible)} people named {source.name!r}.",
-                "Add it with a roster that gives the email.",
-            )
-        if possible:
-            return possible[0]
-        person = Person(name=source.name, email=source.email)
-        ids = (self._cohort.sealed.pseudonym(person, salt) for salt in itertools.count())
-        candidate = next(
-            each for each in ids if each not in self._people and not self._cohort.is_forgotten(each)
-        )
-        self._people[candidate] = person
-        namesakes.append(candidate)
-        return candidate
-
-    def _freeze(self, candidate: str, digest: str, unpacked: Unpacked) -> bool:
-        """Write the files unless they are there, whole. Says whether it did."""
-        folder = self._cohort.attempt_path(candidate, digest)
-        if folder.is_dir() and digest_tree(read_tree(folder)) == digest:
-            return False
-        partial = partial_path(folder)
-        try:
-            write_tree(partial, unpacked.files, frozen=True)
-            if folder.exists():
-                history = self._cohort.history_path(candidate)
-                history.mkdir(parents=True, exist_ok=True)
-                folder.rename(history / f"edited-{partial.name[-12:]}")
-            partial.rename(folder)
-        finally:
-            remove(partial)
-        return True
-
-    def _warnings(self, unpacked: Unpacked) -> Iterable[str]:
-        entry = self._cohort.packet.manifest.entry
-        if entry.file not in unpacked.files or work_beside_stub(entry, unpacked.files, self._cohort.handout):
-            yield f"It has no {entry.file} of its own, and will be ungraded."
-        for name, data in unpacked.files.items():
-            if spans := find_credentials(text := decode(data)):
-                line = text.count("\n", 0, spans[0].start) + 1
-                place = f"{self._cohort.masked(name)}, line {line}"
-                yield f"{place}, holds a credential. Ask its owner to revoke it."
 
 
 def choose(

@@ -10,7 +10,9 @@ from random import Random
 import pytest
 
 from reviewkit import Packet, read_tree
-from reviewkit.similarity.fingerprints import Fingerprint, Passage, compare, fingerprint
+from reviewkit.similarity.fingerprints import Fingerprint, fingerprint
+from reviewkit.similarity.pairs import compare
+from reviewkit.similarity.passages import Passage
 
 Files = list[tuple[str, str]]
 

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from packaging.utils import canonicalize_name
 from pydantic import Field
 
 from reviewkit.files import Tree, partial_path, remove, walk
@@ -70,6 +71,21 @@ def resolve_dependencies(
         cause = f"The stored dependencies in {store.name}/{path.name} do not match their hash."
         return Dependencies(cause=cause, next_step="Restore that folder, or delete it and grade again.")
     return Dependencies(resolution.digest, path, resolution.listing)
+
+
+def stored_listing(store: Path, digest: str | None) -> tuple[str, ...]:
+    """The names and versions in the set with this digest, if the store has it."""
+    resolutions = map(Resolution.load_if_whole, store.glob("*.json")) if digest else ()
+    return next((each.listing for each in resolutions if each and each.digest == digest), ())
+
+
+def installed_names(folder: Path) -> set[str]:
+    """The packages in an installed folder, named as `declared_dependencies` names them."""
+    modules = folder / "node_modules"
+    return {
+        *(canonicalize_name(each.name.partition("-")[0]) for each in folder.glob("*.dist-info")),
+        *(each.relative_to(modules).as_posix() for place in ("*", "@*/*") for each in modules.glob(place)),
+    }
 
 
 def prune_dependencies(store: Path, keep: Collection[str | None]) -> None:
