@@ -1,5 +1,6 @@
 """Adding submissions, and choosing among a candidate's attempts."""
 
+import functools
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -12,7 +13,7 @@ from reviewkit.cohort.events import person_key
 from reviewkit.cohort.register import Added
 from reviewkit.cohort.register import Register as Register
 from reviewkit.cohort.reviews import required
-from reviewkit.cohort.running import locate_entry, missing_entry
+from reviewkit.cohort.entries import locate_entry, missing_entry
 from reviewkit.errors import InputError
 from reviewkit.files import StrPath, Tree, decode
 from reviewkit.graders.causes import wide_sources
@@ -83,18 +84,19 @@ def _keep_log(cohort: Cohort, added: Added, commits: tuple[Commit, ...]) -> None
 def _warnings(cohort: Cohort, candidate: Candidate) -> Iterator[str]:
     """What the lead can still ask the candidate to put right."""
     files, manifest = cohort.files(candidate.id, candidate.digest), cohort.packet.manifest
+    masked = functools.partial(cohort.sealed.masker.masked, candidate=candidate.id)
     if cause := missing_entry(cohort, candidate, files):
         yield f"It will be ungraded. {cause}"
     for name in wide_sources(files) if manifest.runs_code else ():
-        yield f"{cohort.masked(name)} is saved as UTF-16, which cannot be run. Ask for it in UTF-8."
+        yield f"{masked(name)} is saved as UTF-16, which cannot be run. Ask for it in UTF-8."
     if missing := _missing_packages(cohort, candidate, files):
-        names = cohort.masked(", ".join(missing[:20]) + (", ..." if len(missing) > 20 else ""))
+        names = masked(", ".join(missing[:20]) + (", ..." if len(missing) > 20 else ""))
         outcome = "fail" if manifest.runtime.dependencies == "none" else "leave it ungraded"
         yield f"It declares {names}, which this packet does not install. Importing one will {outcome}."
     for name, data in files.items():
         if spans := find_credentials(text := decode(data)):
             line = text.count("\n", 0, spans[0].start) + 1
-            yield f"{cohort.masked(name)}, line {line}, holds a credential. Ask its owner to revoke it."
+            yield f"{masked(name)}, line {line}, holds a credential. Ask its owner to revoke it."
 
 
 def _missing_packages(cohort: Cohort, candidate: Candidate, files: Tree) -> list[str]:

@@ -56,7 +56,7 @@ def read_tables(path: Path, encoding: str | None = None) -> Readings:
     decoded = UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "windows-1252"])
     used = decoded.original_encoding or "utf-8"
     return Readings(
-        _delimited(path, decoded.unicode_markup if data else ""),
+        _delimited(path, decoded.unicode_markup or ""),
         assumed_encoding=None if used.startswith("utf") else used,
     )
 
@@ -132,11 +132,12 @@ def _add_links(rows: dict[int, Row], archive: zipfile.ZipFile, part: str) -> Non
     from openpyxl.xml.constants import REL_NS
     from openpyxl.xml.functions import fromstring
 
-    if get_rels_path(part) not in archive.namelist():
+    relations = get_rels_path(part)  # type: ignore[no-untyped-call]
+    if relations not in archive.namelist():
         return
-    targets = {each.id: each.Target for each in get_dependents(archive, get_rels_path(part))}
+    targets = {each.id: each.Target for each in get_dependents(archive, relations)}
     for link in fromstring(archive.read(part)).iterfind("{*}hyperlinks/{*}hyperlink"):
-        column, first, _, last = range_boundaries(link.get("ref"))
+        column, first, _, last = range_boundaries(link.attrib["ref"])
         if column and first and last and (target := targets.get(link.get(f"{{{REL_NS}}}id"))):
             for number in rows.keys() & [first] if first == last else [n for n in rows if first <= n <= last]:
                 rows[number].links[column - 1] = target

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from reviewkit.errors import PacketError
+from reviewkit.graders.typescript import COMPILER, has_typescript
 from reviewkit.intake.dependencies.installers import DeclarationError, InstallError, installing
 from reviewkit.intake.dependencies.store import digest_packages as digest_packages
 from reviewkit.packet.packet import Packet
@@ -12,9 +13,17 @@ from reviewkit.pins import find_runtime
 from reviewkit.sandbox.scratch import scratch_folder
 
 
+def packages_of(packet: Packet) -> list[str]:
+    """What the packet lists, and the compiler if its entry or its files are TypeScript."""
+    manifest = packet.manifest
+    names = [manifest.entry.file, *packet.public_files, *packet.sealed_files]
+    compiles = manifest.runs_code and manifest.runtime.language != "python" and has_typescript(names)
+    return [*manifest.runtime.packages, *([COMPILER] if compiles else [])]
+
+
 def install_packages(packet: Packet, folder: Path) -> None:
     """Install into `folder`. No install script of a package is run, so Python packages need a wheel."""
-    runtime, packages = packet.runtime(), packet.manifest.runtime.packages
+    runtime, packages = packet.runtime(), packages_of(packet)
     if option := next((each for each in packages if each.startswith("-")), None):
         raise PacketError(f"{option!r} in runtime.packages is an option.", "List only packages there.")
     # With both runtimes at hand, the prefix is what tells the registries apart.
@@ -44,7 +53,7 @@ def _npm_spec(package: str, packet: Packet) -> str:
 
 @contextlib.contextmanager
 def temporary_packages(packet: Packet) -> Iterator[Path | None]:
-    if not packet.manifest.runtime.packages:
+    if not packages_of(packet):
         yield None
         return
     with scratch_folder() as folder:

@@ -68,7 +68,7 @@ def blocks(lexer: Lexer, source: str) -> Iterator[list[Token]]:
 
 
 def _chosen_names(tokens: list[Token]) -> set[str]:
-    """The names that the author could change. One that is only ever another object's member is a library's."""
+    """The names that the author could change. One only ever seen after `other.` is a library's."""
     texts = ["", "", *(token.text for token in tokens)]
     return {
         token.text
@@ -83,9 +83,9 @@ def _read(lexer: Lexer, source: str) -> Iterator[Token]:
     source = "\n".join(line if len(line) <= _LONGEST_LINE else "" for line in source.split("\n"))
     line, string, inside = 1, None, 0
     for kind, text in lexer.get_tokens(source):
-        if kind in String.Interpol:
+        if kind is String.Interpol:
             inside = max(0, inside + text.count("{") - text.count("}"))
-        elif kind in String and kind not in String.Doc and not inside:
+        elif kind in String and kind is not String.Doc and not inside:
             string = (
                 Token("string", string.text + text, string.line) if string else Token("string", text, line)
             )
@@ -95,7 +95,7 @@ def _read(lexer: Lexer, source: str) -> Iterator[Token]:
                 string = None
             if kind in Keyword or kind in Name.Builtin or kind in Operator:
                 yield from (Token("fixed", word, line) for word in text.split())
-            elif kind not in Comment and kind not in String.Doc:
+            elif kind not in Comment and kind is not String.Doc:
                 for word in _WORD_OR_SIGN.findall(text):
                     yield Token("name" if word.isidentifier() else "fixed", word, line)
         line += text.count("\n")

@@ -4,12 +4,13 @@ import subprocess
 import threading
 
 import pytest
+from helpers import MANIFEST, cli, ids, new_cohort, new_packet, rows
 from registries import serving, wheel
 
 import reviewkit as rk
 from reviewkit.intake.dependencies.node import read_node
 from reviewkit.intake.dependencies.python import read_python
-from reviewkit.intake.dependencies.store import prune_dependencies, resolve_dependencies
+from reviewkit.intake.dependencies.store import prune_dependencies, resolve_dependencies, stored_listing
 
 
 @pytest.fixture
@@ -357,3 +358,32 @@ def test_a_node_package_that_cannot_be_had_is_named(resolve, registry, name, ver
     registry.add_npm("native", "1.0.0", {"binding.gyp": "{}"})
     cause = resolve({"package.json": {"dependencies": {name: versions}}}).cause
     assert f"dependency {name}" in cause and why in cause
+
+
+# Through a cohort
+
+
+def test_a_cohort_installs_once_and_regrades_offline(registry, tmp_path, monkeypatch):
+    monkeypatch.setenv("PIP_USER", "1")
+    registry.add_wheel("loud", "1.0")
+    hook = {"ours.pth": "import builtins; builtins.hooked = True\n"}
+    registry.add_wheel("ours", "1.0", files=hook, scripts="ours = ours:main")
+    runtime = '"python"\ndependencies = "submission"\npackages = ["ours"]'
+    packet = new_packet(tmp_path / "packet", "format = 2\n" + MANIFEST.replace('"python"', runtime))
+    code = "from loud import shout\nimport os\nassert hooked and 'ran' in os.popen('ours').read()"
+    solutions = {
+        "one": {"solution.py": code, "requirements.txt": "loud"},
+        "two": {"solution.py": code, "pyproject.toml": "project.dependencies = ['loud']"},
+        "lacking": {"solution.py": code, "requirements.txt": "absent==3"},
+    }
+    cohort = new_cohort(tmp_path, solutions, packet=packet)
+    rk.grade(cohort)
+    assert registry.asked.count("/files/loud-1.0-py3-none-any.whl") == 1
+    assert {name: row["score"] for name, row in rows(cohort).items()} == {"one": 7, "two": 7, "lacking": None}
+    assert "absent==3" in cli("status", cohort).stdout
+    digest = rk.Cohort(cohort).result(ids(cohort)["one"]).pins.dependencies
+    assert stored_listing(cohort / "dependencies", digest) == ("loud==1.0",)
+
+    registry.asked.clear()
+    cli("grade", cohort, ids(cohort)["one"], "--force")
+    assert rows(cohort)["one"]["score"] == 7 and registry.asked == []

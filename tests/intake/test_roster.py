@@ -1,5 +1,6 @@
 import csv
 import io
+import tracemalloc
 import unicodedata
 
 import openpyxl
@@ -23,10 +24,10 @@ def read(tmp_path):
     (tmp_path / "one.zip").touch()
     (tmp_path / "in/two").mkdir(parents=True)
 
-    def read(content, columns=None):
+    def read(content, columns=None, **options):
         path = tmp_path / "roster"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_roster(path, columns)
+        return read_roster(path, columns, **options)
 
     return read
 
@@ -48,6 +49,7 @@ def saved(workbook):
         PLAIN.encode("utf-8-sig"),
         PLAIN.encode("utf-16"),
         PLAIN.encode("utf-16-le"),
+        ("\ufeff" + PLAIN).encode("utf-16-be"),
         PLAIN.encode("cp1252"),
         unicodedata.normalize("NFD", PLAIN),
         PLAIN.replace(",", "\t"),
@@ -90,6 +92,39 @@ def test_a_workbook_with_a_title_links_and_numbers(read):
     workbook.copy_worksheet(sheet)
     with pytest.raises(InputError, match="more than one sheet"):
         read(saved(workbook))
+
+
+def test_an_assumed_encoding_is_named_and_can_be_corrected(read):
+    text = "name,path\nТест Один,one.zip\n"  # noqa: RUF001
+    assert read(text).notices == read(text.encode("utf-16")).notices == ()
+    (notice,) = read(text.encode("cp1251")).notices
+    assert "windows-1252" in notice and "--encoding" in notice
+    roster = read(text.encode("cp1251"), encoding="windows-1251")
+    assert (names(roster), roster.notices) == (names(read(text)), ())
+    with pytest.raises(InputError, match="--encoding"):
+        read("Имя,path\nx,one.zip".encode("cp1251"), {"name": "Имя"})
+    for encoding, cause in {
+        "utf-8": "is not in utf-8",
+        "hex": "not an encoding",
+        "x": "not an encoding",
+    }.items():
+        with pytest.raises(InputError, match=cause):
+            read(text.encode("cp1251"), encoding=encoding)
+
+
+def test_far_formatting_in_a_workbook_takes_no_memory(read):
+    workbook = openpyxl.Workbook()
+    for row in (["Name", "Path"], ["Test One", "one.zip", "a note without a header"]):
+        workbook.active.append(row)
+    for cell in ("Z50000", "XFD2"):
+        workbook.active[cell].number_format = "0.00"
+    workbook.active.merged_cells.add("H1:Y50000")
+    content = saved(workbook)
+    tracemalloc.start()
+    roster = read(content)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert names(roster) == ["Test One"] and peak < 50 << 20
 
 
 def test_a_mapping_overrides_the_usual_headers(read):

@@ -3,6 +3,8 @@ import gzip
 import http.server
 import io
 import os
+import re
+import shutil
 import socket
 import stat
 import subprocess
@@ -11,13 +13,14 @@ import tempfile
 import threading
 import unicodedata
 import zipfile
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reviewkit import InputError, IntakeLimits, Source, digest_tree, unpack
+from reviewkit import InputError, IntakeLimits, Source, digest_tree, read_tree, unpack
 from reviewkit.pins import find_program
 
 quick = settings(derandomize=True, max_examples=40, deadline=None)
@@ -113,6 +116,47 @@ def pack(request, tmp_path):
 def test_names_and_commits(location, name, commit):
     source = Source.at(location)
     assert (source.name, source.commit) == (name, commit)
+
+
+@pytest.mark.parametrize(
+    ("link", "name", "commit"),
+    [
+        ("https://github.com/one/task?tab=readme-ov-file", "one-task", None),
+        ("https://github.com/one/task?tab=readme-ov-file#how-to-run", "one-task", None),
+        ("https://github.com/one/task#readme", "one-task", None),
+        ("https://github.com/one/task#abc123", "one-task", "abc123"),
+        (" <https://www.GitHub.com/one/task> ", "one-task", None),
+        ("www.github.com/one/task/actions/runs/1", "one-task", None),
+        ("https://github.com/one/task/pull/7/files#diff-1", "one-task-pr7", "refs/pull/7/head"),
+        ("https://github.com/one/task/tree/main/my%20work/", "one-task", "main/my work"),
+        ("https://github.com/one/task/tree/main/@scope/a?x=1", "one-task", "main/@scope/a"),
+        ("https://github.com/one/task/blob/fix/it/a.py?plain=1#L3", "one-task", "fix/it/a.py"),
+        ("https://github.com/one/task/releases/tag/v1", "one-task", "v1"),
+        ("https://github.com/one/task/archive/refs/heads/main.zip", "one-task", "main"),
+        ("https://bitbucket.org/one/task/src/main/", "one-task", "main"),
+        ("https://codeberg.org/one/task/src/branch/main/a", "one-task", "main/a"),
+        ("https://gitlab.com/one/task/-/tree/main?ref_type=heads", "one-task", "main"),
+        ("https://example.org/one/task/-/merge_requests/2", "one-task-pr2", "refs/merge-requests/2/head"),
+        ("https://example.org/one/task/blob/main/a.py", "one-task", "main/a.py"),
+    ],
+)
+def test_pasted_links(link, name, commit):
+    source = Source.at(link)
+    assert re.fullmatch(r"https://[a-z]+\.(com|org)/one/task", source.location)
+    assert (source.name, source.commit) == (name, commit)
+
+
+@pytest.mark.parametrize(
+    ("address", "page", "commit"),
+    [
+        ("https://dev.azure.com/one/hiring/_git/task", "", None),
+        ("https://one@dev.azure.com/one/_git/task", "?path=/a&version=GBfix/it&_a=contents", "fix/it/a"),
+        ("https://one.visualstudio.com/hiring/_git/task", "/commit/abc123", "abc123"),
+        ("git@ssh.dev.azure.com:v3/one/hiring/task", "", None),
+    ],
+)
+def test_azure_links_are_named_after_their_owner(address, page, commit):
+    assert Source.at(address + page) == Source(address, "one-task", commit=commit)
 
 
 def test_a_folder_keeps_its_whole_name(tmp_path, monkeypatch):
@@ -307,6 +351,80 @@ def test_a_url(history, monkeypatch):
     assert f"http://{host}/absent" in message and "placeholder" not in message
     assert "placeholder" not in refusal(f"user:placeholder@{host}/task")
     assert "not supported" in refusal(f"ftp://{host}/task")
+
+
+def test_links_to_a_folder_a_file_and_a_pull_request(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    work = {"solution.py": b"one", "docs/a.md": b"a"}
+    root = as_repository(tmp_path, {"other.py": b""} | {f"mine/{name}": work[name] for name in work})
+    git(root, "branch", "fix/it")
+    git(root, "update-ref", "refs/pull/7/head", "HEAD")
+    git(root, "commit", "-qm", "Later", "--allow-empty")
+    git(tmp_path, "clone", "-q", "--mirror", "sent", "one/task")
+    git(tmp_path / "one/task", "update-server-info")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/one/task"
+        try:
+            for page in ("tree/fix/it/mine", "blob/work/mine/docs/a.md#L1"):
+                assert take(f"{url}/{page}").files == work
+            assert subjects(take(f"{url}?tab=readme")) == ["Later", "Work"]
+            assert subjects(take(f"{url}/pull/7")) == ["Work"]
+            assert "no folder or file 'absent'" in refusal(f"{url}/tree/work/absent")
+        finally:
+            server.shutdown()
+
+
+def subjects(unpacked):
+    return [commit.subject for commit in unpacked.commits]
+
+
+def test_the_log_is_kept_however_a_repository_is_sent(history, tmp_path):
+    message = "Merge pull request #1 from account/work for Test\n\nA body."
+    git(history, "commit", "-qam", message, "--date=2026-01-02T03:04:05+02:00")
+    git(history, "bundle", "create", "-q", "../sent.bundle", "HEAD")
+    git(tmp_path, "clone", "-q", "--depth=2", history.as_uri(), "shallow")
+    (history / ".git/config").write_text("[any git that reads this fails")
+    everything = {f"a/{name}": data for name, data in read_tree(history, lambda name: False).items()}
+    sent = [history, history.as_uri(), tmp_path / "sent.bundle", as_zip(tmp_path, everything)]
+    for location in [*sent, as_tar(tmp_path, everything)]:
+        unpacked = take(location)
+        assert subjects(unpacked) == ["Merge pull request #1 from [name] for [name]", "Second", "Work"]
+        assert unpacked.commits[0].time == datetime(2026, 1, 2, 1, 4, 5, tzinfo=UTC)
+        assert unpacked.files.keys() == WORK.keys()
+    assert subjects(take(tmp_path / "shallow"))[1:] == ["Second"]
+
+
+def test_a_history_that_is_damaged_or_a_librarys_is_passed_over(history, tmp_path):
+    library = {f"lib/{name}": data for name, data in read_tree(history, lambda name: False).items()}
+    assert take(as_zip(tmp_path, library | WORK | {"a.py": b""})).commits == ()
+    shutil.rmtree(history / ".git/objects")
+    assert take(history).commits == ()
+
+
+@pytest.mark.parametrize(
+    ("name", "part"), [("a.docx", "[Content_Types].xml"), ("a.odt", "mimetype"), ("a.pages", "x")]
+)
+def test_a_lone_document_is_kept_whole(tmp_path, name, part):
+    path = as_zip(tmp_path, {part: b"", "word/document.xml": b""}).rename(tmp_path / name)
+    for entry in ((), ("*.pdf", f"*{path.suffix.upper()}")):
+        assert take(path, entry).files == {name: path.read_bytes()}
+    assert list(take(path, [f"design{path.suffix}"]).files) == [f"design{path.suffix}"]
+    assert "neither an archive nor an entry file" in refusal(path)
+
+
+def test_a_zip_that_was_renamed_as_a_document_is_still_unpacked(tmp_path):
+    assert take(as_zip(tmp_path, WORK).rename(tmp_path / "a.docx")).files == WORK
+
+
+def test_a_lone_gzipped_file(tmp_path):
+    (path := tmp_path / "one.csv.gz").write_bytes(packed := gzip.compress(b"id,label"))
+    assert Source.at(path).name == "one"
+    assert take(path, ["predictions.csv"]).files == {"predictions.csv": b"id,label"}
+    assert take(path, ["predictions.csv", "predictions.csv.gz"]).files == {"predictions.csv.gz": packed}
+    path.write_bytes(gzip.compress(bytes(2 << 20)))
+    assert "over the limit" in refusal(path, entry=["predictions.csv"], megabytes=1)
 
 
 def test_a_silent_server_is_given_up_on(monkeypatch):

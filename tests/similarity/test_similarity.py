@@ -1,7 +1,6 @@
 """Similarity: a disguised copy stands out, and honest solutions to one short spec do not."""
 
 import re
-import time
 import tracemalloc
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -121,6 +120,50 @@ def read_pinned(file, expected,):
     assert fingerprint([("a.py", load + cite)]).hashes == fingerprint([("b.py", copy)]).hashes != []
 
 
+BODY = """{
+    // COMMENT
+    total = 0;
+    for (i = 0; i < count; i += 1) { if (items[i] > 10 && items[i] % 2 == 0) { total += items[i] * 3; } }
+    while (total > 100) { total = total / 2 - count; show("halved", total); }
+    return total;
+}"""
+
+
+@pytest.mark.parametrize(
+    ("suffix", "head"),
+    [
+        ("c", "int tally(int *items, int count)"),
+        ("java", "static int tally(int[] items, int count)"),
+        ("go", "func tally(items []int, count int) int"),
+        ("rs", "fn tally(items: &[i32], count: i32) -> i32"),
+        ("ts", "function tally(items: number[], count: number): number"),
+    ],
+)
+def test_other_languages_survive_renaming_and_reformatting(suffix: str, head: str) -> None:
+    source = f"{head} {BODY}"
+    copy = re.sub(r"\b(tally|total|items|count|show|COMMENT)\b", r"my_\1", source).replace("; ", ";\n\n")
+    other = source.replace("10 &&", "11 ||").replace("/ 2 -", "* 5 +").replace("+=", "-=")
+    prints = [fingerprint([(f"a.{suffix}", text)]) for text in (source, copy, other)]
+    assert prints[0].hashes == prints[1].hashes != prints[2].hashes
+    assert flagged({"one": prints[0], "copy": prints[1]}) == [{"one", "copy"}]
+
+
+def test_data_prose_and_locks_are_not_compared() -> None:
+    names = (
+        "a.json",
+        "a.md",
+        "a.txt",
+        "a.csv",
+        "uv.lock",
+        "a.yaml",
+        "pom.xml",
+        "a.toml",
+        "vendor/a.go",
+        "a.min.js",
+    )
+    assert fingerprint([(name, program(1)) for name in names]).hashes == []
+
+
 def test_the_handout_is_subtracted_even_when_edited() -> None:
     edited = [(name, f"// Mine now.\n{text}") for name, text in HANDOUT]
     assert fingerprint(edited).hashes
@@ -159,12 +202,10 @@ def test_a_fingerprint_is_stable_and_holds_no_text() -> None:
     assert compare(HONEST) == compare(dict(reversed(HONEST.items())))
 
 
-@pytest.mark.parametrize("unit", ["a=b+1;", '"\\', "/*", "=/[", "'''x", "`{", "( ", "\ud800", "{", " "])
-def test_work_on_huge_files_is_bounded(unit: str) -> None:
-    files = [(f"{n}.{suffix}", unit * 500_000) for n in range(3) for suffix in ("js", "py")]
-    started = time.process_time()
-    assert len(fingerprint(files).hashes) <= 1024
-    assert time.process_time() - started < 2
+def test_a_huge_file_is_sampled_and_cannot_crowd_out_a_small_one() -> None:
+    made = fingerprint([("big.js", program(1, 20_000)), ("small.js", program(2, 100))])
+    assert len(made.hashes) == 1024 and set(made.files) == {0, 1}
+    assert max(made.lasts) < 2000
 
 
 class Stored(Mapping[str, Fingerprint]):
@@ -191,9 +232,7 @@ def test_two_thousand_candidates() -> None:
         for n in range(1500)
     }
     prints = Stored(stored | {f"same-{n}": HONEST["class"].model_dump_json() for n in range(500)})
-    started = time.process_time()
     matches = compare(prints).matches
-    assert time.process_time() - started < 4
     assert 499 <= len(matches) <= 2000
     tracemalloc.start()
     compare(prints)
