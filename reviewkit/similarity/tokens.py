@@ -14,7 +14,10 @@ from pygments.token import Comment, Keyword, Name, Operator, String
 _NOT_CODE = {"configs", "data", "diff", "html", "markup", "special", "textfmts"}
 _INSTALLED = {"node_modules", "site-packages", "vendor"}
 # Where Pygments' first choice for a suffix is another language, or where it has none.
-_READ_AS = {".ipynb": ".py", ".jsx": ".js", ".tsx": ".ts", ".mts": ".ts", ".cts": ".ts", ".h": ".cpp"}
+_READ_AS = {
+    ".r": ".R", ".pl": ".pm", ".h": ".cpp", ".mod": "",
+    ".ipynb": ".py", ".jsx": ".js", ".tsx": ".ts", ".mts": ".ts", ".cts": ".ts",
+}
 _LONGEST_LINE = 400
 _DEFINITIONS = {"def", "class", "function", "fn", "func", "fun"}
 _DECLARATIONS = {"const", "let", "var"}
