@@ -9,11 +9,11 @@ from pathlib import PurePosixPath
 
 from reviewkit.cohort.candidates import Candidate, Choice
 from reviewkit.cohort.cohort import Cohort, CohortLike
+from reviewkit.cohort.entries import locate_entry, missing_entry
 from reviewkit.cohort.events import person_key
 from reviewkit.cohort.register import Added
 from reviewkit.cohort.register import Register as Register
 from reviewkit.cohort.reviews import required
-from reviewkit.cohort.entries import locate_entry, missing_entry
 from reviewkit.errors import InputError
 from reviewkit.files import StrPath, Tree, decode
 from reviewkit.graders.causes import wide_sources

@@ -7,7 +7,6 @@ from pathlib import Path
 from reviewkit.errors import PacketError
 from reviewkit.graders.typescript import COMPILER, has_typescript
 from reviewkit.intake.dependencies.installers import DeclarationError, InstallError, installing
-from reviewkit.intake.dependencies.store import digest_packages as digest_packages
 from reviewkit.packet.packet import Packet
 from reviewkit.pins import find_runtime
 from reviewkit.sandbox.scratch import scratch_folder

@@ -8,16 +8,24 @@ from typing import Literal, NamedTuple
 
 from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_for_filename
-from pygments.token import Comment, Keyword, Name, Operator, String
+from pygments.token import Comment, Keyword, Name, Operator, String, string_to_tokentype
 
 # Pygments' modules for data and prose. Generated files, such as locks, would make everyone look alike.
 _NOT_CODE = {"configs", "data", "diff", "html", "markup", "special", "textfmts"}
 _INSTALLED = {"node_modules", "site-packages", "vendor"}
 # Where Pygments' first choice for a suffix is another language, or where it has none.
 _READ_AS = {
-    ".r": ".R", ".pl": ".pm", ".h": ".cpp", ".mod": "",
-    ".ipynb": ".py", ".jsx": ".js", ".tsx": ".ts", ".mts": ".ts", ".cts": ".ts",
+    ".r": ".R",
+    ".pl": ".pm",
+    ".h": ".cpp",
+    ".mod": "",
+    ".ipynb": ".py",
+    ".jsx": ".js",
+    ".tsx": ".ts",
+    ".mts": ".ts",
+    ".cts": ".ts",
 }
+_INTERPOLATION, _DOCSTRING = map(string_to_tokentype, ("String.Interpol", "String.Doc"))
 _LONGEST_LINE = 400
 _DEFINITIONS = {"def", "class", "function", "fn", "func", "fun"}
 _DECLARATIONS = {"const", "let", "var"}
@@ -86,9 +94,9 @@ def _read(lexer: Lexer, source: str) -> Iterator[Token]:
     source = "\n".join(line if len(line) <= _LONGEST_LINE else "" for line in source.split("\n"))
     line, string, inside = 1, None, 0
     for kind, text in lexer.get_tokens(source):
-        if kind is String.Interpol:
+        if kind is _INTERPOLATION:
             inside = max(0, inside + text.count("{") - text.count("}"))
-        elif kind in String and kind is not String.Doc and not inside:
+        elif kind in String and kind is not _DOCSTRING and not inside:
             string = (
                 Token("string", string.text + text, string.line) if string else Token("string", text, line)
             )
@@ -98,7 +106,7 @@ def _read(lexer: Lexer, source: str) -> Iterator[Token]:
                 string = None
             if kind in Keyword or kind in Name.Builtin or kind in Operator:
                 yield from (Token("fixed", word, line) for word in text.split())
-            elif kind not in Comment and kind is not String.Doc:
+            elif kind not in Comment and kind is not _DOCSTRING:
                 for word in _WORD_OR_SIGN.findall(text):
                     yield Token("name" if word.isidentifier() else "fixed", word, line)
         line += text.count("\n")

@@ -31,7 +31,8 @@ _PIP_OVERRIDES = {
 _PIP = ("--quiet", "--no-input", "--disable-pip-version-check", "--only-binary=:all:", "--no-compile")
 _NPM = (
     *("--ignore-scripts", "--install-links", "--no-audit", "--no-fund", "--no-update-notifier"),
-    *("--global=false", "--package-lock", "--include=dev", "--include=optional", "--color=false"),
+    *("--global=false", "--include=dev", "--include=optional", "--color=false"),
+    *("--save", "--package-lock", "--lockfile-version=3"),
 )
 _SHEBANG = re.compile(rb"#!/bin/sh\n'''exec' .*\n' '''\n|#!.*python.*\n")
 _UNREACHABLE = re.compile(r"Retrying \(|error code (?:ECONN|ENOTFOUND|EAI_|ETIMEDOUT|E40[13]|E5\d\d)")
