@@ -12,6 +12,8 @@ import pytest
 from helpers import CHECKS, MANIFEST, RIGHT, SOLUTIONS, cli, ids, markers, new_cohort, new_packet, rows, write
 
 import reviewkit as rk
+from reviewkit.cohort.candidates import Baseline
+from reviewkit.cohort.reviews import record
 
 KINDS = """
 from reviewkit import Case, marker
@@ -254,6 +256,19 @@ def test_the_index_shows_who_hit_a_limit_and_who_is_unstable(tmp_path):
     assert "Unstable: a regrade" in page(cohort.path, who["right"])
     exported = rows(cohort.path)
     assert (exported["hangs"]["limits_hit"], exported["right"]["unstable"]) == (limit, True)
+
+
+def test_the_judges_proposals_have_a_column_of_their_own(graded):
+    cohort, trial = rk.Cohort(graded), ids(graded)["right"]
+    usage = rk.Usage(calls=3, input_tokens=50, output_tokens=7, uncounted=2)
+    baseline = Baseline(subject="small", trial=1, usage=usage)
+    cohort.save_candidate(cohort.candidate(trial).replace(baseline=baseline))
+    record(cohort, "proposal", trial, "a model", None, check="style", points=2, out_of=3)
+    said = read(rk.CohortViews(cohort).baselines().body)
+    assert "People small small the model\N{RIGHT SINGLE QUOTATION MARK}s proposals" in said
+    assert "median 7, from 7 to 7 median 9, from 9 to 9" in said
+    assert "style none decided none decided median 2, from 2 to 2" in said
+    assert "50 in, 7 out and 2 calls that could not be counted" in said
 
 
 METRIC = """
