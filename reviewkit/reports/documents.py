@@ -48,20 +48,20 @@ def _suffix(file: SourceFile) -> str:
     return PurePosixPath(file.name).suffix.lower()
 
 
-def _is_opaque(file: SourceFile) -> bool:
+def is_opaque(file: SourceFile) -> bool:
     """Whether it is a picture or a download, which cannot be masked."""
     return _suffix(file) in _PICTURES or _suffix(file) in _DOWNLOADS
 
 
 def is_data(file: SourceFile) -> bool:
     """Whether it is a table, a picture or a download, and so is not worth reading line by line."""
-    return _is_opaque(file) or _suffix(file) in _TABLES
+    return is_opaque(file) or _suffix(file) in _TABLES
 
 
 def is_document(file: SourceFile) -> bool:
     """Whether there is a better way to show it than as source."""
     readable = file.text is not None and _suffix(file) in (*_MARKDOWN, *_TABLES)
-    return readable or file.as_cells or _is_opaque(file)
+    return readable or file.as_cells or is_opaque(file)
 
 
 def render_document(
@@ -92,13 +92,13 @@ class Reader:
             if len(shown) == _MOST_DOCUMENTS or length > _MOST_TEXT:
                 left_out += 1
                 continue
-            shown.append((file, self.read(file), _is_opaque(file)))
+            shown.append((file, self.read(file), is_opaque(file)))
             length += len(file.text or "")
         return shown, left_out
 
     def read(self, file: SourceFile) -> Markup:
         body = self._render(file)
-        return body if _is_opaque(file) else without_leaks(self._hidden, body)
+        return body if is_opaque(file) else without_leaks(self._hidden, body)
 
     def _render(self, file: SourceFile) -> Markup:
         suffix, text = _suffix(file), file.text or ""

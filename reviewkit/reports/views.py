@@ -14,6 +14,7 @@ from reviewkit.cohort.similar import Match, load_resemblances
 from reviewkit.cohort.standings import VERDICTS, Standing, ranks, standings
 from reviewkit.files import to_bytes
 from reviewkit.graders.trees import diff_trees
+from reviewkit.intake.dependencies.store import stored_listing
 from reviewkit.packet.example import Example
 from reviewkit.packet.packet import REFERENCE
 from reviewkit.records import Usage, now
@@ -152,10 +153,17 @@ class CandidateViews:
 
     def commits(self) -> View:
         """The log of a submitted repository, without its authors."""
-        return View("", in_report=True)
+        # Masked again, since a subject can name someone who was added later.
+        log = [
+            (each.time, self.cohort.blind(each.subject)) for each in self.standing.candidate.attempt.commits
+        ]
+        return _quoting_view(self.cohort, "source.commits", log)
 
     def pins(self) -> View:
-        return _view("candidate.pins", self.cohort, self.standing)
+        """What was graded and with what, down to each dependency that was installed."""
+        digest = self.standing.result.pins.dependencies if self.standing.result else None
+        installed = stored_listing(self.cohort.layout.dependencies, digest)
+        return _view("candidate.pins", self.cohort, self.standing, installed)
 
     def quoted(self, markup: Markup) -> Markup:
         return without_leaks(self.cohort.seal, markup)
