@@ -128,12 +128,19 @@ class Labels:
             by_name = {name.casefold(): name for name in header}
             id = id or by_name.get("id", header[0])
             column = column or by_name.get("label", [name for name in header if name != id][-1])
-            self._truth = Columns(id, column, _kind_of(self.metric)).read(data)
+            as_written = Columns(id, column, _kind_of(self.metric), any_case=False).read(data)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
         except BadTable as fault:
             raise InputError(f"{path}: {fault}", "Correct it and try again.") from None
-        self.columns = self._describe(id, column)
+        spellings = {value for value in as_written.values() if isinstance(value, str)}
+        any_case = len(spellings) == len({name.casefold() for name in spellings})
+        self._truth = (
+            {key: value.casefold() for key, value in as_written.items()}
+            if spellings and any_case
+            else as_written
+        )
+        self.columns = self._describe(id, column, any_case)
         self.positive = self._positive(positive) if self.metric == "f1" else None
 
     def __repr__(self) -> str:
@@ -213,7 +220,7 @@ class Labels:
         answers = [predicted[key] for key in self._truth]
         return score(self.metric, list(self._truth.values()), answers, positive=self.positive)
 
-    def _describe(self, id: str, column: str) -> Columns:
+    def _describe(self, id: str, column: str, any_case: bool) -> Columns:
         kind, values = _kind_of(self.metric), self._truth.values()
         if as_number(column) is not None or (
             class_name(column) in values and len(self.classes) < len(values)
@@ -232,11 +239,11 @@ class Labels:
             )
         if kind == "class" and all(re.fullmatch(r"-?\d+", name) for name in self.classes):
             kind = "whole"
-        return Columns(id, column, kind, self.classes if self.metric == "f1" else [])
+        return Columns(id, column, kind, self.classes if self.metric == "f1" else [], any_case)
 
     def _positive(self, chosen: str | int | None) -> str:
         if chosen is not None:
-            if (name := class_name(str(chosen))) not in self.classes:
+            if (name := class_name(str(chosen), any_case=self.columns.any_case)) not in self.classes:
                 raise InputError(f"{self.path} has no class {chosen!r}.", suggest(name, self.classes))
             return name
         counts = Counter(self._truth.values())

@@ -89,6 +89,8 @@ class Columns:
     """`class`, `whole` for classes that are whole numbers, `number`, or `ranking`."""
     classes: Sequence[str] = ()
     """The only classes that may be predicted, if there is such a list."""
+    any_case: bool = True
+    """False where the labels have classes such as A and a."""
 
     def read(self, data: bytes, ids: Collection[str] | None = None) -> dict[str, Any]:
         """Each id's value. With `ids`, the file must have exactly those. Every fault is named at once."""
@@ -138,7 +140,7 @@ class Columns:
             if number is None:
                 raise ValueError(f"is not a plain number with {decimal!r} as its decimal mark")
             return number
-        name = class_name(cell, decimal)
+        name = class_name(cell, decimal, self.any_case)
         if self.classes and name not in self.classes:
             raise ValueError(f"is not {' or '.join(self.classes)}")
         if self.kind == "whole" and (number is None or not number.is_integer()):
@@ -153,10 +155,12 @@ def as_number(cell: str, decimal: str = ".") -> float | None:
     return float(plain) if _NUMBER.fullmatch(plain) and math.isfinite(float(plain)) else None
 
 
-def class_name(cell: str, decimal: str = ".") -> str:
+def class_name(cell: str, decimal: str = ".", any_case: bool = True) -> str:
     """One spelling for a class, since pandas writes 1 as 1.0 and a spreadsheet writes true as TRUE."""
-    whole = re.fullmatch(rf"(-?\d+)\{decimal}0*", cell)
-    return whole[1] if whole else cell.casefold()
+    number = as_number(cell, decimal)
+    if number is not None and number.is_integer() and abs(number) < 2**53:
+        return str(int(number))
+    return cell.casefold() if any_case else cell
 
 
 def _decimal_mark(cells: Sequence[str], delimiter: str) -> str:
