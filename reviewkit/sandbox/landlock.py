@@ -29,6 +29,7 @@ _REPORTS = {
     b"listen": "listen on a socket",
     b"/dev/shm": "use /dev/shm, which multiprocessing needs",
     b"/tmp": "write to /tmp by that name",
+    b"kill": "signal its own processes as it meant to",
     b"metadata": "change a file's mode or times",
 }
 _DENIED = re.compile(r"EACCES|EPERM|[Pp]ermission denied|[Oo]peration not permitted")
@@ -95,8 +96,6 @@ def _refusal(complaints: list[str], status: bytes) -> str | None:
     refused = [what for report, what in _REPORTS.items() if report in status.split()]
     denials = "\n".join(filter(_DENIED.search, complaints))
     refused += [what for sign, what in _COMPLAINTS.items() if re.search(sign, denials)]
-    if landlock_abi() < 6 and re.search(r"\[Errno 1\]|\bkill\b", denials):
-        refused.append("signal its own processes")
     if not refused:
         return None
     return f"Landlock did not let the submission {refused[0]}. Grade it where bubblewrap works."

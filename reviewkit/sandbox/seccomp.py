@@ -98,7 +98,7 @@ def _without_namespaces(abi: int, network: bool) -> dict[str, bytes]:
     }
 
 
-def _supervised(watched: bool) -> dict[str, bytes]:
+def _supervised(abi: int, watched: bool) -> dict[str, bytes]:
     notify, creates = _op(_RETURN, _NOTIFY), 0o100
 
     def if_creating(argument: int) -> bytes:
@@ -106,7 +106,9 @@ def _supervised(watched: bool) -> dict[str, bytes]:
 
     # strace does not see a call that goes to the supervisor, and it must see these.
     creating = {"open": if_creating(1), "openat": if_creating(2), "mkdir": notify, "mkdirat": notify}
-    return dict.fromkeys(_SUPERVISED.split(), notify) | ({} if watched else creating)
+    if_group = _op(_LOAD, 16) + _op(_AT_LEAST, 1 << 31, if_false=1) + notify  # Its id is passed negated.
+    always = dict.fromkeys(_SUPERVISED.split(), notify) | {"kill": notify if abi < 6 else if_group}
+    return always if watched else always | creating
 
 
 def _machine() -> tuple[int, int]:
@@ -130,7 +132,9 @@ def build_filter(
     rules = dict.fromkeys(_ALWAYS.split(), _refuse(errno.ENOSYS)) | {"fallocate": _refuse(errno.EOPNOTSUPP)}
     rules |= dict.fromkeys(_SCHEDULING.split(), _refuse(0))
     if landlock_abi is not None:
-        rules |= _without_namespaces(landlock_abi, network) | (_supervised(watched) if supervised else {})
+        rules |= _without_namespaces(landlock_abi, network) | (
+            _supervised(landlock_abi, watched) if supervised else {}
+        )
     program = [
         *(_op(_LOAD, 4), _op(_EQUAL, architecture, if_true=1), _op(_RETURN, _KILL)),
         *(_op(_LOAD, 0), _op(_AT_LEAST, 0x40000000, if_false=1), _refuse(errno.ENOSYS)),  # The x32 calls.

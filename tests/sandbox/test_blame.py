@@ -1,6 +1,7 @@
 """A run says when the machine, or the weaker sandbox, may be why it failed."""
 
 import json
+import os
 import secrets
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from sandboxing import run, started, tree_with
 
 import reviewkit as rk
 from reviewkit.pins import find_program
+from reviewkit.sandbox import landlock
 from reviewkit.sandbox.process import Disturbance
 from reviewkit.sandbox.sandbox import BACKENDS
 
@@ -90,6 +92,9 @@ HONEST = {
     "/tmp": f"open('/tmp/{secrets.token_hex(8)}', 'w')",
     "a folder in /tmp": f"import os; os.mkdir('/tmp/{secrets.token_hex(8)}')",
     "a server": "import socket; socket.create_server(('127.0.0.1', 0))",
+    "a process group": (
+        "import os, subprocess as s; os.killpg(s.Popen(['sleep', '60'], start_new_session=True).pid, 15)"
+    ),
     "/proc": "open('/proc/self/status')",
     "/etc": "open('/etc/passwd')",
 }
@@ -104,10 +109,17 @@ def test_landlock_owns_up_to_what_only_it_refuses(what):
         assert "Landlock did not let" in done.refused_by_sandbox
 
 
-@pytest.mark.parametrize("what", ["a lock", "/tmp", "a server"])
+@pytest.mark.parametrize("what", ["a lock", "/tmp", "a server", "a process group"])
 def test_a_refusal_is_seen_even_if_the_program_hides_it(what):
     done = run(sandbox_of("landlock"), f"try: {HONEST[what]}\nexcept OSError: pass")
     assert (done.output.strip(), bool(done.refused_by_sandbox)) == ("", True)
+
+
+def test_an_older_landlock_lets_no_signal_out_and_says_so(monkeypatch):
+    monkeypatch.setattr(landlock, "landlock_abi", lambda: 5)
+    done = run(sandbox_of("landlock"), f"import os; os.kill({os.getpid()}, 0)")
+    assert "PermissionError" in done.stderr
+    assert "signal its own processes" in done.refused_by_sandbox
 
 
 def test_what_both_sandboxes_refuse_is_the_programs_failure(tmp_path):

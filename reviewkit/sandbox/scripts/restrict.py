@@ -115,6 +115,10 @@ def answer(name: str, pid: int, arguments: list[int]) -> tuple[int, int]:
     if name == "listen":
         report(b"listen")
         return errno.EPERM, 0
+    if name == "kill":
+        report(b"kill")
+        # Before version 6, Landlock would let a signal out of the sandbox.
+        return (errno.EPERM, 0) if settings["abi"] < 6 else (0, CONTINUE)
     if name in ("open", "mkdir", "chmod"):
         arguments = [WORKING_FOLDER, *arguments]
     elif name == "fchmod":
