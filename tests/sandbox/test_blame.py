@@ -128,6 +128,7 @@ def test_what_both_sandboxes_refuse_is_the_programs_failure(tmp_path):
     for code in (
         f"open({str(tmp_path / 'answers')!r})",
         "open('/usr/lib/planted', 'w')",
+        "import os; os.system('mkdir -p $HOME/a/b'); exit(1)",
         f"import socket; socket.create_connection({closed.reservation.getsockname()})",
         "import tempfile; tempfile.mkstemp(); raise PermissionError('Permission denied')",
     ):

@@ -51,6 +51,7 @@ def test_busy_neighbours_cost_a_program_nothing(sandbox):
     assert 0.3 < done.seconds < 0.7
 
 
+@pytest.mark.slow
 def test_short_lived_children_are_counted_as_they_would_be_alone(sandbox):
     code = """
         import os
@@ -78,6 +79,7 @@ def test_pythons_threads_are_not_taken_for_parallel_work_on_a_busy_machine(sandb
         assert 0.4 < run(sandbox, THREADS).seconds < 0.8
 
 
+@pytest.mark.slow
 def test_parallel_work_is_counted_once_on_a_busy_machine(sandbox):
     cores = min(len(os.sched_getaffinity(0)), 2)
     with crowded(2, cores=2):
@@ -123,7 +125,7 @@ def test_a_program_cannot_buy_time(sandbox, trick):
 
 GRADER = """
     import json, sys, reviewkit as rk
-    sandbox = rk.Sandbox.find(rk.find_runtime("python")).limited(run_seconds=1)
+    sandbox = rk.Sandbox.find(rk.find_runtime("python")).limited(run_seconds=2)
     endpoint = rk.Endpoint(rk.Reply("hi"))
     with sandbox.folder({"main.py": sys.argv[1]}) as folder:
         done = sandbox.run(folder, ["python", "main.py", endpoint.url], services=[endpoint])
@@ -131,7 +133,6 @@ GRADER = """
 """
 ASKS = """
 import socket, sys, time
-open("up", "w").close()
 for _ in range(10):
     time.sleep(0.02)
     with socket.create_connection(("127.0.0.1", int(sys.argv[1].rpartition(":")[2]))) as endpoint:
@@ -140,9 +141,12 @@ for _ in range(10):
 """
 
 
+WAITS = "import os, time\nopen('up', 'w')\nwhile os.path.exists('up'): time.sleep(0.01)\n"
+
+
 @pytest.mark.parametrize("stopped", ["everything", "the grader", "the sandbox"])
 def test_a_pause_costs_a_program_nothing(stopped, tmp_path):
-    argv = [sys.executable, "-c", textwrap.dedent(GRADER), ASKS]
+    argv = [sys.executable, "-c", textwrap.dedent(GRADER), WAITS + ASKS]
     with subprocess.Popen(argv, env=os.environ | {"TMPDIR": str(tmp_path)}, stdout=subprocess.PIPE) as grader:
         wait_until(lambda: list(tmp_path.glob("*/*/work/up")))
         top = psutil.Process(grader.pid)
@@ -150,7 +154,8 @@ def test_a_pause_costs_a_program_nothing(stopped, tmp_path):
         paused = {"everything": [top, *below], "the grader": [top], "the sandbox": below}[stopped]
         for each in paused:
             each.suspend()
-        time.sleep(1.5)
+        next(tmp_path.glob("*/*/work/up")).unlink()
+        time.sleep(2.5)
         for each in reversed(paused):
             each.resume()
         assert json.load(grader.stdout) == [0, None, "time"]

@@ -94,12 +94,12 @@ def change(path: bytes, flags: int, mode: int | None, times: bytes | None = None
     handle = os.open(path, os.O_PATH | (os.O_NOFOLLOW if flags & NO_FOLLOW else 0))
     try:
         held = b"/proc/self/fd/%d" % handle
-        if (os.fsdecode(os.readlink(held)) + "/").startswith(settings["own"]):  # noqa: PTH115
-            checked(
-                libc.utimensat(WORKING_FOLDER, held, times, 0)
-                if mode is None
-                else libc.chmod(held, mode & 0o777)
-            )
+        if not (os.fsdecode(os.readlink(held)) + "/").startswith(settings["own"]):  # noqa: PTH115
+            return
+        if mode is None:
+            checked(libc.utimensat(WORKING_FOLDER, held, times, 0))
+        else:
+            checked(libc.chmod(held, mode & 0o777))
     finally:
         os.close(handle)
 
@@ -119,6 +119,7 @@ def answer(name: str, pid: int, arguments: list[int]) -> tuple[int, int]:
         report(b"kill")
         # Before version 6, Landlock would let a signal out of the sandbox.
         return (errno.EPERM, 0) if settings["abi"] < 6 else (0, CONTINUE)
+    # From here on the arguments are those of the `at` calls: a folder, a path, and the rest.
     if name in ("open", "mkdir", "chmod"):
         arguments = [WORKING_FOLDER, *arguments]
     elif name == "fchmod":
@@ -129,17 +130,17 @@ def answer(name: str, pid: int, arguments: list[int]) -> tuple[int, int]:
         path = b""
     if name.startswith(("open", "mkdir")):
         folder, _, leaf = path.rstrip(b"/").rpartition(b"/")
-        # Java tries to keep statistics in /tmp, and does as well without.
-        if folder in (b"/tmp", b"/dev/shm") and not leaf.startswith((b"hsperfdata_", b"reviewkit-")):
+        # `mkdir -p` tries each folder above the command's own. Java does as well without its statistics.
+        harmless = settings["own"][0].startswith(os.fsdecode(path) + "/") or leaf.startswith(b"hsperfdata_")
+        if folder in (b"/tmp", b"/dev/shm") and not harmless:
             report(folder)
         return 0, CONTINUE  # Landlock decides.
     try:
         if not path:
             report(b"metadata")
         elif name == "utimensat":
-            change(
-                path, arguments[3], None, memory(pid, arguments[2], 32).ljust(32) if arguments[2] else None
-            )
+            times = memory(pid, arguments[2], 32).ljust(32) if arguments[2] else None
+            change(path, arguments[3], None, times)
         else:
             change(path, arguments[3] if name == "fchmodat2" else 0, arguments[2])
     except (OSError, OverflowError) as error:
