@@ -1,0 +1,171 @@
+"""The four forms of `packet new`, from the command line to a grade and a candidate's self-check."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from helpers import cli, new_cohort, rows, statuses, write
+
+import reviewkit as rk
+
+FUNCTION_ROWS = (
+    '{"args": [1, 2], "expect": {"sum": 3}, "public": true}\n{"args": [40, 2], "expect": {"sum": 42}}\n'
+)
+COMMAND_ROWS = (
+    '{"stdin": "1 2\\n", "stdout": "3\\n", "public": true}\n{"stdin": "40 2\\n", "stdout": "42\\n"}\n'
+)
+FUNCTIONS = {
+    "lib/sum.py": "async def add(a, b):\n    return {'sum': a + b}\n",
+    "sum.js": "exports.add = (a, b) => ({ sum: a + b });",
+    "sum.mjs": "export const add = async (a, b) => ({ sum: a + b });",
+    "sum.ts": "export const add = (a: number, b: number) => ({ sum: a + b });",
+}
+
+
+def made(tmp_path, data, *options):
+    (tmp_path / "data").write_text(data)
+    cli("packet", "new", tmp_path / "packet", *options, tmp_path / "data")
+    return rk.Packet(tmp_path / "packet")
+
+
+def self_check(folder):
+    """As a candidate runs it, without reviewkit."""
+    (script,) = folder.glob("self?check.*")
+    program = [sys.executable, "-S", "-E"] if script.suffix == ".py" else [shutil.which("node")]
+    done = subprocess.run([*program, script], capture_output=True, text=True)
+    return done.returncode, done.stdout
+
+
+@pytest.mark.parametrize("file", FUNCTIONS)
+def test_a_function_packet_and_its_self_check(tmp_path, file):
+    packet = made(tmp_path, FUNCTION_ROWS, "--entry", f"{file}:add", "--cases")
+    assert packet.manifest.examples
+    folder = write(tmp_path / "work", packet.handout("22"))
+    assert b"42" not in b"".join(rk.read_tree(folder).values())
+    assert self_check(folder)[0] == 1
+    write(folder, {file: FUNCTIONS[file]})
+    assert self_check(folder) == (0, "1 of 1 public cases pass.\n")
+    write(packet.path / "sealed/solutions/reference", {file: FUNCTIONS[file]})
+    assert cli("packet", "check", packet.path).stderr == ""
+
+
+def test_the_note_follows_the_manifest_and_a_stale_self_check_is_noticed(tmp_path):
+    path = made(tmp_path, FUNCTION_ROWS, "--entry", "sum.py:add", "--cases").path
+    assert b"on python 3.12. Nothing else is installed" in rk.Packet(path).handout("3.12")["GRADING.md"]
+    write(path, {"sealed/cases.jsonl": FUNCTION_ROWS.replace("[1, 2]", "[2, 1]")})
+    assert "differs from the public cases" in rk.check_packet(path).warnings[0]
+    manifest = (path / "packet.toml").read_text()
+    extras = '[runtime]\npackages = ["numpy==2.1.0"]\ndependencies = "submission"'
+    write(path, {"packet.toml": manifest.replace("[runtime]", extras)})
+    note = rk.Packet(path).handout("3.12")["GRADING.md"].decode()
+    assert "`numpy==2.1.0`" in note and "requirements.txt" in note
+
+
+def test_a_command_packet_grades_with_no_code_written(tmp_path):
+    packet = made(tmp_path, COMMAND_ROWS, "--command", "sh run.sh", "--cases")
+    solutions = {
+        "shell": {"run.sh": "read a b; echo $((a + b))"},
+        "python": {
+            "run.sh": "python3 a.py",
+            "a.py": "print(sum(map(int, input().split())), end=' \\r\\n\\n')",
+        },
+        "guesses": {"run.sh": "echo 3"},
+        "crashes": {"run.sh": "read a b; echo $((a + b)); exit 3"},
+    }
+    cohort = new_cohort(tmp_path, solutions, packet=packet, grade=True)
+    assert {name: row["score"] for name, row in rows(cohort).items()} == {
+        "shell": 1,
+        "python": 1,
+        "guesses": 0,
+        "crashes": 0,
+    }
+    folder = rk.handout(cohort, tmp_path / "work")
+    assert "not written yet" in self_check(folder)[1]
+    assert self_check(write(folder, solutions["shell"])) == (0, "1 of 1 public cases pass.\n")
+
+
+@pytest.mark.parametrize(
+    ("options", "file", "command", "tools"),
+    [
+        (["python3 -u src/main.py"], "src/main.py", ["python3", "-u", "src/main.py"], []),
+        (["./run"], "run", ["./run"], []),
+        (["go run ."], "", ["go", "run", "."], ["go"]),
+        (["sh run.sh", "--tool", "cc", "--tool", "go"], "run.sh", ["sh", "run.sh"], ["cc", "go"]),
+        (["./a.out", "--build", "cc -o a.out main.c"], "main.c", ["./a.out"], ["cc"]),
+        (["sh a.sh | sort"], "", ["sh", "-c", "sh a.sh | sort"], []),
+    ],
+)
+def test_a_command_is_read_as_a_person_means_it(tmp_path, options, file, command, tools):
+    manifest = made(tmp_path, COMMAND_ROWS, "--command", *options, "--cases").manifest
+    assert (manifest.entry.file, manifest.entry.command, manifest.runtime.tools) == (file, command, tools)
+
+
+def test_a_labels_packet_is_proved_and_ranks_by_value(tmp_path):
+    def table(wrong):
+        return "id,label\n" + "".join(f"r{n},{int((n < 40) != (n < wrong))}\n" for n in range(100))
+
+    packet = made(tmp_path, table(0), "--metric", "f1", "--labels")
+    assert cli("packet", "check", packet.path).stderr == ""
+    solutions = {"good": table(8), "better": table(7), "short": table(5).replace("r17,1\n", "")}
+    cohort = new_cohort(
+        tmp_path,
+        {name: {"predictions.csv": solutions[name]} for name in solutions},
+        packet=packet,
+        grade=True,
+    )
+    found = rows(cohort)
+    assert [found[name]["score"] for name in solutions] == [pytest.approx(64 / 72), pytest.approx(66 / 73), 0]
+    assert found["good"]["checks"][0]["value"] == pytest.approx(64 / 72)
+    assert "r17" in json.dumps(found["short"])
+    folder = rk.handout(cohort, tmp_path / "work")
+    assert self_check(write(folder, {"predictions.csv": solutions["short"]})) == (
+        1,
+        "Some ids are missing. Missing: 'r17'.\n",
+    )
+    assert self_check(write(folder, {"predictions.csv": solutions["good"]}))[0] == 0
+    assert rk.verify(cohort) == []
+
+
+def test_an_error_metric_starts_from_predicting_the_mean(tmp_path):
+    metric = made(tmp_path, "id,price\na,10\nb,30\n", "--metric", "MAE", "--labels").manifest.checks[0].metric
+    assert (metric.zero, metric.full) == (10, 0)
+
+
+def test_a_manual_packet_needs_no_code_or_sandbox(tmp_path, monkeypatch):
+    monkeypatch.setenv("REVIEWKIT_SANDBOX", "there is none")
+    monkeypatch.setenv("REVIEWKIT_PYTHON", "/there/is/none")
+    cli("packet", "new", tmp_path / "packet", "--manual")
+    assert not list((tmp_path / "packet").rglob("*.py"))
+    assert "Only people judge it" in cli("packet", "check", tmp_path / "packet").stdout
+    cohort = new_cohort(
+        tmp_path, {"essay": {"design.md": "# Design\n"}}, packet=tmp_path / "packet", grade=True
+    )
+    assert set(statuses(rows(cohort)["essay"]).values()) == {"pending"}
+    assert "needs-review" in cli("packet", "try", tmp_path / "packet", tmp_path / "inbox/essay").stdout
+    assert "nothing is run" in (rk.handout(cohort, tmp_path / "out") / "GRADING.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "cause"),
+    [
+        (COMMAND_ROWS, ["--entry", "a.py:f", "--cases"], "use --command"),
+        (FUNCTION_ROWS, ["--command", "sh a.sh", "--cases"], "use --entry"),
+        (COMMAND_ROWS, ["--command", "sh 'a", "--cases"], "quotes"),
+        (COMMAND_ROWS, ["--command", " ", "--cases"], "is empty"),
+        (COMMAND_ROWS, ["--manual", "--cases"], "do not go together"),
+        (COMMAND_ROWS, ["--cases"], "Nothing says what to make"),
+        ('{"args": [], "expect": 1, "spare": true}', ["--entry", "a.py:f", "--cases"], "is spare"),
+        ("id,label\na,0\nb,1\n", ["--labels"], "needs --metric"),
+        ("id,label\na,0\nb,1\n", ["--metric", "f2", "--labels"], "no metric named"),
+        ("id,label\na,0\nb,1\nc,2\n", ["--metric", "f1", "--labels"], "Use macro-f1"),
+        ("id,label\na,0\na,1\n", ["--metric", "f1", "--labels"], "'a' on line 3"),
+        ("a,0\nb,1\nc,0\n", ["--metric", "f1", "--labels"], "no header"),
+        ("id,label\n", ["--metric", "mae", "--labels"], "no labels"),
+    ],
+)
+def test_bad_options_get_one_message_and_leave_nothing(tmp_path, data, options, cause):
+    (tmp_path / "data").write_text(data)
+    assert cause in cli("packet", "new", tmp_path / "packet", *options, tmp_path / "data", code=2).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["data"]
