@@ -179,6 +179,5 @@ class Copy:
 
     def _everything(self) -> Tree:
         untouched = self.folder.stamps().items() & self._unread.items() if self._unread else ()
-        skip = {name for name, _ in untouched}
-        work = {name: data for name, data in self.folder.tree().items() if name not in skip}
+        work = self.folder.tree(skip={name for name, _ in untouched})
         return work | {f"~/{name}": data for name, data in self.folder.temporary_files().items()}

@@ -185,7 +185,7 @@ def test_hanging_rows_cost_only_their_own_check(tmp_path):
     graded = grade(packet, "import time\nf = lambda n: time.sleep(n) or 0", cases)
     assert graded.statuses == {"a": "fail", "b": "pass", "c": "pass"}
     assert graded.run.submission.breaches == {"time"}
-    assert sum(not each.reached for each in graded.outcomes) == 9
+    assert sum(not each.reached for each in graded.outcomes) == 10
     assert graded.starts <= 4
 
 
