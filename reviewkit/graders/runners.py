@@ -1,8 +1,7 @@
-"""Running pytest, unittest or `node --test` in the sandbox, for a result for each test."""
+"""Running a test runner in the sandbox, for a result for each test."""
 
 import json
 import secrets
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,12 +9,18 @@ from typing import Literal
 
 from reviewkit.errors import PacketError
 from reviewkit.files import Tree
+from reviewkit.graders.findings import Sentence
 from reviewkit.graders.submission import Submission
+from reviewkit.graders.typescript import node_options
+from reviewkit.sandbox.folder import Folder
 from reviewkit.sandbox.limits import Breach
 
-Runner = Literal["pytest", "unittest", "node"]
+Runner = Literal["pytest", "unittest", "node", "jest", "vitest"]
+PYTHON_RUNNERS = ("pytest", "unittest")
 
 _BEST_FIRST = ("passed", "skipped", "failed")
+_NO_RUNNER = Sentence("The packet's test runner did not start.")
+_LONGEST_DETAIL = 8000
 
 
 @dataclass(repr=False)
@@ -26,14 +31,20 @@ class SuiteRun:
     """`passed`, `skipped`, `failed`, or `missing` if unfinished. A file that cannot load is here too."""
     details: dict[str, str] = field(default_factory=dict)
     breach: Breach | None = None
+    excused: set[str] = field(default_factory=set)
+    """The skipped tests that the suite itself marks as skipped, to do, or expected to fail."""
 
     def having(self, *statuses: str) -> list[str]:
         return [name for name, status in self.statuses.items() if status in statuses]
 
     def _note(self, name: str, status: str, detail: str) -> None:
         known = self.statuses.get(name, "missing")
+        if status == "excused":
+            status = "skipped"
+            self.excused.add(name)
         if status == "loaded":
-            self.statuses.pop(name, None)
+            if known == "missing":
+                self.statuses.pop(name, None)
         elif known == "missing" or status in _BEST_FIRST[_BEST_FIRST.index(known) + 1 :]:
             self.statuses[name], self.details[name] = status, detail
 
@@ -42,30 +53,66 @@ def run_tests(
     submission: Submission, runner: Runner, files: Tree, tests: Sequence[str], cwd: str = "."
 ) -> SuiteRun:
     """Run test files in a folder of `files`. `tests` start from `cwd`, which is on the import path."""
-    sandbox, run, token = submission.sandbox, SuiteRun(), secrets.token_hex(8).encode()
+    with submission.sandbox.folder(files) as folder:
+        return run_in_folder(submission, runner, folder, files, tests, cwd=cwd)
+
+
+def run_in_folder(
+    submission: Submission,
+    runner: Runner,
+    folder: Folder,
+    files: Tree,
+    tests: Sequence[str],
+    *,
+    cwd: str = ".",
+    only: Sequence[str] = (),
+    discover: bool = False,
+) -> SuiteRun:
+    """Run test files in a folder that holds `files`, or `only` some of their tests.
+
+    With `discover`, the runner decides which of the files hold tests.
+    """
+    sandbox, run, token = submission.sandbox, SuiteRun(), secrets.token_hex(8)
     if not tests:
         return run
-    language, script = ("node", "run_tests.cjs") if runner == "node" else ("python", "run_tests.py")
-    deadline, ready = time.monotonic() + sandbox.limits.run_seconds, False
-    with sandbox.folder(files) as folder:
-        (folder.root / "work" / cwd).mkdir(parents=True, exist_ok=True)
-        tool = folder.add_tool(script, (Path(__file__).parent / "scripts" / script).read_bytes())
-        with sandbox.start(folder, [language, tool, runner, *tests], cwd=cwd, channel=True) as process:
-            process.send(token)
-            while (line := process.receive(deadline)) is not None:
-                name, status, detail = _parse(line, token)
-                ready = ready or status == "ready"
-                if status in ("missing", "loaded", *_BEST_FIRST):
-                    run._note(name, status, detail.replace(f"{folder.work}/", ""))
-            run.breach = process.stop().breach
-    if run.breach:
-        submission.breaches.add(run.breach)
-    elif not ready:
+    request = {"token": token, "runner": runner, "files": tests, "only": only, "discover": discover}
+    places = {"packages": sandbox.packages, "dependencies": sandbox.dependencies}
+    ready = False
+    with sandbox.start(folder, _command(runner, folder, files), cwd=cwd, channel=True) as process:
+        process.send(json.dumps(request | places, default=str).encode())
+        while (line := process.receive()) is not None:
+            name, status, detail = _parse(line, token.encode())
+            if status in ("ready", "unusable"):
+                ready = status == "ready"
+            elif status in ("missing", "loaded", "excused", *_BEST_FIRST):
+                run._note(name, status, _shortened(detail.replace(f"{folder.work}/", "")))
+        ended = process.stop()
+    run.breach = ended.breach
+    if not (ready or ended.breach or ended.disturbed):
+        said = "\n".join(ended.stderr.strip().splitlines()[-12:])
         raise PacketError(
-            f"The {runner} runner did not start.",
-            'Check [runtime] in packet.toml: pytest needs packages = ["pytest"], and node its own language.',
+            _NO_RUNNER,
+            f"Check the hand-out's configuration, and [runtime] in packet.toml: pytest, jest and vitest must "
+            f"be among its packages. The {runner} runner said:\n{said}",
         )
     return run
+
+
+def _command(runner: Runner, folder: Folder, files: Tree) -> list[str]:
+    name = "run_tests.py" if runner in PYTHON_RUNNERS else "run_tests.cjs"
+    script = folder.add_tool(name, (Path(__file__).parent / "scripts" / name).read_bytes())
+    if runner in PYTHON_RUNNERS:
+        return ["python", script]
+    if runner == "node":
+        return ["node", *node_options(folder, files), script]
+    # Jest runs ES modules natively only under this flag, which a project names in its test script.
+    flag = "--experimental-vm-modules"
+    return ["node", *([flag] if flag.encode() in files.get("package.json", b"") else []), script]
+
+
+def _shortened(detail: str) -> str:
+    half = _LONGEST_DETAIL // 2
+    return detail if len(detail) <= _LONGEST_DETAIL else f"{detail[:half]}\n...\n{detail[-half:]}"
 
 
 def _parse(line: bytes, token: bytes) -> list[str]:

@@ -1,39 +1,198 @@
-// Inside the sandbox: run test files as `node --test` does, and report each test on the channel.
-
+// Inside the sandbox: run test files with node:test, Jest or Vitest, and report each test on the channel.
+"use strict";
 const fs = require("node:fs");
 const path = require("node:path");
-const { run } = require("node:test");
+const { pathToFileURL } = require("node:url");
+const { inspect, stripVTControlCharacters } = require("node:util");
 
-const files = process.argv.slice(3, -2);
-const [requests, replies] = process.argv.slice(-2).map(Number);
-const buffer = Buffer.alloc(256);
-const token = buffer.toString("utf8", 0, fs.readSync(requests, buffer)).trim();
+// The runners' own timeouts count wall time, which a busy machine uses up. The sandbox keeps the time.
+const NO_TIMEOUT = 2 ** 30;
 
-function report(test, status, detail = "") {
-  fs.writeSync(replies, `\n${token}${JSON.stringify([test, status, detail])}\n`);
+function receive(descriptor) {
+  const buffer = Buffer.alloc(1 << 16);
+  let line = "";
+  while (!line.endsWith("\n")) line += buffer.toString("latin1", 0, fs.readSync(descriptor, buffer));
+  return JSON.parse(line);
 }
 
-async function runFile(file) {
-  const unfinished = [];
-  for await (const { type, data } of run({ files: [path.resolve(file)] })) {
-    const name = data?.name === path.resolve(file) || data?.name === file ? file : `${file}::${data?.name}`;
-    if (type === "test:enqueue" && name !== file) unfinished.push(name);
+// What the grader asked for, and the way to answer it.
+function openJob(requests, replies) {
+  const { token, ...job } = receive(requests);
+  const seen = new Map();
+  job.report = (test, status, detail = "") => {
+    const line = Buffer.from(`\n${token}${JSON.stringify([test, status, stripVTControlCharacters(detail)])}\n`);
+    for (let sent = 0; sent < line.length; ) sent += fs.writeSync(replies, line, sent);
+  };
+  // A second test of one name is "name[2]".
+  job.name = (...parts) => {
+    const name = parts.join("::");
+    seen.set(name, (seen.get(name) ?? 0) + 1);
+    return seen.get(name) > 1 ? `${name}[${seen.get(name)}]` : name;
+  };
+  job.locate = (module) => require.resolve(module, { paths: [job.packages ?? __dirname] });
+  return job;
+}
+
+// The runners select a test by its groups' titles and its own, joined by spaces.
+function titlePattern(name, leafOnly = false) {
+  const titles = name.replace(/\[\d+\]$/, "").split("::").slice(leafOnly ? -1 : 1);
+  const escaped = titles.map((title) => title.replace(/[^\w ]/g, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`));
+  return `^\\s*${escaped.join("(?: | > |::)")}(?:\\[\\d+\\])?\\s*$`;
+}
+
+// node:test starts this file again for each test file, so that a failed load and an early exit are seen.
+async function loadTestFile() {
+  const [file, mark] = JSON.parse(process.env.REVIEWKIT_TEST_FILE);
+  delete process.env.REVIEWKIT_TEST_FILE;
+  const say = (...words) => fs.writeSync(2, `\n${mark}${JSON.stringify(words)}\n`);
+  const { after } = require("node:test");
+  const { setTimeout } = globalThis;
+  try {
+    await import(pathToFileURL(file).href);
+  } catch (error) {
+    say("failed", inspect(error).slice(0, 4000));
+    process.exit(1);
+  }
+  process.once("beforeExit", () => say("ended"));
+  // A timer that outlives the last test must not hold up the next file.
+  after(() => void setTimeout(() => (say("ended"), process.exit()), 500).unref());
+}
+
+async function runNodeFile(job, file) {
+  const mark = require("node:crypto").randomUUID();
+  process.env.REVIEWKIT_TEST_FILE = JSON.stringify([path.resolve(file), mark]);
+  const leafOnly = parseInt(process.versions.node) < 22;
+  const options = job.only.length ? { testNamePatterns: job.only.map((name) => titlePattern(name, leafOnly)) } : {};
+  const [titles, results] = [[], new Map()];
+  let ending, loadError, lateError;
+  for await (const { type, data } of require("node:test").run({ files: [__filename], ...options })) {
+    if (type === "test:stderr" && data.message.startsWith(mark)) {
+      [ending, loadError] = JSON.parse(data.message.slice(mark.length));
+    }
+    if (type === "test:start") titles.splice(data.nesting, Infinity, data.name);
     if (type !== "test:pass" && type !== "test:fail") continue;
-    if (unfinished.includes(name)) unfinished.splice(unfinished.indexOf(name), 1);
     const error = data.details?.error;
-    // Node passes a file that exits before its first test, so only tests speak for a file or a group.
-    const isGroup = name === file || data.details?.type === "suite";
-    if (data.skip || data.todo) report(name, "skipped");
-    else if (type === "test:pass" && !isGroup) report(name, "passed");
-    else if (type === "test:fail" && !(isGroup && error?.failureType === "subtestsFailed")) {
-      report(name, "failed", String(error?.message ?? ""));
+    const detail = error ? inspect(error.cause ?? error) : "";
+    const parts = [file, ...titles.slice(0, data.nesting), data.name];
+    if (path.resolve(data.name) === __filename) {
+      if (error && error.failureType !== "subtestsFailed") lateError = detail;
+    } else if (data.details?.type !== "suite") {
+      // A test is cancelled when an earlier one never settles, which says nothing of this one.
+      const failure = error?.failureType === "cancelledByParent" ? "missing" : "failed";
+      const name = job.name(...parts);
+      results.set(name, data.skip || data.todo ? "excused" : error ? failure : "passed");
+      job.report(name, results.get(name), detail);
+    } else if (error && !["subtestsFailed", "cancelledByParent"].includes(error.failureType)) {
+      const group = parts.join("::");
+      const members = [...results.keys()].filter((name) => name.startsWith(`${group}::`));
+      for (const name of members.length ? members : [group]) job.report(name, "failed", detail);
     }
   }
-  for (const name of unfinished) report(name, "failed", "The process ended before this test did.");
+  if (ending === "failed") return job.report(file, "failed", loadError);
+  if (ending !== "ended") return;
+  if (lateError) {
+    for (const name of [file, ...results.keys()]) job.report(name, "failed", lateError);
+  } else {
+    // A test file of plain assertions is one test, which passes by running to its end.
+    const isScript = !results.size && !job.only.length && /[._-](test|spec)\.\w+$/.test(file);
+    job.report(file, isScript ? "passed" : "loaded");
+  }
 }
 
-(async () => {
-  report("", "ready");
-  for (const file of files) await runFile(file);
-  process.exit(0);
-})();
+async function runNode(job) {
+  job.report("", "ready");
+  for (const file of job.files) await runNodeFile(job, file);
+}
+
+// Jest loads this file again as its reporter, and passes no options from the command line.
+let jestJob;
+module.exports = class {
+  onRunStart() {
+    jestJob.report("", "ready");
+  }
+
+  onTestFileResult(_, { testFilePath, testResults, testExecError, failureMessage }) {
+    const file = path.relative(".", testFilePath);
+    const isEmpty = testExecError?.message?.includes("must contain at least one test");
+    const fault = testExecError && !isEmpty ? failureMessage || inspect(testExecError) : undefined;
+    for (const { ancestorTitles, title, status, failureMessages } of testResults) {
+      const outcome = ["passed", "failed"].includes(status) ? (fault ? "failed" : status) : "excused";
+      jestJob.report(jestJob.name(file, ...ancestorTitles, title), outcome, failureMessages.join("\n") || fault);
+    }
+    jestJob.report(file, fault ? "failed" : "loaded", fault);
+    jestJob.finished.add(file);
+  }
+};
+
+async function runJest(job) {
+  jestJob = { ...job, finished: new Set() };
+  process.env.NODE_ENV ??= "test";
+  const options = {
+    _: job.files,
+    runTestsByPath: true,
+    runInBand: true,
+    reporters: [__filename],
+    testTimeout: NO_TIMEOUT,
+    testNamePattern: job.only.map((name) => titlePattern(name)).join("|") || undefined,
+    ci: true,
+    bail: 0,
+    coverage: false,
+    collectCoverage: false,
+    watchman: false,
+    passWithNoTests: true,
+  };
+  await require(job.locate("jest")).runCLI(options, [process.cwd()]);
+  // Jest's configuration says that the other files hold no tests.
+  for (const file of job.files) if (!jestJob.finished.has(file)) job.report(file, "loaded");
+}
+
+function reportVitestTask(job, task, parts, inherited) {
+  const own = task.result?.errors?.map((error) => error.stack || error.message).join("\n");
+  const fault = own || inherited;
+  if (task.tasks) {
+    for (const each of task.tasks) reportVitestTask(job, each, [...parts, each.name], fault);
+    return fault;
+  }
+  const state = task.result?.state ?? task.mode;
+  const status = { pass: "passed", fail: "failed", skip: "excused", todo: "excused" }[state] ?? "missing";
+  job.report(job.name(...parts), inherited ? "failed" : status, fault);
+}
+
+async function runVitest(job) {
+  const folder = path.dirname(job.locate("vitest/package.json"));
+  const { startVitest } = await import(pathToFileURL(path.join(folder, "dist/node.js")).href);
+  const options = {
+    watch: false,
+    reporters: [{ onInit: () => job.report("", "ready") }],
+    testTimeout: NO_TIMEOUT,
+    hookTimeout: NO_TIMEOUT,
+    testNamePattern: job.only.map((name) => titlePattern(name)).join("|") || undefined,
+    bail: 0,
+    cache: false,
+    coverage: { enabled: false },
+    fileParallelism: false,
+    passWithNoTests: true,
+  };
+  // Vite keeps its scratch files in the nearest node_modules, and the packet's is read-only.
+  fs.mkdirSync("node_modules", { recursive: true });
+  process.env.CI = "true"; // A missing snapshot then fails, and is not written.
+  const vitest = await startVitest("test", job.files.map((file) => path.resolve(file)), options);
+  const ran = new Map(vitest.state.getFiles().map((task) => [path.relative(".", task.filepath), task]));
+  const crashed = vitest.state.getUnhandledErrors().length > 0;
+  for (const file of job.files) {
+    const task = ran.get(file);
+    const fault = task && reportVitestTask(job, task, [file]);
+    if (fault) job.report(file, "failed", fault);
+    else if (task?.tasks.length || !crashed) job.report(file, "loaded");
+  }
+}
+
+async function main() {
+  const job = openJob(...process.argv.splice(2).map(Number));
+  const { exit } = process;
+  for (const file of job.files) job.report(file, "missing");
+  await { node: runNode, jest: runJest, vitest: runVitest }[job.runner](job);
+  exit(0);
+}
+
+if (require.main === module) process.env.REVIEWKIT_TEST_FILE ? loadTestFile() : main();

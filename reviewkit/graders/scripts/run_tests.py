@@ -1,82 +1,152 @@
 """Inside the sandbox: run test files with pytest or unittest, and report each test on the channel."""
 
 import importlib.util
+import inspect
 import os
 import sys
+import traceback
 import unittest
-from json import dumps
+from json import dumps, loads
 from pathlib import Path
 from typing import Any
 
-runner, *files, requests_descriptor, replies_descriptor = sys.argv[1:]
-token = os.fdopen(int(requests_descriptor)).readline().strip()
-replies = os.fdopen(int(replies_descriptor), "w", buffering=1)
-tree = str(Path.cwd())
-del sys.argv[1:]
+
+class Job:
+    """What the grader asked for, and the way to answer it."""
+
+    def __init__(self, requests: int, replies: int) -> None:
+        request = loads(os.fdopen(requests).readline())
+        self.runner: str = request["runner"]
+        self.files: list[str] = request["files"]
+        self.discover: bool = request["discover"]
+        self.tree = Path.cwd()
+        self._only = set(request["only"])
+        self._token = request["token"]
+        self._replies = os.fdopen(replies, "w", buffering=1)
+        # The runner and its plugins must be the packet's, so the candidate's packages wait.
+        self._full_path = list(sys.path)
+        if theirs := request["dependencies"]:
+            sys.path[:] = [each for each in sys.path if not Path(each).is_relative_to(theirs)]
+
+    def report(self, test: str, status: str, detail: object = "") -> None:
+        self._replies.write(f"\n{self._token}{dumps([test, status, str(detail)])}\n")
+
+    def wants(self, test: str) -> bool:
+        return not self._only or test in self._only or test.partition("[")[0] in self._only
+
+    def open_the_tree(self) -> None:
+        """Called once the runner is loaded, so that nothing in the tree can stand in for a part of it."""
+        roots = [str(each) for each in (self.tree, self.tree / "src") if each.is_dir()]
+        added = [each for each in sys.path if each not in self._full_path]
+        sys.path[:] = [*roots, *added, *self._full_path]
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*roots, os.environ.get("PYTHONPATH")]))
+        self.report("", "ready")
 
 
-def report(test: str, status: str, detail: object = "") -> None:
-    replies.write(f"\n{token}{dumps([test, status, str(detail)])}\n")
+def is_marked_to_skip(*owners: object) -> bool:
+    """Whether a unittest decorator on the method or its class says that it need not pass."""
+    flags = ("__unittest_skip__", "__unittest_expecting_failure__")
+    return any(getattr(owner, flag, False) for owner in owners for flag in flags)
 
 
-def open_the_tree() -> None:
-    """Called once the runner is loaded, so that nothing in the tree can stand in for a part of it."""
-    sys.path.insert(0, tree)
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [tree, os.environ.get("PYTHONPATH")]))
-    report("", "ready")
+def run_pytest(job: Job) -> None:
+    importlib.import_module("pdb")  # pytest would load it late, and so from the tree.
+    pytest: Any = importlib.import_module("pytest")
+    ours = {job.tree / file for file in job.files}
+    targets = [os.path.commonpath([Path(file).parent for file in job.files]) or "."] if job.discover else job.files
 
+    class Plugin:
+        def __init__(self) -> None:
+            self.marked: set[str] = set()
+            self.met_the_tree = False
 
-class PytestPlugin:
-    def pytest_load_initial_conftests(self) -> None:
-        open_the_tree()
+        @pytest.hookimpl(hookwrapper=True, tryfirst=True)  # type: ignore[untyped-decorator]
+        def pytest_load_initial_conftests(self) -> Any:
+            job.open_the_tree()
+            for target in targets:
+                job.report(target, "missing")
+            if fault := (yield).excinfo:
+                self.met_the_tree = True
+                for target in targets:
+                    job.report(target, "failed", "".join(traceback.format_exception(fault[1])[-6:]))
 
-    def pytest_itemcollected(self, item: Any) -> None:
-        report(item.nodeid, "missing")
+        @pytest.hookimpl(hookwrapper=True, tryfirst=True)  # type: ignore[untyped-decorator]
+        def pytest_cmdline_main(self, config: Any) -> Any:
+            # Whatever `addopts` says, every test runs, and in this process.
+            vars(config.option).update(maxfail=0, stepwise=False, numprocesses=0, dist="no")
+            yield
 
-    def pytest_collectreport(self, report: Any) -> None:
-        self.pytest_runtest_logreport(report)
+        def pytest_sessionstart(self) -> None:
+            self.met_the_tree = True
 
-    def pytest_runtest_logreport(self, report: Any) -> None:
-        note_pytest_phase(report)
+        def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+            return (job.discover and collection_path.is_file() and collection_path not in ours) or None
 
+        def pytest_collectreport(self, report: Any) -> None:
+            if not report.passed:
+                job.report(report.nodeid or targets[0], report.outcome, report.longreprtext)
 
-def note_pytest_phase(phase: Any) -> None:
-    # A test passes only once it is torn down, and an earlier failure or skip outranks that.
-    if not phase.passed or phase.when == "teardown":
-        report(phase.nodeid, phase.outcome, phase.longreprtext)
+        @pytest.hookimpl(trylast=True)  # type: ignore[untyped-decorator]
+        def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+            items[:] = [item for item in items if job.wants(item.nodeid)]
+            for item in items:
+                job.report(item.nodeid, "missing")
+                marks = {mark.name for mark in item.iter_markers()} & {"skip", "skipif", "xfail"}
+                if marks or is_marked_to_skip(getattr(item, "cls", None), getattr(item, "function", None)):
+                    self.marked.add(item.nodeid)
+            for target in targets:
+                job.report(target, "loaded")
 
+        def pytest_runtest_logreport(self, report: Any) -> None:
+            # A test passes only once it is torn down, and an earlier failure or skip outranks that.
+            if report.skipped or hasattr(report, "wasxfail"):
+                status = "excused" if report.nodeid in self.marked else "skipped"
+                job.report(report.nodeid, status, report.longreprtext)
+            elif report.failed or report.when == "teardown":
+                job.report(report.nodeid, report.outcome, report.longreprtext)
 
-def run_pytest() -> None:
-    for name in ("pdb", "pytest"):  # pytest would load pdb late, and so from the tree.
-        importlib.import_module(name)
-    options = ["--rootdir=.", "--confcutdir=.", "--continue-on-collection-errors", "-pno:cacheprovider"]
-    sys.modules["pytest"].main([*options, "--tb=short", *files], plugins=[PytestPlugin()])
+    options = ["--rootdir=.", "--confcutdir=.", "--continue-on-collection-errors", "--tb=short"]
+    plugin = Plugin()
+    pytest.main([*options, "-o", "cache_dir=~/.pytest_cache", *targets], plugins=[plugin])
+    if not plugin.met_the_tree:
+        job.report("", "unusable")
 
 
 class Result(unittest.TestResult):
-    def __init__(self, names: dict[str, str]) -> None:
+    def __init__(self, job: Job, names: dict[str, str]) -> None:
         super().__init__()
-        self.names = names
+        self.job, self.names = job, names
 
     def stopTest(self, test: unittest.TestCase) -> None:
         self.flush()
         # A test that was interrupted is stopped too, but it has not passed.
-        report(self.names[test.id()], "passed" if sys.exc_info()[1] is None else "failed")
+        self.job.report(self.names[test.id()], "passed" if sys.exc_info()[1] is None else "failed")
 
     def flush(self) -> None:
-        failed = [*self.errors, *self.failures, *((test, "") for test in self.unexpectedSuccesses)]
-        for status, found in (("failed", failed), ("skipped", [*self.skipped, *self.expectedFailures])):
-            for test, detail in found:
-                own = getattr(test, "test_case", test).id()
-                # What befalls "setUpClass (module.Class)" befalls every test below it.
-                scope = own.partition(" (")[2].removesuffix(")") + "."
-                for each in [own] if own in self.names else [i for i in self.names if i.startswith(scope)]:
-                    report(self.names[each], status, detail)
+        for test, detail in [*self.errors, *self.failures, *((test, "") for test in self.unexpectedSuccesses)]:
+            self._report(test, "failed", detail)
+        for test, detail in [*self.skipped, *self.expectedFailures]:
+            method = getattr(test, getattr(test, "_testMethodName", ""), None)
+            self._report(test, "excused" if is_marked_to_skip(test, method) else "skipped", detail)
         self.errors, self.failures, self.skipped = [], [], []
         self.expectedFailures, self.unexpectedSuccesses = [], []
 
+    def _report(self, test: unittest.TestCase, status: str, detail: str) -> None:
+        own = getattr(test, "test_case", test).id()
+        # A fault in "setUpClass (module.Class)" counts for every test of that class.
+        scope = own.partition(" (")[2].removesuffix(")") + "."
+        for each in [own] if own in self.names else [i for i in self.names if i.startswith(scope)]:
+            self.job.report(self.names[each], status, detail)
 
-def load(file: Path) -> Any:
+
+class Loader(unittest.TestLoader):
+    def loadTestsFromTestCase(self, testCaseClass: type[unittest.TestCase]) -> unittest.TestSuite:
+        # Before Python 3.14, unittest tries to make an abstract class, and the whole file is lost.
+        is_abstract = inspect.isabstract(testCaseClass)
+        return self.suiteClass() if is_abstract else super().loadTestsFromTestCase(testCaseClass)
+
+
+def load(file: Path, tree: Path) -> Any:
     """Import a test file so that `helper`, `.helper` and `tests.helper` all find its neighbour."""
     folder = file.parent
     parts = folder.relative_to(tree if folder.is_relative_to(tree) else folder.parent).parts
@@ -86,7 +156,7 @@ def load(file: Path) -> Any:
         spec = importlib.util.spec_from_file_location(folder.name, folder / "__init__.py")
         assert spec and spec.loader
         package = sys.modules[folder.name] = importlib.util.module_from_spec(spec)
-        package.__path__ = [str(folder), str(Path(tree, folder.name))]
+        package.__path__ = [str(folder), str(tree / folder.name)]
         if (folder / "__init__.py").is_file():
             spec.loader.exec_module(package)
     spec = importlib.util.spec_from_file_location(".".join([*parts, file.stem]), file)
@@ -100,26 +170,49 @@ def tests_in(suite: Any) -> list[unittest.TestCase]:
     return [test for each in suite for test in tests_in(each)] if hasattr(suite, "addTest") else [suite]
 
 
-def run_unittest() -> None:
-    open_the_tree()
-    loaded = []
-    for file in files:
-        report(file, "missing")
-    for file in files:
+def without_bases(found: dict[str, list[unittest.TestCase]]) -> dict[str, list[unittest.TestCase]]:
+    """Leave out classes that say `__test__ = False`, and those that a helper file holds for others to extend."""
+    extended = {base.__name__ for tests in found.values() for test in tests for base in type(test).__mro__[1:]}
+
+    def is_base(file: str, kind: type) -> bool:
+        in_helper = not Path(file).name.startswith("test") and not Path(file).stem.endswith(("test", "tests"))
+        return not vars(kind).get("__test__", True) or (in_helper and kind.__name__ in extended)
+
+    return {file: [test for test in tests if not is_base(file, type(test))] for file, tests in found.items()}
+
+
+def run_unittest(job: Job) -> None:
+    job.open_the_tree()
+    found = {}
+    for file in job.files:
+        job.report(file, "missing")
+    for file in job.files:
         try:
-            suite = unittest.TestLoader().loadTestsFromModule(load(Path(tree, file).resolve()))
+            found[file] = tests_in(Loader().loadTestsFromModule(load((job.tree / file).resolve(), job.tree)))
+        except unittest.SkipTest as skip:
+            job.report(file, "skipped", skip)
         except BaseException as error:
-            report(file, "skipped" if isinstance(error, unittest.SkipTest) else "failed", repr(error))
-            continue
-        names = {test.id(): "::".join([file, *test.id().split(".")[-2:]]) for test in tests_in(suite)}
+            job.report(file, "failed", "".join(traceback.format_exception_only(error)))
+    planned = []
+    for file, tests in (without_bases(found) if job.discover else found).items():
+        names = {test.id(): "::".join([file, *test.id().split(".")[-2:]]) for test in tests}
+        names = {key: name for key, name in names.items() if job.wants(name)}
         for name in names.values():
-            report(name, "missing")
-        report(file, "loaded")
-        loaded.append((suite, Result(names)))
-    for suite, result in loaded:
+            job.report(name, "missing")
+        job.report(file, "loaded")
+        planned.append((unittest.TestSuite(test for test in tests if test.id() in names), Result(job, names)))
+    for suite, result in planned:
         suite.run(result)
         result.flush()
 
 
-run_pytest() if runner == "pytest" else run_unittest()
-os._exit(0)  # A thread that a test left behind must not use up the run's time.
+def main() -> None:
+    job = Job(*map(int, sys.argv[1:]))
+    del sys.argv[1:]
+    run_pytest(job) if job.runner == "pytest" else run_unittest(job)
+    sys.stderr.flush()
+    os._exit(0)  # A thread that a test left behind must not use up the run's time.
+
+
+if __name__ == "__main__":  # A process pool imports this file again in each worker.
+    main()
