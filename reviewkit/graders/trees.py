@@ -1,14 +1,16 @@
 """Comparing trees of files, over the union of their paths."""
 
 import difflib
+import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from reviewkit.files import Tree, is_litter
 
-# Matching lines can take cubic time, and a candidate chooses the files.
+# difflib can take cubic time, and a candidate chooses the files, so a diff's size is limited.
 _MOST_LINES, _MOST_BYTES, _MOST_WORK = 5000, 1 << 20, 60_000_000
 
 
@@ -26,10 +28,35 @@ class Comparison:
         return equal * 1000 // self.paths / 1000 if self.paths else 0.0
 
 
-def compare_trees(*trees: Tree) -> Comparison:
-    """Compare paths and bytes, leaving out litter such as `.git` and `__pycache__`."""
-    paths = sorted({path for tree in trees for path in without_litter(tree)})
-    return Comparison(len(paths), [path for path in paths if len({tree.get(path) for tree in trees}) > 1])
+def compare_trees(*trees: Tree, ignore: Sequence[str] = (), folders: Sequence[str] = ()) -> Comparison:
+    """Compare paths and bytes, leaving out litter such as `.git` and `__pycache__`, and what `ignore` matches.
+
+    `folders` says where each tree was built. Files that differ only by naming that folder are equal.
+    """
+
+    def differs(path: str) -> bool:
+        versions = [tree.get(path) for tree in trees]
+        if len(set(versions)) == 1 or not folders:
+            return len(set(versions)) > 1
+        pairs = zip(versions, folders, strict=True)
+        return len({data and with_folder_named(data, folder) for data, folder in pairs}) > 1
+
+    paths = sorted({path for tree in trees for path in without_ignored(without_litter(tree), ignore)})
+    return Comparison(len(paths), list(filter(differs, paths)))
+
+
+def with_folder_named(data: bytes, folder: str) -> bytes:
+    """A file with one fixed name in place of the folder that it was made in."""
+    return data.replace(os.fsencode(folder), b"<the replay's folder>")
+
+
+def without_ignored(tree: Tree, patterns: Sequence[str]) -> Tree:
+    """A tree less the files and folders that match, at any depth: `*.log`, `build` or `docs/*.html`."""
+
+    def is_ignored(path: PurePosixPath) -> bool:
+        return any(each.match(pattern) for pattern in patterns for each in (path, *path.parents[:-1]))
+
+    return {path: data for path, data in tree.items() if not (patterns and is_ignored(PurePosixPath(path)))}
 
 
 def without_litter(tree: Tree) -> Tree:

@@ -36,11 +36,17 @@ class Job:
 
     def open_the_tree(self) -> None:
         """Called once the runner is loaded, so that nothing in the tree can stand in for a part of it."""
-        roots = [str(each) for each in (self.tree, self.tree / "src") if each.is_dir()]
+        roots = [str(self.tree), *([str(self.tree / "src")] if is_import_root(self.tree / "src") else [])]
         added = [each for each in sys.path if each not in self._full_path]
         sys.path[:] = [*roots, *added, *self._full_path]
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*roots, os.environ.get("PYTHONPATH")]))
         self.report("", "ready")
+
+
+def is_import_root(folder: Path) -> bool:
+    """Whether `src` holds top-level modules. It may instead be a package, imported as `src.name`."""
+    names = {each.stem for each in folder.glob("*")}
+    return bool(names) and names.isdisjoint({"__init__", *sys.stdlib_module_names})
 
 
 def is_marked_to_skip(*owners: object) -> bool:
