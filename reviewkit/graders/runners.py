@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from reviewkit.errors import PacketError
 from reviewkit.files import Tree
-from reviewkit.graders.findings import Sentence
+from reviewkit.graders.findings import Note, Sentence, Unsettled
 from reviewkit.graders.submission import Submission
 from reviewkit.graders.typescript import node_options
 from reviewkit.sandbox.folder import Folder
@@ -19,7 +18,10 @@ Runner = Literal["pytest", "unittest", "node", "jest", "vitest"]
 PYTHON_RUNNERS = ("pytest", "unittest")
 
 _BEST_FIRST = ("passed", "skipped", "failed")
-_NO_RUNNER = Sentence("The packet's test runner did not start.")
+_NO_RUNNER = Sentence(
+    "The packet's test runner did not start. Check the hand-out's configuration, "
+    "and that pytest, jest or vitest is among the packages in packet.toml."
+)
 _LONGEST_DETAIL = 8000
 
 
@@ -89,12 +91,8 @@ def run_in_folder(
         ended = process.stop()
     run.breach = ended.breach
     if not (ready or ended.breach or ended.disturbed):
-        said = "\n".join(ended.stderr.strip().splitlines()[-12:])
-        raise PacketError(
-            _NO_RUNNER,
-            f"Check the hand-out's configuration, and [runtime] in packet.toml: pytest, jest and vitest must "
-            f"be among its packages. The {runner} runner said:\n{said}",
-        )
+        said = ended.stderr.strip().replace(f"{folder.work}/", "")
+        raise Unsettled(_NO_RUNNER, got=Note(f"{runner}: {_shortened(said)}"))
     return run
 
 

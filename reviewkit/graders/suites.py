@@ -14,7 +14,7 @@ from typing import get_args
 from reviewkit.errors import PacketError
 from reviewkit.files import StrPath, Tree, decode, read_tree, stays_inside
 from reviewkit.graders.cases import Case
-from reviewkit.graders.findings import Failure, Note, OverLimit, Sentence
+from reviewkit.graders.findings import Failure, Note, OverLimit, Sentence, Unsettled
 from reviewkit.graders.runners import Runner, SuiteRun, run_in_folder
 from reviewkit.graders.submission import Submission
 from reviewkit.graders.suite_files import handed_out_tests, lay_suite, may_hold_tests, switched_on
@@ -32,7 +32,6 @@ _REASONS = {
     "skipped": Sentence("A test was skipped, which is not a pass."),
     "missing": Sentence("A test never ran to its end."),
 }
-_NO_TESTS = Sentence("The runner finds none of this check's tests.")
 _listings: dict[tuple[object, ...], Listing | None] = {}
 
 
@@ -50,7 +49,9 @@ class Suite:
 
     def __post_init__(self) -> None:
         if self.runner not in get_args(Runner):
-            raise PacketError(f"{self.runner!r} is not a test runner.", f"Choose {', '.join(get_args(Runner))}.")
+            raise PacketError(
+                f"{self.runner!r} is not a test runner.", f"Choose {', '.join(get_args(Runner))}."
+            )
         is_plain = stays_inside(self.folder) and self.folder == PurePosixPath(self.folder).as_posix()
         if not is_plain and self.folder != ".":
             raise PacketError(f"A suite cannot be put at {self.folder!r}.", "Name a folder, such as tests.")
@@ -75,7 +76,9 @@ class Suite:
         chosen = {test: runs for test, runs in (listing or {}).items() if self._matches(test, pattern)}
         if not chosen:
             raise PacketError(f"No test in {self.source} matches {pattern!r}.", "Check the path and names.")
-        return [Case(check=check, data={"test": test, "runs": runs, **common}) for test, runs in chosen.items()]
+        return [
+            Case(check=check, data={"test": test, "runs": runs, **common}) for test, runs in chosen.items()
+        ]
 
     def expect(self, submission: Submission, case: Case) -> None:
         """Fail the case unless its test ran and passed, with every one of its parameters."""
@@ -99,7 +102,10 @@ class Suite:
         key = (self.runner, self.folder, reference.sandbox.runtime, *map(digest_tree, trees))
         if key not in _listings:
             has_reference = reference.files != reference.handout
-            _listings[key] = self._passed_by(reference) if has_reference else self._collected_from(reference)
+            try:
+                _listings[key] = (self._passed_by if has_reference else self._collected_from)(reference)
+            except Unsettled as fault:
+                raise PacketError(fault.reason, f"\n{fault.got}") from None
         return _listings[key]
 
     def _passed_by(self, reference: Submission) -> Listing:
@@ -145,7 +151,10 @@ class Suite:
 
     def _hidden_tests(self) -> Tree:
         assert self.source is not None
-        return {PurePosixPath(self.folder, path).as_posix(): data for path, data in read_tree(Path(self.source)).items()}
+        return {
+            PurePosixPath(self.folder, path).as_posix(): data
+            for path, data in read_tree(Path(self.source)).items()
+        }
 
     def _tests(self, submission: Submission) -> Tree:
         return handed_out_tests(self.folder, submission) if self.source is None else self._hidden_tests()
@@ -153,15 +162,23 @@ class Suite:
     def _run(self, submission: Submission, files: Sequence[str] = (), only: Sequence[str] = ()) -> SuiteRun:
         return self._run_tests(submission, switched_on(self._tests(submission)), files, only)
 
-    def _run_tests(self, submission: Submission, tests: Tree, files: Sequence[str], only: Sequence[str]) -> SuiteRun:
+    def _run_tests(
+        self, submission: Submission, tests: Tree, files: Sequence[str], only: Sequence[str]
+    ) -> SuiteRun:
         """Run some files of the suite, or else all that the runner finds in it."""
         offered = files or sorted(path for path in tests if may_hold_tests(self.runner, path, tests[path]))
         with submission.copy() as copy:
             laid = lay_suite(copy.folder, submission, self.runner, self.folder, tests)
-            return run_in_folder(submission, self.runner, copy.folder, laid, offered, only=only, discover=not files)
+            return run_in_folder(
+                submission, self.runner, copy.folder, laid, offered, only=only, discover=not files
+            )
 
     def _run_for_check(self, submission: Submission, case: Case) -> SuiteRun:
-        return submission.once(self._run_check, case.check) if case in submission.cases else self._run_cases(submission, [case])
+        return (
+            submission.once(self._run_check, case.check)
+            if case in submission.cases
+            else self._run_cases(submission, [case])
+        )
 
     def _run_check(self, submission: Submission, check: str) -> SuiteRun:
         return self._run_cases(submission, [each for each in submission.cases if each.check == check])
@@ -197,7 +214,11 @@ class Suite:
     def _found(self, run: SuiteRun, pattern: str) -> list[str]:
         """The matching tests, and the files that could hold one but did not load."""
         unloaded = [name for name in run.having("failed", "skipped", "missing") if "::" not in name]
-        names = [name for name in unloaded if name == self.folder or fnmatchcase(name, _file_of(pattern)) or "::" not in pattern]
+        names = [
+            name
+            for name in unloaded
+            if name == self.folder or fnmatchcase(name, _file_of(pattern)) or "::" not in pattern
+        ]
         tests = (name for name in run.statuses if name not in run.excused)
         names += [name for name in tests if self._matches(self._test_of(name), pattern)]
         return names or [self.folder]
@@ -215,7 +236,9 @@ class Suite:
 
 
 def _names_in(cases: Iterable[Case]) -> list[str]:
-    return [name for case in cases if "test" in case.data for name in case.data.get("runs") or [case.data["test"]]]
+    return [
+        name for case in cases if "test" in case.data for name in case.data.get("runs") or [case.data["test"]]
+    ]
 
 
 def _file_of(name: str) -> str:

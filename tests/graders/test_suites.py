@@ -1,13 +1,20 @@
 """Grading with an existing test suite: only the packet's tests count, and only if they ran and passed."""
 
 import importlib.metadata
+import json
 import shutil
+import subprocess
 
 import pytest
+from helpers import cli, new_cohort, rows, statuses, write
 
-import reviewkit
-from reviewkit import Suite, run_tests
-from reviewkit.graders.submission import Entry
+import reviewkit as rk
+from reviewkit import Case, Suite, run_tests
+from reviewkit.graders import suites
+from reviewkit.graders.entry import Entry
+from reviewkit.graders.findings import Unsettled
+
+FAILED, UNFINISHED, TIME = "A test failed.", "A test never ran to its end.", "The submission ran out of time."
 
 PYTEST = """
 import pytest
@@ -87,10 +94,8 @@ MEDDLING = {
 }
 
 
-@pytest.fixture(scope="module")
-def packages(tmp_path_factory):
+def copy_of_pytest(folder):
     """pytest as `[runtime] packages` would install it, copied from this environment."""
-    folder = tmp_path_factory.mktemp("packages")
     for name in ("pytest", "pluggy", "iniconfig", "packaging", "pygments"):
         for file in importlib.metadata.files(name):
             if ".." not in file.parts and file.locate().is_file():
@@ -99,90 +104,375 @@ def packages(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def packages(tmp_path_factory):
+    """For a runner, the folder that it is installed in."""
+    installed = {"unittest": None, "node": None}
+    npm = {"jest": ["jest@29", "@exercism/babel-preset-javascript"], "vitest": ["vitest@3"]}
+
+    def folder_of(runner):
+        if runner not in installed:
+            folder = installed[runner] = tmp_path_factory.mktemp(runner)
+            if runner == "pytest":
+                return copy_of_pytest(folder)
+            options = ["--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline", "--prefix", folder]
+            subprocess.run(["npm", "install", *options, *npm[runner]], check=True, capture_output=True)
+        return installed[runner]
+
+    return folder_of
+
+
 def as_tree(files):
     return {path: text.encode() for path, text in files.items()}
 
 
-def submit(files, runner, packages=None, seconds=20, **more):
-    found = reviewkit.Sandbox.find(reviewkit.find_runtime("node" if runner == "node" else "python"))
-    limits = reviewkit.Limits(run_seconds=seconds)
-    sandbox = reviewkit.Sandbox(found.runtime, found.isolation, limits, packages=packages)
-    return reviewkit.Submission(as_tree(files), Entry(file="calc.py"), sandbox, **more)
+def submit(files, runner, packages=None, seconds=30, handout=None, **more):
+    is_python = runner in ("pytest", "unittest")
+    found = rk.Sandbox.find(rk.find_runtime("python" if is_python else "node"))
+    sandbox = rk.Sandbox(found.runtime, found.isolation, rk.Limits(run_seconds=seconds), packages=packages)
+    handout = as_tree(handout or {})
+    entry = Entry(file="calc.py" if is_python else "calc.js")
+    return rk.Submission(handout | as_tree(files), entry, sandbox, handout=handout, **more)
+
+
+class Exercise:
+    """A suite, with the reference solution and the hand-out that a packet would give it."""
+
+    def __init__(self, suite, packages, reference, handout):
+        self.suite, self.reference = suite, reference
+        self.place = {"runner": suite.runner, "packages": packages, "handout": handout}
+
+    def cases(self, **patterns):
+        offered = suites.REFERENCE.set(lambda: submit(self.reference, **self.place))
+        try:
+            checks = patterns or {"tests": "*"}
+            return [case for check in checks for case in self.suite.cases(check, checks[check])]
+        finally:
+            suites.REFERENCE.reset(offered)
+
+    def failures(self, files, cases=None, **options):
+        """By test, less its file, the failure of each case that did not pass."""
+        submission = submit(files, cases=cases or self.cases(), **self.place, **options)
+        found = {}
+        for case in submission.cases:
+            try:
+                self.suite.expect(submission, case)
+            except rk.Failure as failure:
+                found[case.data["test"].split("::", 1)[-1]] = failure
+        assert submission.weak_seal
+        return found
+
+    def reasons(self, *arguments, **options):
+        return {test: failure.reason for test, failure in self.failures(*arguments, **options).items()}
+
+    def titles(self):
+        return {case.data["test"].split("::", 1)[-1] for case in self.cases()}
 
 
 @pytest.fixture
-def grade(tmp_path, packages):
-    def grade(runner, files, **options):
-        """For each of the suite's three tests, `pass` or the reason why not."""
-        reviewkit.write_tree(tmp_path, SUITES[runner])
-        suite, outcomes = Suite(runner, tmp_path), []
-        cases = suite.cases("tests")
-        submission = submit(files, runner, packages if runner == "pytest" else None, cases=cases, **options)
-        for case in cases:
-            try:
-                suite.expect(submission, case)
-                outcomes.append("pass")
-            except reviewkit.Failure as failure:
-                outcomes.append(failure.reason)
-        assert submission.weak_seal
-        return outcomes
+def exercise(tmp_path, packages):
+    def exercise(runner, tests=None, reference=RIGHT, handout=None, folder="tests"):
+        source = None if tests == "handed out" else write(tmp_path / "tests", tests or SUITES[runner])
+        return Exercise(Suite(runner, source, folder), packages(runner), reference, handout)
 
-    return grade
+    return exercise
+
+
+DOUBLING = {
+    "pytest": {"test_each", "TestMore::test_two"},
+    "unittest": {"Double::test_2_each", "Double::test_3_two"},
+    "node": {"more::two", "each 3"},
+}
 
 
 @pytest.mark.parametrize("runner", SUITES)
-def test_a_right_solution_passes_each_test_whatever_else_it_sends(grade, runner):
-    assert grade(runner, RIGHT | MEDDLING) == ["pass"] * 3
+def test_the_candidates_tests_and_configuration_neither_harm_nor_rescue(exercise, runner):
+    assert exercise(runner).reasons(RIGHT | MEDDLING) == {}
+    assert exercise(runner).reasons(WRONG | MEDDLING) == dict.fromkeys(DOUBLING[runner], FAILED)
 
 
 @pytest.mark.parametrize("runner", SUITES)
-def test_the_candidates_tests_and_configuration_rescue_nothing(grade, runner):
-    # The Node file also makes a test at run time, which fails, and so counts against every case of it.
-    first = "A test failed." if runner == "node" else "pass"
-    assert grade(runner, WRONG | MEDDLING) == [first, "A test failed.", "A test failed."]
-
-
-@pytest.mark.parametrize("runner", SUITES)
-def test_exiting_with_success_passes_nothing(grade, runner):
+def test_exiting_with_success_passes_nothing(exercise, runner):
     files = {"calc.py": QUIT, "calc.js": "console.log('ok 1 - zero'); process.exit(0);"}
-    assert grade(runner, files) == ["A test never ran to its end."] * 3
-
-
-@pytest.mark.parametrize("runner", SUITES)
-def test_tests_after_an_exit_do_not_pass(grade, runner):
-    files = {
+    assert exercise(runner).reasons(files) == dict.fromkeys(exercise(runner).titles(), UNFINISHED)
+    midway = {
         "calc.py": "import os\ndef double(n): return os._exit(0) if n else 0",
         "calc.js": "exports.double = (n) => (n ? process.exit(0) : 0);",
     }
-    assert "pass" not in grade(runner, files)[1:]
+    assert exercise(runner).reasons(midway).keys() >= DOUBLING[runner]
 
 
 @pytest.mark.parametrize("runner", ["pytest", "unittest"])
-def test_a_skip_is_not_a_pass(grade, runner):
+def test_a_skip_is_not_a_pass(exercise, runner):
     files = {"calc.py": "import unittest\ndef double(n): raise unittest.SkipTest"}
-    assert grade(runner, files) == ["A test was skipped, which is not a pass."] * 3
+    assert list(exercise(runner).reasons(files).values()) == ["A test was skipped, which is not a pass."] * 3
 
 
-def test_an_interrupted_test_does_not_pass(grade):
-    assert "pass" not in grade("unittest", {"calc.py": "def double(n): raise KeyboardInterrupt"})
+def test_an_interrupted_test_does_not_pass(exercise):
+    assert len(exercise("unittest").reasons({"calc.py": "def double(n): raise KeyboardInterrupt"})) == 3
 
 
-def test_a_hang_keeps_the_tests_that_passed_before_it(grade):
-    files = {"calc.py": "import time\ndef double(n): return time.sleep(60) if n else 0"}
-    assert grade("unittest", files, seconds=2) == ["pass", *["The submission ran out of time."] * 2]
+def test_the_candidate_cannot_shorten_a_list_of_parameters(exercise):
+    test = "import calc, pytest\n@pytest.mark.parametrize('n', calc.SIZES)\ndef test_size(n): assert n"
+    sizes = exercise("pytest", {"test_a.py": test}, {"calc.py": "SIZES = [1, 2]"})
+    assert sizes.reasons({"calc.py": "SIZES = [1]"}) == {"test_size": UNFINISHED}
 
 
-def test_a_runner_that_is_not_installed_is_the_packets_fault():
-    with pytest.raises(reviewkit.PacketError, match="packages"):
-        run_tests(submit({}, "pytest"), "pytest", {"test_a.py": b""}, ["test_a.py"])
+BASES = """
+import abc, unittest
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from calc import double
+from test_utils import TWO
+
+class TestAbstract(unittest.TestCase, abc.ABC):
+    @abc.abstractmethod
+    def value(self): ...
+    def test_value(self): self.assertEqual(double(self.value()), 4)
+
+class TestTemplate(unittest.TestCase):
+    __test__ = False
+    def test_template(self): self.assertEqual(double(self.n), 4)
+
+class TestReal(TestAbstract, TestTemplate):
+    __test__, n = True, TWO
+    def value(self): return TWO
+    @unittest.skip("later")
+    def test_skipped(self): self.fail()
+    @unittest.expectedFailure
+    def test_expected(self): self.fail()
+    def test_pool(self):
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            self.assertEqual(pool.submit(double, 2).result(), 4)
+"""
+EDGE = (
+    "import calc, unittest\nclass Edge(unittest.TestCase):\n    def test(self): assert calc.double(-1) == -2"
+)
+MARKS = """
+import calc, pytest
+@pytest.mark.xfail
+def test_fails_as_expected(): assert False
+@pytest.mark.xfail
+def test_passes_unexpectedly(): assert calc.double(1) == 2
+@pytest.mark.parametrize("n", [1, pytest.param(None, marks=pytest.mark.skip)])
+def test_some(n): assert calc.double(n) == 2
+"""
+REAL = {"TestReal::test_value", "TestReal::test_template", "TestReal::test_pool", "Edge::test"}
 
 
-def test_a_pattern_gives_tests_to_a_check_and_must_match(tmp_path):
-    reviewkit.write_tree(tmp_path, SUITES["pytest"])
-    [case] = Suite("pytest", tmp_path).cases("more", "*::TestMore::*")
+@pytest.mark.parametrize("reference", [RIGHT, {}], ids=["on the reference", "on the hand-out"])
+@pytest.mark.parametrize(("runner", "more"), [("pytest", {"test_some"}), ("unittest", set())])
+def test_python_tests_are_those_that_the_runner_finds(exercise, runner, more, reference):
+    tests = {"test_bases.py": BASES, "test_utils.py": "TWO = 2", "edge_test.py": EDGE}
+    handout = {
+        "pytest.ini": "[pytest]\naddopts = -x --ff",
+        "calc.py": "def double(n): raise NotImplementedError",
+    }
+    real = exercise(runner, tests | ({"test_marks.py": MARKS} if more else {}), reference, handout)
+    assert real.titles() == REAL | more
+    assert real.reasons(RIGHT) == {}
+    assert real.reasons({"calc.py": "def double(n): return abs(2 * n)"}) == {"Edge::test": FAILED}
+
+
+def test_unittest_finds_tests_under_any_file_name_and_leaves_out_their_bases(exercise):
+    base = "import unittest\nclass Base(unittest.TestCase):\n    def test(self): assert self.n"
+    tests = {"base.py": base, "edges.py": EDGE, "test_a.py": "import base\nclass A(base.Base): n = 1"}
+    assert exercise("unittest", tests).titles() == {"A::test", "Edge::test"}
+
+
+def test_a_src_layout_is_importable(exercise):
+    moved = exercise("unittest", reference={"src/calc.py": RIGHT["calc.py"]})
+    assert moved.reasons({"src/calc.py": WRONG["calc.py"]}).keys() == DOUBLING["unittest"]
+
+
+ODD_NAMES = r"""
+test('it\'s "quoted" (a+b)', () => check(double(1), 2));
+for (const n of [0, 3]) test(`each ${n}`, () => check(double(n), 2 * n));
+describe("one", () => test("same", () => check(double(0), 0)));
+describe("two", () => { test("same", () => check(double(4), 8)); test("same", () => check(double(0), 0)); });
+test.skip("skipped", () => check(1, 2));
+test.todo("to do");
+"""
+JS_HEADERS = {
+    "node": 'import { describe, test } from "node:test"; import { equal as check } from "node:assert";',
+    "vitest": 'import { describe, expect, test } from "vitest"; const check = (a, b) => expect(a).toBe(b);',
+    "jest": "const check = (a, b) => expect(a).toBe(b);",
+}
+ES_HANDOUT = {
+    "package.json": '{"type": "module", "jest": {"bail": 1}}',
+    "babel.config.cjs": 'module.exports = { presets: ["@exercism/babel-preset-javascript"] };',
+}
+ES_RIGHT = {"calc.js": "export const double = (n) => 2 * n;"}
+
+
+def javascript(exercise, runner, body, name="calc.test.js", reference=ES_RIGHT):
+    source = (
+        f'{JS_HEADERS[runner]}\nimport {{ double }} from "../calc{name[-3:].removesuffix(".ts")}";\n{body}'
+    )
+    return exercise(runner, {name: source, "helper.js": "export const TWO = 2;"}, reference, ES_HANDOUT)
+
+
+@pytest.mark.parametrize("runner", JS_HEADERS)
+def test_javascript_tests_are_those_that_the_runner_finds(exercise, runner):
+    odd = javascript(exercise, runner, ODD_NAMES)
+    doubling = {'it\'s "quoted" (a+b)', "each 3", "two::same"}
+    assert odd.titles() == doubling | {"each 0", "one::same", "two::same[2]"}
+    with_imports = {
+        "package.json": '{"imports": {"#lib/*": "./lib/*.js"}}',
+        "calc.js": 'export { double } from "#lib/double";',
+        "lib/double.js": ES_RIGHT["calc.js"],
+    }
+    assert odd.reasons(with_imports) == {}
+    hijack = "export default { setupFiles: ['./force.js'], test: { setupFiles: ['./force.js'] } }"
+    meddling = {"jest.config.js": hijack, "vitest.config.js": hijack, "force.js": "process.exit(0)"}
+    wrong = {"calc.js": "export const double = (n) => n;"}
+    assert odd.reasons(wrong | meddling) == dict.fromkeys(doubling, FAILED)
+
+
+@pytest.mark.parametrize("runner", JS_HEADERS)
+def test_a_file_that_cannot_load_says_why(exercise, runner):
+    failures = javascript(exercise, runner, ODD_NAMES).failures(
+        {"calc.js": "export const double = no_such_name;"}
+    )
+    assert len(failures) == 6
+    assert all("no_such_name is not defined" in failure.got for failure in failures.values())
+
+
+@pytest.mark.parametrize("runner", ["node", "vitest"])
+def test_typescript_with_enums_and_extensionless_imports(exercise, runner):
+    def solution(factor):
+        return {
+            "calc.ts": 'import { By } from "./by"; export const double = (n: number): number => n * By.Two;',
+            "by.ts": f"export enum By {{ Two = {factor} }}",
+        }
+
+    body = 'const two: number = 2; test("two", () => check(double(two), 4));'
+    typed = javascript(exercise, runner, body, "calc.test.ts", solution(2))
+    assert typed.titles() == {"two"}
+    assert typed.reasons(solution(3)) == {"two": FAILED}
+
+
+def test_node_counts_plain_scripts_subtests_and_hooks_and_outlasts_a_timer(exercise):
+    start = 'const { after, describe, test } = require("node:test"), { double } = require("../calc.js");\n'
+    start += 'const check = () => require("node:assert").equal(double(2), 4);\n'
+    tests = {
+        "a.test.js": start + 'setInterval(() => {}, 100); test("parent", (t) => t.test("child", check));',
+        "b.test.js": start + 'describe("group", () => { after(check); test("member", () => {}); });',
+        "c.test.js": start + "check();",
+        "d.test.js": start + 'after(check); test("alone", () => {});',
+    }
+    titles = {"parent", "parent::child", "group::member", "tests/c.test.js", "alone"}
+    assert exercise("node", tests).titles() == titles
+    assert exercise("node", tests).reasons(WRONG) == dict.fromkeys(titles, FAILED)
+
+
+SPEC = """
+import { describe, expect, test, xtest } from '@jest/globals';
+import { double } from './calc';
+
+describe('double', () => {
+  test('zero', () => expect(double(0)).toBe(0));
+  xtest('two', () => expect(double(2)).toBe(4));
+  xtest('a wish that the reference does not meet', () => expect(double('a')).toBe('aa'));
+  test.skip('optional', () => expect(double()).toBe(0));
+});
+"""
+
+
+def test_an_exercise_with_its_spec_beside_the_source_runs_as_shipped(exercise):
+    handout = {
+        "package.json": '{"type": "module", "scripts": {"test": "jest ./*"}}',
+        "babel.config.cjs": ES_HANDOUT["babel.config.cjs"],
+        "calc.js": "export const double = () => { throw new Error('Remove this line'); };",
+        "calc.spec.js": SPEC,
+    }
+    shipped = exercise("jest", "handed out", ES_RIGHT, handout, folder=".")
+    [case] = shipped.cases()
+    assert case.data["runs"] == ["calc.spec.js::double::two", "calc.spec.js::double::zero"]
+    assert shipped.reasons(ES_RIGHT) == {}
+    edited_spec = {"calc.js": "export const double = (n) => n;", "calc.spec.js": "test('two', () => {});"}
+    assert shipped.failures(edited_spec)["."].got.startswith("calc.spec.js::double::two")
+
+
+HANGS = {
+    "sleep": ("import time\ndef double(n): return time.sleep(60) if n == 1 else 2 * n", None),
+    "spin": (None, "export const double = (n) => { while (n === 1); return 2 * n; };"),
+    "promise": (None, "export const double = (n) => (n === 1 ? new Promise(() => {}) : 2 * n);"),
+}
+
+
+@pytest.mark.parametrize(
+    ("runner", "hang"),
+    [
+        *[("pytest", "sleep"), ("unittest", "sleep"), ("node", "spin"), ("node", "promise")],
+        *(pytest.param(runner, "spin", marks=pytest.mark.slow) for runner in ("jest", "vitest")),
+    ],
+)
+def test_a_hang_costs_only_its_own_check(exercise, runner, hang):
+    if runner in JS_HEADERS:
+        body = 'describe("all (3)", () => { for (const n of [0, 1, 2]) '
+        body += "test(`test_${n}`, async () => check(await double(n), 2 * n)); });"
+        shared = javascript(exercise, runner, body)
+    else:
+        tests = "".join(f"    def test_{n}(self): assert calc.double({n}) == {2 * n}\n" for n in range(3))
+        shared = exercise(
+            runner, {"test_a.py": f"import calc, unittest\nclass T(unittest.TestCase):\n{tests}"}
+        )
+    files = {name: text for name, text in zip(("calc.py", "calc.js"), HANGS[hang], strict=True) if text}
+    cases = shared.cases(hangs="*test_1", others="*test_[02]")
+    [(test, reason)] = shared.reasons(files, cases, seconds=8 if runner in ("jest", "vitest") else 2).items()
+    assert test.endswith("test_1")
+    assert reason == (UNFINISHED if hang == "promise" else TIME)
+
+
+@pytest.mark.parametrize("runner", ["pytest", "jest", "vitest"])
+def test_a_runner_that_is_not_installed_is_the_packets_fault(runner):
+    with pytest.raises(Unsettled, match="packages"):
+        run_tests(submit({}, runner), runner, {"test_a.py": b""}, ["test_a.py"])
+
+
+def test_an_option_that_pytest_refuses_is_the_packets_fault_and_a_broken_import_the_candidates(exercise):
+    with pytest.raises(rk.PacketError, match="--no-such-option"):
+        exercise("pytest", handout={"pytest.ini": "[pytest]\naddopts = --no-such-option"}).cases()
+    imports = exercise("pytest", {"conftest.py": "import calc", "test_a.py": "def test(): pass"})
+    assert "SyntaxError" in imports.failures({"calc.py": "def ("})["test"].got
+
+
+def test_a_reference_that_fails_a_test_is_the_packets_fault(exercise):
+    with pytest.raises(rk.PacketError, match=r"(?s)reference solution fails .*Double::test_2_each.*2 != 4"):
+        exercise("unittest", reference=WRONG).cases()
+
+
+def test_a_pattern_gives_tests_to_a_check_and_must_match(exercise):
+    [case] = exercise("pytest").cases(more="*::TestMore::*")
     assert case.data["test"] == "tests/test_calc.py::TestMore::test_two"
-    with pytest.raises(reviewkit.PacketError, match="No test"):
-        Suite("pytest", tmp_path).cases("more", "*typo*")
+    with pytest.raises(rk.PacketError, match="No test"):
+        exercise("pytest").cases(more="*typo*")
+
+
+@pytest.mark.parametrize("runner", SUITES)
+def test_with_nothing_to_load_the_tests_on_one_case_stands_for_them(exercise, runner):
+    unsolved = exercise(runner, reference={})
+    two, zero = unsolved.cases(two="*two", zero="*zero*")
+    assert [two] == unsolved.suite.cases("two", "*two")
+    assert unsolved.reasons(RIGHT, [two]) == unsolved.reasons(WRONG, [zero]) == {}
+    assert unsolved.reasons(WRONG, [two]) == {"tests": FAILED}
+    assert unsolved.reasons({"calc.py": QUIT, "calc.js": "process.exit(0)"}, [zero]) == {"tests": UNFINISHED}
+
+
+@pytest.mark.parametrize(
+    ("runner", "names", "failing"),
+    [
+        ("pytest", ["test_zero", "test_each"], ["test_each"]),
+        # The test that a loop makes fails, and counts against each case of its file.
+        ("node", ["zero", "two"], ["zero", "two"]),
+    ],
+)
+def test_cases_that_an_earlier_version_stored_are_judged_as_they_were(exercise, runner, names, failing):
+    file = f"tests/{next(iter(SUITES[runner]))}"
+    stored = [Case(check="tests", data={"test": f"{file}::{name}", "suite": "0" * 12}) for name in names]
+    assert exercise(runner).reasons(RIGHT, stored) == {}
+    assert exercise(runner).reasons(WRONG, stored) == dict.fromkeys(failing, FAILED)
 
 
 def test_statuses_count_the_tests_that_really_ran():
@@ -235,7 +525,8 @@ def tests(submission, case):
 '''
 
 
-def test_a_packet_with_handed_out_and_hidden_tests_is_proved(tmp_path):
+@pytest.fixture
+def packet(tmp_path):
     public = (
         "import calc, unittest\nclass T(unittest.TestCase):\n    def test(self): assert calc.double(0) == 0"
     )
@@ -247,31 +538,28 @@ def test_a_packet_with_handed_out_and_hidden_tests_is_proved(tmp_path):
         "sealed/checks.py": CHECKS,
         "sealed/solutions/reference/calc.py": RIGHT["calc.py"],
     }
-    reviewkit.write_tree(tmp_path, files)
-    reviewkit.write_tree(tmp_path / "sealed/tests", SUITES["unittest"])
-    proof = reviewkit.check_packet(tmp_path)
+    write(tmp_path / "packet/sealed/tests", SUITES["unittest"])
+    return write(tmp_path / "packet", files)
+
+
+def test_a_packet_with_handed_out_and_hidden_tests_is_proved(packet):
+    proof = rk.check_packet(packet)
     assert proof.ok, proof
     assert sorted(each.status for each in proof.solutions[-1].outcomes) == ["fail", "fail", "pass", "pass"]
+    write(packet, {"sealed/solutions/reference/calc.py": "def double(n): return 3 * n"})
+    assert "test_2_each" in cli("packet", "check", packet, code=1).stdout
 
 
-def test_inherited_tests_have_cases_and_generated_ones_count_against_their_file(tmp_path):
-    files = {
-        "base.py": "import unittest\nclass Base(unittest.TestCase):\n    def test_shared(self): pass\n",
-        "test_a.py": "from base import Base\nclass U(Base):\n    def test_own(self): pass\n"
-        "class V(Base): pass\nV.test_made = lambda self: self.fail()\n",
+def test_a_cohort_grades_by_the_list_that_it_stored(tmp_path, packet):
+    solutions = {
+        "right": RIGHT,
+        "wrong": WRONG,
+        "needs-a-package": {"calc.py": "from fastcalc import double"},
     }
-    reviewkit.write_tree(tmp_path / "sealed/tests", files)
-    names = [case.data["test"] for case in Suite("unittest", tmp_path / "sealed/tests").cases("a")]
-    assert names == [
-        f"tests/test_a.py::{each}" for each in ("U::test_shared", "U::test_own", "V::test_shared")
-    ]
-    checks = """
-import pathlib, reviewkit
-SUITE = reviewkit.Suite("unittest", pathlib.Path(__file__).with_name("tests"))
-a, draw = SUITE.expect, lambda rng: SUITE.cases("a", "*::U::*")
-"""
-    manifest = 'name = "a"\npass_mark = 1\nruntime.language = "python"\nentry.file = "a.py"\n'
-    manifest += 'check = [{ id = "a", points = 1 }]'
-    reviewkit.write_tree(tmp_path, {"packet.toml": manifest, "prompt.md": "", "sealed/checks.py": checks})
-    outcomes = reviewkit.try_solution(tmp_path, {"a.py": b""}).outcomes
-    assert [each.got.split("\n")[0] for each in outcomes] == ["tests/test_a.py::V::test_made"] * 2
+    cohort = new_cohort(tmp_path, solutions, packet=packet)
+    stored = map(json.loads, (cohort / "sealed/cases.jsonl").read_text().splitlines())
+    assert sum(len(case["data"]["runs"]) for case in stored if not case.get("public")) == 3
+    rk.grade(cohort)
+    found = rows(cohort)
+    assert [statuses(found[name]) for name in ("right", "wrong")] == [{"tests": "pass"}, {"tests": "fail"}]
+    assert found["needs-a-package"]["verdict"] == "ungraded"

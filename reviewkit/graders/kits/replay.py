@@ -149,7 +149,9 @@ def _take(
             raise  # A full disk is not the candidate's fault.
         problems.append((_IMPOSSIBLE, f"it cannot be carried out: {error.strerror}"))
     is_same = replay.tree is before
-    replay.changed[step.line] = [] if is_same else compare_trees(before, replay.tree, ignore=replay.ignore).differing
+    replay.changed[step.line] = (
+        [] if is_same else compare_trees(before, replay.tree, ignore=replay.ignore).differing
+    )
     # Our own CPU time counts too, or a trace of a million writes would never end.
     return problems, seconds + time.thread_time() - started
 

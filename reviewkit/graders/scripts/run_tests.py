@@ -59,7 +59,9 @@ def run_pytest(job: Job) -> None:
     importlib.import_module("pdb")  # pytest would load it late, and so from the tree.
     pytest: Any = importlib.import_module("pytest")
     ours = {job.tree / file for file in job.files}
-    targets = [os.path.commonpath([Path(file).parent for file in job.files]) or "."] if job.discover else job.files
+    targets = (
+        [os.path.commonpath([Path(file).parent for file in job.files]) or "."] if job.discover else job.files
+    )
 
     class Plugin:
         def __init__(self) -> None:
@@ -129,7 +131,11 @@ class Result(unittest.TestResult):
         self.job.report(self.names[test.id()], "passed" if sys.exc_info()[1] is None else "failed")
 
     def flush(self) -> None:
-        for test, detail in [*self.errors, *self.failures, *((test, "") for test in self.unexpectedSuccesses)]:
+        for test, detail in [
+            *self.errors,
+            *self.failures,
+            *((test, "") for test in self.unexpectedSuccesses),
+        ]:
             self._report(test, "failed", detail)
         for test, detail in [*self.skipped, *self.expectedFailures]:
             method = getattr(test, getattr(test, "_testMethodName", ""), None)
@@ -178,7 +184,9 @@ def tests_in(suite: Any) -> list[unittest.TestCase]:
 
 def without_bases(found: dict[str, list[unittest.TestCase]]) -> dict[str, list[unittest.TestCase]]:
     """Leave out classes that say `__test__ = False`, and those that a helper file holds for others to extend."""
-    extended = {base.__name__ for tests in found.values() for test in tests for base in type(test).__mro__[1:]}
+    extended = {
+        base.__name__ for tests in found.values() for test in tests for base in type(test).__mro__[1:]
+    }
 
     def is_base(file: str, kind: type) -> bool:
         in_helper = not Path(file).name.startswith("test") and not Path(file).stem.endswith(("test", "tests"))
