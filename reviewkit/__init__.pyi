@@ -9,7 +9,6 @@ from .api import grade as grade
 from .batch.publish import report as report
 from .batch.run import GradeRun as GradeRun
 from .batch.steps import Grading as Grading
-from .batch.tryout import try_input as try_input
 from .cohort.adding import Intake as Intake
 from .cohort.adding import add as add
 from .cohort.adding import choose as choose
@@ -75,6 +74,11 @@ from .intake.roster import read_roster as read_roster
 from .intake.sources import IntakeLimits as IntakeLimits
 from .intake.sources import Source as Source
 from .intake.sources import unpack as unpack
+from .investigate.across import ask_everyone as ask_everyone
+from .investigate.across import try_input as try_input
+from .investigate.candidate import OpenCandidate as OpenCandidate
+from .investigate.candidate import open_candidate as open_candidate
+from .investigate.runs import Run as Run
 from .leaks import Seal as Seal
 from .leaks import find_credentials as find_credentials
 from .leaks import find_markers as find_markers

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from reviewkit.records import Model
 
-Origin = Literal["draw", "variation"]
+Origin = Literal["draw", "variation", "public"]
 
 
 class Sample(Model):
@@ -35,6 +35,6 @@ class Example(Sample):
     kind: str = ""
     reason: str
     origin: Origin
-    """`draw`: a second draw or a spare row. `variation`: a changed public row, perhaps outside the prompt."""
+    """`draw` is a second draw or a spare row. A `variation` of a public row may lie outside the prompt."""
     twin: Sample | None = None
     """The nearest input that passes."""

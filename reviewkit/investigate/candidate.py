@@ -1,0 +1,356 @@
+"""`open_candidate`: one candidate in a notebook. Python values go in, and their code runs in the sandbox."""
+
+import contextlib
+import functools
+import json
+import os
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from reviewkit.batch.stage import Stage
+from reviewkit.batch.steps import Grading
+from reviewkit.cohort.cohort import Cohort, CohortLike
+from reviewkit.cohort.running import submission_for
+from reviewkit.cohort.showing import masked_output
+from reviewkit.cohort.standings import Standing, assess, standing
+from reviewkit.errors import InputError, ReviewkitError
+from reviewkit.files import to_bytes, write_atomic
+from reviewkit.graders.cases import Case
+from reviewkit.graders.exchanges import Exchange
+from reviewkit.graders.findings import Failure, Unobserved, Unsettled
+from reviewkit.graders.submission import Overlay, Submission
+from reviewkit.investigate.playing import play
+from reviewkit.investigate.runs import Run
+from reviewkit.investigate.tables import Files, ReadableFrame
+from reviewkit.investigate.typed import command_line, describe, editable_call, json_arguments, parse_arguments
+from reviewkit.leaks import strings_in
+from reviewkit.packet.example import Example
+from reviewkit.packet.running import show_value
+from reviewkit.packet.telling import input_text, map_strings
+from reviewkit.reports.rendering import View, render
+from reviewkit.reports.tables import check_rows, kind_rows
+from reviewkit.reports.views import CandidateViews
+
+_LONGEST = 100_000
+_MOST_WRITTEN = 20
+
+
+def open_candidate(cohort: CohortLike, candidate: str, grading: Grading | None = None) -> "OpenCandidate":
+    """A candidate to look into, graded or not, with or without `sealed/`. It shows nobody's marks.
+
+    With `grading`, it shows that grading's result in place of the stored one.
+    """
+    opened = Cohort.open(cohort)
+    record = opened.candidate(candidate)
+    result = grading.result if grading else standing(opened, candidate).result
+    return OpenCandidate(opened, assess(opened, record, result))
+
+
+class OpenCandidate:
+    """One attempt: its checks, examples and files, and ways to run it. Running it changes nothing."""
+
+    def __init__(self, cohort: Cohort, shown: Standing) -> None:
+        self.id = shown.id
+        self._cohort, self._standing, self._views = cohort, shown, CandidateViews(cohort, shown)
+
+    def __repr__(self) -> str:
+        failed = [line.check.id for line in self._standing.checks if line.status == "fail"]
+        outcome = (
+            f"fails {', '.join(failed) or 'no check'}" if self._standing.checks else self._standing.ruling.why
+        )
+        return f"<Candidate {self.id}: {outcome}>"
+
+    # What grading found
+
+    @property
+    def checks(self) -> ReadableFrame:
+        """One row for each check, before any reviewer's marks."""
+        measured = ["value"] if any(line.check.metric for line in self._standing.checks) else []
+        columns = ["id", "status", "points", "possible", *measured, "passed", "total", "reason"]
+        return ReadableFrame(list(check_rows(self._standing)), columns=columns)
+
+    @property
+    def kinds(self) -> ReadableFrame:
+        """For each kind of case, how many passed."""
+        return ReadableFrame(list(kind_rows(self._standing)), columns=["check", "kind", "passed", "total"])
+
+    @property
+    def examples(self) -> ReadableFrame:
+        """Failing inputs that are no hidden case. The index is the number to give to `replay`."""
+        rows = [
+            {"check": each.check, "kind": each.kind, "origin": each.origin}
+            | (
+                {"args": each.args, "expected": each.expected, "got": each.got}
+                if each.args is not None
+                else {
+                    "input": each.input,
+                    "expected": each.shown_expected,
+                    "got": each.shown_got or each.reason,
+                }
+            )
+            for each in self._examples
+        ]
+        given = {"args" if each.args is not None else "input" for each in self._examples} or {"args"}
+        return ReadableFrame(
+            rows, columns=["check", "kind", *sorted(given), "expected", "got", "origin"], dtype=object
+        )
+
+    @property
+    def _examples(self) -> list[Example]:
+        result = self._standing.result
+        return result.examples if result and self._standing.checks else []
+
+    @functools.cached_property
+    def replayable(self) -> list[Example]:
+        """The examples, and then the public function rows that failed."""
+        result = self._standing.result
+        failures = result.public_failures if result and self._standing.checks else []
+        cases = {case.id: case for case in self._cohort.public_cases()} if failures else {}
+        public = [
+            Example(
+                check=each.check,
+                kind=case.kind or case.label,
+                reason=each.reason,
+                origin="public",
+                input=each.input,
+                args=case.args,
+                expected=case.expect,
+                shown_expected=each.expected,
+                shown_got=each.got,
+            )
+            for each in failures
+            if (case := cases.get(each.case)) and case.args is not None and each.status == "fail"
+        ]
+        return [*self._examples, *public]
+
+    @functools.cached_property
+    def files(self) -> Files:
+        """The submitted files by name. Each is its masked text, and is rendered when it is displayed."""
+        return Files(self._views)
+
+    def deliverable(self) -> View:
+        """The documents that the candidate wrote, as they are meant to be read."""
+        return self._views.deliverable()
+
+    def keep(self, by: str | None = None) -> Path:
+        """The path of a reviewer's own copy of this candidate's notebook, made if they have none."""
+        layout = self._cohort.layout
+        scratch = layout.scratch_notebook(self.id, by or os.environ.get("REVIEWKIT_REVIEWER", ""))
+        if not scratch.exists():
+            if not layout.notebook(self.id).exists():
+                raise InputError(f"{self.id} has no notebook yet.", "Grade them first.")
+            write_atomic(scratch, layout.notebook(self.id).read_bytes())
+        return scratch
+
+    # Running
+
+    @property
+    def why_unrunnable(self) -> str | None:
+        """Why the code cannot be run here, if it cannot."""
+        try:
+            self._ready()
+        except ReviewkitError as error:
+            return str(error)
+        return None
+
+    def call(self, *args: Any, files: Overlay | None = None) -> Run:
+        """Call the function. `files` are laid over the submission first, so a fix can be tried too."""
+        if not self._cohort.packet.manifest.entry.function:
+            raise InputError(
+                "This packet has no function to call.", 'Run a command, such as them.shell("ls").'
+            )
+        arguments, submission = json_arguments(args), self._ready(files)
+        if submission.entry.find(submission.files | submission.prepared) is None:
+            raise InputError(
+                f"{self.id} has no entry file to call.", "Name one with `reviewkit choose --entry`."
+            )
+        traced = submission.call_traced(arguments)
+        return self._run(
+            input=input_text(Case(args=arguments)),
+            value=traced.value,
+            error=traced.error and _said(traced.error),
+            stdout=traced.stdout,
+            stderr=traced.stderr,
+            # Lines of a changed file would be shown against the one that was sent.
+            lines={name: lines for name, lines in traced.lines.items() if name not in (files or ())},
+        )
+
+    def run(
+        self,
+        *argv: str,
+        files: Overlay | None = None,
+        env: Mapping[str, str] | None = None,
+        stdin: str | bytes = "",
+    ) -> Run:
+        """Run a command in a fresh copy, with `files` laid over it."""
+        words, variables = (
+            [str(word) for word in argv],
+            {name: str(text) for name, text in (env or {}).items()},
+        )
+        if not words or "\0" in "".join([*words, *variables, *variables.values()]):
+            raise InputError("There is no command, or it holds a NUL.", 'Write it like them.run("ls", "-l").')
+        given = Exchange.of(kind="command", argv=words, env=variables, files=files or {}, stdin=stdin)
+        return self._observe(
+            lambda ready: ready.run(*words, files=files, env=variables, stdin=stdin), [given]
+        )
+
+    def shell(
+        self,
+        line: str,
+        *,
+        files: Overlay | None = None,
+        env: Mapping[str, str] | None = None,
+        stdin: str | bytes = "",
+    ) -> Run:
+        """Run a command line as a shell would, with its pipes, redirections and `NAME=value` settings."""
+        if not line.strip():
+            offered = shlex.join(self._cohort.packet.manifest.entry.command) or "ls"
+            raise InputError("There is no command.", f"Try: {offered}")
+        return self.run("sh", "-c", line, files=files, env=env, stdin=stdin)
+
+    def request(self, method: str, path: str, **options: Any) -> Run:
+        """Start the service afresh, and send it one request. `options` are httpx's, such as `json`."""
+        started = (Exchange(**made) for each in self._examples for made in each.exchanges)
+        argv = self._cohort.packet.manifest.entry.command
+        argv = argv or next((each.argv for each in started if each.kind == "service"), [])
+        if not argv:
+            raise InputError(
+                "The packet does not say how to start a service.", "Set `command` under [entry]."
+            )
+
+        def send(ready: Submission) -> None:
+            with ready.serve(*argv) as client:
+                client.request(method.upper(), path, **options)
+
+        return self._observe(send, [Exchange(kind="request", method=method.upper(), path=path)])
+
+    def replay(self, number: int = 0) -> Run:
+        """Run an example again. Where the code cannot run, this gives what was recorded, and says so."""
+        if not self.replayable:
+            return self._run(input="", notice="There is no failing example to replay.")
+        example = self._example(number)
+        recorded = [Exchange(**made) for made in example.exchanges]
+        # A batch has only just run it, and must not pay for it twice.
+        if cause := "Run this cell to replay it." if Stage.current() else self.why_unrunnable:
+            notice = f"This is the example as it was recorded. {cause}"
+            if example.args is None:
+                return replace(self._run_of(recorded, None), example=example, notice=notice)
+            said = {"value": example.got} if example.origin != "public" else {"error": example.shown_got}
+            return Run(
+                self._cohort,
+                self._standing.candidate,
+                example.input,
+                lines=example.lines,
+                example=example,
+                notice=notice,
+                **said,
+            )
+        if example.args is not None:
+            return replace(self.call(*example.args), example=example)
+        if not recorded:
+            return self._run(
+                input=example.input, error=example.reason, notice="This check ran no command to replay."
+            )
+        cut = (
+            ""
+            if all(each.whole for each in recorded)
+            else "Part of it was too long to record, so it may differ."
+        )
+        return replace(
+            self._observe(lambda ready: play(ready, recorded), recorded), example=example, notice=cut
+        )
+
+    def edit(self, number: int = 0) -> View | None:
+        """Put an example's call into the notebook's next cell, ready to change and to run."""
+        from IPython.core.getipython import get_ipython
+
+        code = editable_call(self._example(number) if self.replayable else None, self._cohort)
+        if (shell := get_ipython()) and not Stage.current():
+            shell.set_next_input(code)
+        return View(render("runs.editable", code), in_report=True)
+
+    def parse_arguments(self, text: str) -> list[Any]:
+        """What someone typed, as a function's arguments. A lone string needs no quotes or escapes."""
+        return parse_arguments(
+            text, [case.args for case in self._cohort.public_cases() if case.args is not None]
+        )
+
+    def command_of(self, number: int) -> tuple[str, dict[str, str | None], dict[str, str], str] | None:
+        """An example that is one plain command, as its line, files, variables and standard input."""
+        made = [Exchange(**each) for each in self._example(number).exchanges]
+        if len(made) != 1 or made[0].kind != "command" or made[0].empty or made[0].endpoints:
+            return None
+        return command_line(made[0].argv, made[0].cwd), made[0].files, made[0].env, made[0].stdin
+
+    def _example(self, number: int) -> Example:
+        if not 0 <= number < len(self.replayable):
+            choices = (
+                f"Choose from 0 to {len(self.replayable) - 1}." if self.replayable else "There are none."
+            )
+            raise InputError(f"There is no example {number}.", choices)
+        return self.replayable[number]
+
+    @functools.cached_property
+    def _submission(self) -> Submission:
+        return submission_for(self._cohort, self._standing.candidate)
+
+    def _ready(self, files: Overlay | None = None) -> Submission:
+        """A submission that has run nothing yet. The build is shared."""
+        ready = self._submission.for_cases([])
+        ready.entry = ready.entry.replace(watch=False)
+        if files:
+            laid = {name: to_bytes(data) for name, data in files.items() if data is not None}
+            ready.files = {name: data for name, data in ready.files.items() if name not in files}
+            ready.prepared = ready.prepared | laid
+        return ready
+
+    def _observe(self, work: Callable[[Submission], object], given: list[Exchange]) -> Run:
+        ready, error = self._ready(), None
+        try:
+            work(ready)
+        except (Failure, Unsettled) as failure:
+            error = _said(failure)
+        except Unobserved as unseen:
+            raise InputError(unseen.reason, "Run it on another machine.") from None
+        return self._run_of(ready.journal.trail.exchanges or given, error)
+
+    def _run_of(self, made: list[Exchange], error: str | None) -> Run:
+        own = [each for each in made if each.kind in ("command", "request")]
+        last = own[-1] if own else Exchange(kind="command")
+        reply: Any = last.reply if last.status else None
+        with contextlib.suppress(ValueError, RecursionError):
+            reply = json.loads(last.reply)
+        log = next(
+            (each for each in reversed(made) if each.kind != "request" and each.kind != "endpoint"), last
+        )
+        return self._run(
+            input="\n".join(map(describe, own or made)),
+            value=reply,
+            error=error,
+            stdout=log.stdout,
+            stderr=log.stderr,
+            exit_code=last.exit_code,
+            status=last.status,
+            written=dict(list(last.written.items())[:_MOST_WRITTEN]),
+            steps=[each.model_dump(exclude_defaults=True) for each in made] if len(own) > 1 else [],
+        )
+
+    def _run(self, input: str, **said: Any) -> Run:
+        """`said` came from the candidate's code, and is masked."""
+        cohort, record = self._cohort, self._standing.candidate
+
+        def masked(text: str) -> str:
+            return masked_output(cohort, record, text, _LONGEST)
+
+        # Most answers hold nothing to mask, and one look at all of it is far quicker than one at each string.
+        everything = "\n".join(strings_in(list(said.values())))
+        if masked(everything) != everything:
+            said = {name: map_strings(value, masked) for name, value in said.items()}
+        return Run(cohort, record, cohort.masked(input), **said)
+
+
+def _said(failure: Failure | Unsettled) -> str:
+    return f"{failure.reason} {show_value(failure.got)}".strip()

@@ -1,0 +1,75 @@
+"""Playing recorded commands and requests again. An endpoint gives the replies that it gave then."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from reviewkit.graders.endpoints import Endpoint, Reply, Request
+from reviewkit.graders.exchanges import Exchange
+from reviewkit.graders.submission import Submission
+from reviewkit.packet.telling import map_strings
+
+if TYPE_CHECKING:
+    import httpx
+
+    from reviewkit.graders.commands import Copy
+
+_OF_THE_CONNECTION = ("host", "content-length", "transfer-encoding")
+
+
+def play(submission: Submission, recorded: Sequence[Exchange]) -> None:
+    """Make each recorded command and request. What comes back is noted in the submission's journal."""
+    endpoints = {url: Endpoint(None) for each in recorded for url in each.closed_endpoints}
+    endpoints |= {url: _repeating(recorded, url) for each in recorded for url in each.endpoints}
+
+    def readdressed(text: str) -> str:
+        for url, endpoint in endpoints.items():
+            text = text.replace(url, endpoint.url)
+        return text
+
+    copy: Copy | None = None
+    client: httpx.Client | None = None
+    with contextlib.ExitStack() as copies, contextlib.ExitStack() as service:
+        for original in recorded:
+            step = Exchange(**map_strings(original.model_dump(), readdressed))
+            if step.kind == "request" and client:
+                headers = {
+                    name: text
+                    for name, text in step.headers.items()
+                    if name.lower() not in _OF_THE_CONNECTION
+                }
+                client.request(step.method, step.path, headers=headers, content=step.body)
+            if step.kind not in ("command", "service"):
+                continue
+            service.close()
+            if copy and step.same_copy:
+                copy.folder.write(step.files)
+            else:
+                copy = copies.enter_context(submission.copy(step.files, empty=step.empty))
+            reached = [endpoints[url] for url in (*original.endpoints, *original.closed_endpoints)]
+            if step.kind == "command":
+                copy.run(*step.argv, env=step.env, cwd=step.cwd, endpoints=reached, stdin=step.stdin)
+            else:
+                client = service.enter_context(
+                    copy.serve(*step.argv, env=step.env, cwd=step.cwd, endpoints=reached)
+                )
+
+
+def _repeating(recorded: Sequence[Exchange], url: str) -> Endpoint:
+    """Replies go to the same request where there is one, and otherwise in their order."""
+    heard = [each for each in recorded if each.kind == "endpoint" and each.url == url]
+    unused = list(heard)
+    spare: Iterator[Exchange] = itertools.cycle(heard)
+
+    def answer(request: Request) -> Reply:
+        if not heard:
+            return Reply({"error": "no request was made when this was recorded"}, status=503)
+        same = (each for each in unused if (each.path, each.body.encode()) == (request.path, request.body))
+        found = next(same, None) or (unused[0] if unused else next(spare))
+        with contextlib.suppress(ValueError):
+            unused.remove(found)
+        delay = found.delay if found.status else float("inf")
+        return Reply(found.reply, found.status or 200, found.reply_headers, delay)
+
+    return Endpoint(answer)

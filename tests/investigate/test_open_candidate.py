@@ -1,0 +1,170 @@
+"""A candidate in a notebook, on a reviewer's copy."""
+
+import shutil
+
+import nbformat
+import pandas as pd
+import pytest
+from helpers import MANIFEST, SOLUTIONS, ids, new_cohort, new_packet, write
+
+import reviewkit as rk
+from reviewkit.investigate.typed import parse_arguments
+
+NAMED = """def shout(text):
+    print("Zebulon Quarry was here")
+    if text == "boom":
+        raise ValueError("<b>no</b>")
+    return text.encode().upper().decode()
+"""
+COMMANDS = '''
+from reviewkit import Case, Endpoint, Reply, marker, require
+
+def draw(rng):
+    for kind, tail in (("one word", ""), ("two words", " b")):
+        yield Case(check="echoes", kind=kind, data={"text": marker(rng) + tail})
+        yield Case(check="serves", kind=kind, data={"text": marker(rng) + tail})
+
+def echoes(submission, case):
+    """It prints the file, its input and the endpoint's reply."""
+    text = case.data["text"]
+    endpoint = Endpoint(Reply(text))
+    given = {"files": {"in.txt": "f"}, "env": {"URL": endpoint.url}, "stdin": "s"}
+    run = submission.run("python", "app.py", endpoints=[endpoint], **given)
+    require(run.stdout == f"fs{text}\\n", "The output is wrong.", expected=f"fs{text}\\n", got=run.stdout)
+
+def serves(submission, case):
+    """It sends the body back."""
+    with submission.serve("python", "app.py", "serve") as client:
+        reply = client.post("/echo", content=case.data["text"]).text
+    require(reply == case.data["text"], "The reply is wrong.", expected=case.data["text"], got=reply)
+'''
+APP = """import http.server, os, sys, urllib.request
+def same(text): return text
+class Echo(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = same(self.rfile.read(int(self.headers["content-length"])))
+        self.send_response(200); self.end_headers(); self.wfile.write(body)
+if sys.argv[1:]:
+    http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Echo).serve_forever()
+print(open("in.txt").read() + input() + same(urllib.request.urlopen(os.environ["URL"]).read()).decode())
+"""
+
+
+def without_sealed(cohort, folder):
+    return shutil.copytree(cohort, folder / "copy", ignore=shutil.ignore_patterns("sealed"))
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    root = tmp_path_factory.mktemp("investigated")
+    packet = new_packet(root / "packet", f"format = 2\nexamples = true\n{MANIFEST}")
+    solutions = {name: SOLUTIONS[name] for name in ("right", "ascii-only", "no-entry")}
+    solutions["Zebulon Quarry"] = {"solution.py": NAMED, "README.md": "# By Zebulon Quarry\n\n*Tested.*\n"}
+    return new_cohort(root, solutions, packet=packet, grade=True)
+
+
+@pytest.fixture
+def them(original, tmp_path):
+    return rk.open_candidate(without_sealed(original, tmp_path), ids(original)["Zebulon Quarry"])
+
+
+def test_an_example_replays_and_can_be_changed_and_saved(them, tmp_path):
+    assert isinstance(them.examples, pd.DataFrame)
+    assert list(them.checks.query("status == 'fail'")["id"]) == ["upper-case"]
+    example, run = them.examples.iloc[0], them.replay(0)
+    assert run.value == example["got"] != example["expected"]
+    assert (run.lines, run.stdout) == ({"solution.py": [2, 3, 5]}, "[name] was here\n")
+    assert f"them.call({example['args'][0]!r})" in repr(them.edit(0))
+
+    thrown = them.call("boom")
+    assert (thrown.value, thrown.lines) == (None, {"solution.py": [2, 3, 4]})
+    assert "ValueError: &lt;b&gt;no" in thrown._repr_html_()
+    assert them.call("é", files={"solution.py": "shout = str.upper"}).value == "É"
+    with pytest.raises(rk.InputError, match="a set is not JSON"):
+        them.call({1})
+
+    copy = tmp_path / "copy"
+    them.call("ñandú").save("Accents are left alone", by="Reviewer A")
+    assert rk.standing(copy, them.id, "Reviewer B").findings == []
+    rk.report(copy)
+    page = (copy / f"reports/{them.id}.html").read_text()
+    assert [each for each in ("Accents are left alone", "ñANDú") if each not in page] == []
+
+
+def test_a_line_runs_as_in_a_shell_with_files_and_variables(them):
+    run = them.shell(
+        "cat a.txt - > b.txt && echo $WORD | tr a-z A-Z", files={"a.txt": "1"}, env={"WORD": "hi"}, stdin="2"
+    )
+    assert (run.exit_code, run.stdout, run.written) == (0, "HI\n", {"b.txt": "12"})
+    assert them.run("cat", "README.md").stdout.startswith("# By [name]")
+
+
+def test_files_are_masked_and_rendered(them):
+    assert them.files["README.md"] == "# By [name]\n\n*Tested.*\n"
+    assert "<em>Tested.</em>" in them.files["README.md"]._repr_html_()
+    assert "LICENSE" not in them.files
+
+
+def test_names_are_masked_before_grading(original, tmp_path):
+    cohort = shutil.copytree(original, tmp_path / "spring")
+    (added,) = rk.add(
+        cohort, write(tmp_path / "Odalys Fenwick", {"solution.py": "shout = lambda _: 'Odalys Fenwick'"})
+    ).added
+    for place in (cohort, without_sealed(cohort, tmp_path)):
+        them = rk.open_candidate(place, added.id)
+        assert (them.call("x").value, len(them.examples)) == ("[name]", 0)
+        assert "Fenwick" not in them.files["solution.py"]
+
+
+def test_one_input_shows_who_agrees_with_whom(original):
+    frame, who = rk.ask_everyone(original, "é").set_index("id"), ids(original)
+    assert frame.loc[[who["ascii-only"], who["Zebulon Quarry"], who["right"]], "group"].tolist() == [1, 1, 2]
+    assert frame.loc[who["right"], "value"] == "É"
+    assert pd.isna(frame.loc[who["no-entry"], "group"])
+    assert "entry file" in frame.loc[who["no-entry"], "error"]
+
+
+def test_a_scratch_notebook_survives_a_regrade(original, tmp_path):
+    cohort, candidate = shutil.copytree(original, tmp_path / "spring"), ids(original)["right"]
+    path = rk.open_candidate(cohort, candidate).keep("Reviewer A")
+    notebook = nbformat.read(path, 4)
+    notebook.cells.append(nbformat.v4.new_code_cell("'mine'"))
+    nbformat.write(notebook, path)
+    rk.grade(cohort, force=True)
+    assert "'mine'" in rk.open_candidate(cohort, candidate).keep("Reviewer A").read_text()
+
+
+def test_commands_and_requests_replay_on_a_copy(tmp_path):
+    manifest = 'format = 2\nexamples = true\nname = "a"\npass_mark = 2\n'
+    manifest += 'runtime.language = "python"\nentry.file = "app.py"\n'
+    manifest += 'check = [{ id = "echoes", points = 1 }, { id = "serves", points = 1 }]'
+    files = {"packet.toml": manifest, "prompt.md": "Echo.", "sealed/checks.py": COMMANDS}
+    packet = write(tmp_path / "packet", files | {"sealed/solutions/reference/app.py": APP})
+    wrong = {"app.py": APP.replace("return text", "return text.split()[0]")}
+    cohort = new_cohort(tmp_path, {"wrong": wrong}, packet=packet, grade=True)
+    them = rk.open_candidate(without_sealed(cohort, tmp_path), ids(cohort)["wrong"])
+    assert them.examples["kind"].tolist() == ["two words", "two words"]
+    command, request = them.replayable
+    assert them.replay(0).stdout == f"fs{rk.find_markers(command.input)[0]}\n"
+    assert (them.replay(1).status, them.replay(1).value) == (200, rk.find_markers(request.input)[0])
+    assert request.twin.exchanges[-1]["status"] == 200
+    assert them.request("POST", "/echo", content="mine too").value == "mine"
+
+
+@pytest.mark.parametrize(
+    ("rows", "text", "arguments"),
+    [
+        ([["a"]], '{"name": "constructor"}', ['{"name": "constructor"}']),
+        ([["a"]], 'say "hi"\\', ['say "hi"\\']),
+        ([["a"]], '["a\\nb"]', ["a\nb"]),
+        ([["a"]], "[1, 2]", ["[1, 2]"]),
+        ([["a"]], "", [""]),
+        ([[[1, 2]]], "[3]", [[3]]),
+        ([[[1, 2]]], "[[3, 4]]", [[3, 4]]),
+        ([[[[1, 2]]]], "[[3, 4]]", [[[3, 4]]]),
+        ([[1, "b"]], '2, "c"', [2, "c"]),
+        ([[1, "b"]], '[2, "c"]', [2, "c"]),
+    ],
+)
+def test_typed_arguments_are_read_as_the_public_rows_suggest(rows, text, arguments):
+    assert parse_arguments(text, rows) == arguments
