@@ -1,6 +1,7 @@
 """Working out one candidate's result. Nothing here is displayed or saved."""
 
 import functools
+import json
 from collections import Counter
 from collections.abc import Sequence
 
@@ -25,6 +26,7 @@ from reviewkit.files import Tree
 from reviewkit.graders.cases import Case
 from reviewkit.graders.findings import Evidence, Lead
 from reviewkit.graders.submission import Submission
+from reviewkit.packet.examples import find_examples
 from reviewkit.packet.manifest import Check
 from reviewkit.packet.running import CheckRun, Outcome, conclude, measured, run_checks, show_value
 from reviewkit.sandbox.limits import BREACHES
@@ -114,7 +116,7 @@ class Evaluation:
         sandbox = public.submission.sandbox
         installed = sandbox.dependencies.name if sandbox.dependencies else None  # It is named by its hash.
         unseen = any(each.status == "skipped" for each in (*public.outcomes, *hidden.outcomes))
-        return base.replace(
+        scored = base.replace(
             pins=base.pins.replace(watched=not unseen or sandbox.can_watch, dependencies=installed),
             checks=[self._count(check, public.outcomes, hidden.outcomes) for check in checks],
             public_failures=self.public_failures(public.outcomes),
@@ -124,6 +126,31 @@ class Evaluation:
             evidence=[self.masked_evidence(each) for each in public.submission.evidence],
             leads=[*base.leads, *map(self._masked_lead, public.submission.leads[:_MOST_LEADS])],
         )
+        return self._with_examples(scored, public, hidden)
+
+    def _with_examples(self, scored: Result, public: CheckRun, hidden: CheckRun) -> Result:
+        """Looked for last, in runs of their own, so that nothing about them can change a score."""
+        if not any(check.hidden_failed for check in scored.checks):
+            return scored
+        sealed = self.cohort.sealed
+        materials = sealed.materials
+        try:
+            examples = find_examples(
+                materials.packet,
+                public.submission.for_cases([]),
+                public.outcomes,
+                hidden.outcomes,
+                [case for case in materials.cases if not case.public],
+                sealed.example_cases(),
+                materials.seal,
+                self.masked,
+            )
+        except Exception as error:  # Its message could quote anything.
+            fault = Lead(message=f"The search for examples was stopped by {type(error).__name__}.")
+            return scored.replace(leads=[*scored.leads, fault])
+        # A result that failed the audit would be withheld, and its score with it.
+        safe = [each for each in examples if not materials.seal.holds(json.dumps(each.model_dump(mode="json"), ensure_ascii=False))]
+        return scored.replace(examples=safe)
 
     def unscored(self, cause: str | None) -> Result:
         """A result with pins, masks and leads, and no checks."""

@@ -187,6 +187,7 @@ def _warm_up(cohort: Cohort, template: Template) -> None:
     preload(template)
     warm_up()
     cohort.sealed.load_masker()
+    cohort.sealed.example_cases()
     entry = cohort.packet.manifest.entry
     highlight("", entry.file)
     build_schemas()

@@ -14,6 +14,7 @@ from reviewkit.errors import InputError
 from reviewkit.files import StrPath, remove, write_atomic, write_tree
 from reviewkit.graders.cases import Case, dump_cases
 from reviewkit.intake.dependencies.store import digest_packages
+from reviewkit.packet.example_pool import example_cases
 from reviewkit.packet.exposure import exposures
 from reviewkit.packet.packages import install_packages
 from reviewkit.packet.packet import REFERENCE, Packet, write_handout
@@ -88,6 +89,8 @@ def freeze(packet: Packet, secret: bytes, layout: Layout, isolation: Isolation |
     frozen = Packet(layout.packet, layout.sealed_packet)
     if sandbox:
         prove_reference(frozen, sandbox, cases)
+    if example_file := dump_cases(example_cases(frozen, secret, sandbox) if sandbox else []):
+        write_atomic(layout.example_cases, example_file)
     _warn_of_weaknesses(packet, cases, sandbox)
     definitions = packet.definitions(sandbox)
     return {
@@ -97,6 +100,7 @@ def freeze(packet: Packet, secret: bytes, layout: Layout, isolation: Isolation |
         "public_pin": public_pin(frozen.public_files, public_file.encode()),
         "case_file_pin": digest_bytes(case_file.encode()),
         "packages_pin": digest_packages(sandbox.packages) if sandbox and sandbox.packages else None,
+        "examples_pin": digest_bytes(example_file.encode()) if example_file else None,
         "language": sandbox.runtime.language if sandbox else None,
         "runtime_major": sandbox.runtime.major if sandbox else "",
         "tools": {name: tool.version for name, tool in sandbox.tools.items()} if sandbox else {},

@@ -62,15 +62,15 @@ class SealedFolder:
 
     def pinned_case_file(self) -> Path | None:
         """The case file, if it matches its pin."""
-        path = self._layout.cases
-        matches = path.is_file() and digest_bytes(path.read_bytes()) == self._settings.case_file_pin
-        return path if matches else None
+        return self._layout.cases if _matches(self._layout.cases, self._settings.case_file_pin) else None
 
     def check_pins(self) -> None:
         """Refuse a secret, cases or a packet that have changed."""
         _read_secret(self._layout.secret)
         if self.pinned_case_file() is None:
             raise PinError("sealed/cases.jsonl does not match its pin in cohort.toml.", RESTORE)
+        if (pin := self._settings.examples_pin) and not _matches(self._layout.example_cases, pin):
+            raise PinError("sealed/examples.jsonl does not match its pin in cohort.toml.", RESTORE)
         packet = self._packet
         if not (packet.path / "prompt.md").is_file() or packet.digest != self._settings.packet_pin:
             raise PinError(
@@ -91,6 +91,11 @@ class SealedFolder:
                 packet, cases, packet.seal(cases, "\n".join([_own_text(), *claims]))
             )
         return materials
+
+    def example_cases(self) -> list[Case]:
+        """The cases that may be shown when they fail. No score rests on them."""
+        path, pin = self._layout.example_cases, self._settings.examples_pin
+        return _read_example_cases(path, pin) if pin else []
 
     @property
     def masker(self) -> Masker:
@@ -148,6 +153,15 @@ class SealedFolder:
         """Append a line to the record of who looked at hidden values."""
         with self._layout.access_log.open("a", encoding="utf-8") as file:
             file.write(json.dumps(entry) + "\n")
+
+
+@functools.lru_cache(maxsize=1)
+def _read_example_cases(path: Path, pin: str) -> list[Case]:
+    return read_cases(path)
+
+
+def _matches(path: Path, pin: str) -> bool:
+    return path.is_file() and digest_bytes(path.read_bytes()) == pin
 
 
 def _read_secret(path: Path) -> bytes:

@@ -61,6 +61,8 @@ class Settings(Record):
     """The public half and the public cases, so that a copy without `sealed/` can check them."""
     case_file_pin: str
     packages_pin: str | None = None
+    examples_pin: Annotated[str | None, Since(2)] = None
+    """The cases from which failing examples are taken, if the packet has any."""
     language: Annotated[Language | None, Since(2, (None, "any"))] = None
     """None when only people judge the work."""
     runtime_major: str = ""
