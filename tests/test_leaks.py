@@ -297,3 +297,11 @@ def test_masking_a_name_leaves_code_alone_and_reaches_short_names_and_notes(grad
         not in "".join(published(graded).values()) + rk.Cohort(graded).candidate_path(added.id).read_text()
     )
     assert "[name] ([email]) did well" in (graded / f"reports/{added.id}.html").read_text()
+
+
+def test_a_hidden_input_that_every_page_holds_anyway_blocks_nothing(tmp_path):
+    ours = '<meta charset="utf-8">'
+    checks = CHECKS + f"    yield Case(check='upper-case', args=[{ours!r}], expect={ours.upper()!r})\n"
+    packet = new_packet(tmp_path / "packet", checks=checks)
+    cohort = new_cohort(tmp_path, {"right": {"solution.py": RIGHT}}, packet=packet, grade=True)
+    assert ours in (cohort / "reports/index.html").read_text()

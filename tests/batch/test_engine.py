@@ -1,12 +1,16 @@
 """The fork engine, against papermill's own."""
 
 import json
+import pkgutil
 import secrets
+import tomllib
+from pathlib import Path
 
 import pytest
 from helpers import SOLUTIONS, add_cell, cli, ids, new_cohort, processes_with, rows
 
 import reviewkit as rk
+from reviewkit.batch.engines.fork import ForkEngine
 
 THREE = {name: SOLUTIONS[name] for name in ("right", "short-fails", "ascii-only")}
 
@@ -94,3 +98,8 @@ os.system("echo below' 'python")""",
     assert "below python" not in done.stdout + done.stderr
     assert "below python" in (cohort / f"reports/{ids(cohort)['right']}.html").read_text()
     assert processes_with(token) == []
+
+
+def test_the_entry_point_names_the_engine():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert pkgutil.resolve_name(project["entry-points"]["papermill.engine"]["reviewkit"]) is ForkEngine

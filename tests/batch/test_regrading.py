@@ -3,7 +3,20 @@
 import json
 
 import pytest
-from helpers import CHECKS, RIGHT, SOLUTIONS, add_cell, cli, ids, new_cohort, new_packet, rows, write
+from helpers import (
+    CHECKS,
+    MANIFEST,
+    RIGHT,
+    SOLUTIONS,
+    add_cell,
+    cli,
+    ids,
+    markers,
+    new_cohort,
+    new_packet,
+    rows,
+    write,
+)
 
 import reviewkit as rk
 
@@ -114,3 +127,19 @@ def test_a_notebook_that_only_shows_the_score_is_saved_for_and_showing_it_saves_
     add_cell(cohort, "assert not glob.glob('../sealed/.partial-*/*result.json')")
     assert rk.grade(cohort).problems == []
     assert rows(cohort)["one"]["score"] == 7
+
+
+def test_examples_are_stored_and_a_failed_search_for_them_changes_no_score(tmp_path, monkeypatch):
+    packet = new_packet(tmp_path / "packet", f"format = 2\nexamples = true\n{MANIFEST}")
+    cohort = new_cohort(tmp_path, {"one": SOLUTIONS["ascii-only"]}, packet=packet, grade=True)
+    opened, candidate = rk.Cohort(cohort), ids(cohort)["one"]
+    found = opened.result(candidate)
+    assert {each.check for each in found.examples} == {"upper-case"}
+    assert not markers(cohort) & set(rk.find_markers(found.to_text()))
+
+    monkeypatch.setattr("reviewkit.batch.evaluation.find_examples", None)
+    assert rk.grade(cohort, candidate).problems == []
+    assert (opened.result(candidate).checks, opened.result(candidate).examples) == (found.checks, [])
+    assert "stopped by TypeError" in opened.result(candidate).leads[-1].message
+    (cohort / "sealed/examples.jsonl").write_text("")
+    assert "examples.jsonl does not match" in cli("grade", cohort, code=1).stderr
