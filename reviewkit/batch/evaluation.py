@@ -149,7 +149,11 @@ class Evaluation:
             fault = Lead(message=f"The search for examples was stopped by {type(error).__name__}.")
             return scored.replace(leads=[*scored.leads, fault])
         # A result that failed the audit would be withheld, and its score with it.
-        safe = [each for each in examples if not materials.seal.holds(json.dumps(each.model_dump(mode="json"), ensure_ascii=False))]
+        safe = [
+            each
+            for each in examples
+            if not materials.seal.holds(json.dumps(each.model_dump(mode="json"), ensure_ascii=False))
+        ]
         return scored.replace(examples=safe)
 
     def unscored(self, cause: str | None) -> Result:
