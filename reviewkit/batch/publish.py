@@ -14,6 +14,7 @@ from reviewkit.cohort.cohort import Cohort, CohortLike, log
 from reviewkit.cohort.similar import Match
 from reviewkit.cohort.standings import Standing
 from reviewkit.cohort.templates import Template
+from reviewkit.cohort.trials import unstored_usage
 from reviewkit.errors import SealError
 from reviewkit.files import write_atomic
 from reviewkit.leaks import HiddenValues
@@ -93,7 +94,8 @@ def publish(
     index, others = cohort.layout.index, _others(cohort)
     template = Template.load(cohort.layout.template("cohort_report"))
     alike = [match.model_dump() for match in views.matches]
-    stamp = digest_json([shared, stamps, template.digest, alike, [each.to_text() for each in others]])
+    spent = {subject: usage.model_dump() for subject, usage in unstored_usage(cohort).items()}
+    stamp = digest_json([shared, stamps, template.digest, alike, spent, [each.to_text() for each in others]])
     if force or stamp_of(index) != stamp:
         preload(template)
         warm_up()

@@ -41,6 +41,7 @@ _TRAITS = {
     "masks": Trait.RECORD | Trait.SHARED,
     "builds": Trait.RECORD | Trait.WITHHELD | Trait.UNAUDITED,
     "results": Trait.RECORD | Trait.SHARED,
+    "spending.json": Trait.RECORD | Trait.SHARED | Trait.NAMELESS,
     "history": Trait.RECORD | Trait.WITHHELD,
     "notebooks": Trait.SHARED,
     "scratch": Trait(0),
@@ -105,6 +106,7 @@ class Layout:
     installed_templates = _Place("templates/.installed.json")
     submissions = _Place("submissions")
     results = _Place("results")
+    spending = _Place("spending.json")
     notebooks = _Place("notebooks")
     scratch = _Place("scratch")
     reviews = _Place("reviews")
