@@ -95,6 +95,8 @@ from .packet.proof import check_packet as check_packet
 from .packet.repoint import fork_for_repository as fork_for_repository
 from .packet.rubric import Ruling as Ruling
 from .packet.scaffold import fork_packet as fork_packet
+from .packet.strength import Strength as Strength
+from .packet.strength import check_strength as check_strength
 from .packet.trying import try_solution as try_solution
 from .pins import Runtime as Runtime
 from .pins import digest_bytes as digest_bytes

@@ -56,7 +56,7 @@ def may_hold_tests(runner: Runner, path: str, data: bytes) -> bool:
 
 
 def switched_on(tests: Tree) -> Tree:
-    """`xtest`, `xit` and `xdescribe` made to run. Exercises ship so, for a learner to switch on one by one."""
+    """`xtest`, `xit` and `xdescribe` made to run. Exercises ship so, for a learner to switch on in turn."""
     return {
         path: _SWITCHED_OFF.sub(rb"\1", data) if _SCRIPT.search(path) else data
         for path, data in tests.items()

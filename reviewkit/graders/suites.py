@@ -59,7 +59,7 @@ class Suite:
     def cases(self, check: str, pattern: str = "*") -> list[Case]:
         """A hidden case for each test whose name matches, or one public case for the handed-out tests.
 
-        Call it in `draw`, where the runner can be asked for its tests. Elsewhere, one case stands for them all.
+        Call it in `draw`, where the runner can be asked for its tests. Elsewhere, one case stands for all.
         """
         reference = REFERENCE.get()
         listing = self._listing(reference()) if reference else None
@@ -224,7 +224,7 @@ class Suite:
         return names or [self.folder]
 
     def _made_at_run_time(self, submission: Submission, run: SuiteRun, file: str) -> list[str]:
-        """Cases stored without `runs` were found by reading the source. Each answers for the rest of its file."""
+        """A case stored without `runs` was found in the source, and answers for the rest of its file."""
         source = "\n".join(map(decode, submission.once(self._tests).values()))
 
         def is_written_out(name: str) -> bool:

@@ -29,7 +29,7 @@ class Comparison:
 
 
 def compare_trees(*trees: Tree, ignore: Sequence[str] = (), folders: Sequence[str] = ()) -> Comparison:
-    """Compare paths and bytes, leaving out litter such as `.git` and `__pycache__`, and what `ignore` matches.
+    """Compare paths and bytes, less litter such as `.git` and `__pycache__`, and what `ignore` matches.
 
     `folders` says where each tree was built. Files that differ only by naming that folder are equal.
     """

@@ -183,7 +183,7 @@ def tests_in(suite: Any) -> list[unittest.TestCase]:
 
 
 def without_bases(found: dict[str, list[unittest.TestCase]]) -> dict[str, list[unittest.TestCase]]:
-    """Leave out classes that say `__test__ = False`, and those that a helper file holds for others to extend."""
+    """Leave out classes that say `__test__ = False`, and those that a helper holds for others to extend."""
     extended = {
         base.__name__ for tests in found.values() for test in tests for base in type(test).__mro__[1:]
     }
