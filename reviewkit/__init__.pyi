@@ -84,10 +84,10 @@ from .leaks import find_credentials as find_credentials
 from .leaks import find_markers as find_markers
 from .leaks import marker as marker
 from .leaks import planted_key as planted_key
-from .packet.forms import new_command_packet as new_command_packet
-from .packet.forms import new_labels_packet as new_labels_packet
-from .packet.forms import new_manual_packet as new_manual_packet
-from .packet.forms import new_packet as new_packet
+from .packet.forms.command import new_command_packet as new_command_packet
+from .packet.forms.function import new_packet as new_packet
+from .packet.forms.labels import new_labels_packet as new_labels_packet
+from .packet.forms.manual import new_manual_packet as new_manual_packet
 from .packet.packet import Packet as Packet
 from .packet.packet import builtin_packets as builtin_packets
 from .packet.proof import Proof as Proof

@@ -16,8 +16,9 @@ from reviewkit.graders.cases import Case, dump_cases
 from reviewkit.intake.dependencies.store import digest_packages
 from reviewkit.packet.example_pool import example_cases
 from reviewkit.packet.exposure import exposures
+from reviewkit.packet.handouts import write_handout
 from reviewkit.packet.packages import install_packages
-from reviewkit.packet.packet import REFERENCE, Packet, write_handout
+from reviewkit.packet.packet import REFERENCE, Packet
 from reviewkit.packet.proof import prove_reference
 from reviewkit.pins import digest_bytes
 from reviewkit.records import suggest

@@ -8,7 +8,8 @@ from reviewkit.files import Tree, decode
 from reviewkit.graders.cases import Case
 from reviewkit.leaks import HiddenValues
 from reviewkit.packet.drawing import is_hidden
-from reviewkit.packet.packet import REFERENCE, Packet, public_text
+from reviewkit.packet.hidden import public_text
+from reviewkit.packet.packet import REFERENCE, Packet
 from reviewkit.sandbox.sandbox import Sandbox
 
 _SHORTEST_COPY = 40

@@ -4,29 +4,18 @@ import contextlib
 import functools
 import hmac
 import json
-import zipfile
-from collections.abc import Iterable, Sequence
-from io import BytesIO
+from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 
 from reviewkit.errors import InputError, PacketError, PinError
-from reviewkit.files import (
-    StrPath,
-    Tree,
-    bundled,
-    decode,
-    read_text,
-    read_tree,
-    walk,
-    write_atomic,
-    write_tree,
-)
+from reviewkit.files import StrPath, Tree, bundled, decode, read_text, walk
 from reviewkit.graders.cases import Case, dump_cases, read_cases
-from reviewkit.leaks import SHORTEST_INPUT, HiddenValues, find_markers, planted_key, strings_in
+from reviewkit.leaks import HiddenValues, planted_key
 from reviewkit.packet.checks import ChecksFile, load_checks_file
 from reviewkit.packet.definitions import define_checks
 from reviewkit.packet.drawing import PoolWatcher, Reserved, input_key, is_hidden, scored_cases
+from reviewkit.packet.hidden import hidden_strings, public_text
 from reviewkit.packet.manifest import Check, Manifest
 from reviewkit.packet.tables import HiddenTable, HiddenValuesAndTables, find_hidden_tables
 from reviewkit.pins import Runtime, digest_tree, find_runtime
@@ -192,13 +181,7 @@ class Packet:
 
     def hidden_values(self, cases: Sequence[Case]) -> set[str]:
         """The markers and the long inputs of the hidden cases."""
-        values: set[str] = set()
-        for case in filter(is_hidden, cases):
-            # Data that is written out in checks.py is a rule, and the same for every cohort.
-            drawn = set(strings_in(list(case.data.values()))) - self.checks.literals
-            values |= {text for text in (*_inputs(case), *drawn) if len(text) >= SHORTEST_INPUT}
-            values.update(find_markers(dump_cases([case])))
-        return values
+        return hidden_strings(cases, self.checks.literals)
 
     @functools.cached_property
     def hidden_tables(self) -> dict[str, HiddenTable]:
@@ -245,29 +228,6 @@ class Packet:
         return files
 
 
-def write_handout(files: Tree, out: Path) -> None:
-    """Write a hand-out as a folder or a zip. Nothing that is already there and different is overwritten."""
-    as_zip = out.suffix.lower() == ".zip"
-    archive = BytesIO()
-    with zipfile.ZipFile(archive, "w") as zipped:
-        for name, data in sorted(files.items()):
-            member = zipfile.ZipInfo(name)
-            member.external_attr = (0o100755 if data.startswith(b"#!") else 0o100644) << 16
-            zipped.writestr(member, data, zipfile.ZIP_DEFLATED)
-    if as_zip:
-        taken = out.exists() and not (out.is_file() and out.read_bytes() == archive.getvalue())
-    else:
-        taken = out.is_file() or not read_tree(out).items() <= files.items()
-    if taken:
-        raise InputError(
-            f"{out} already exists, and holds something else.", "Choose a new name, or remove it."
-        )
-    if as_zip:
-        write_atomic(out, archive.getvalue())
-    else:
-        write_tree(out, files)
-
-
 def _stray_links(folder: Path) -> list[PacketError]:
     """A link is copied as its file if that lies inside, since outside lie the answers."""
     below = [Path(entry) for _, entry in walk(folder) if entry.is_symlink()] if folder.is_dir() else []
@@ -287,23 +247,6 @@ def _read(folder: Path) -> Tree:
     return dict(sorted((name, Path(entry).read_bytes()) for name, entry in found))
 
 
-def public_text(cases: Sequence[Case]) -> str:
-    """Every string of the public cases."""
-    public = (case for case in cases if case.public)
-    return "\n".join(
-        text for case in public for text in (*_inputs(case), *strings_in([case.expect, case.data]))
-    )
-
-
 def _seed(secret: bytes, purpose: bytes) -> bytes:
     """One way: whoever learns a seed learns nothing of the secret, or of another seed."""
     return hmac.digest(secret, purpose, "sha256")
-
-
-def _inputs(case: Case) -> Iterable[str]:
-    for argument in case.args or ():
-        if isinstance(argument, str):
-            yield argument
-            continue
-        yield from (json.dumps(argument), json.dumps(argument, separators=(",", ":")), repr(argument))
-        yield from strings_in(list(argument.values()) if isinstance(argument, dict) else argument)

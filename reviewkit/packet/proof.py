@@ -11,7 +11,7 @@ from reviewkit.files import StrPath
 from reviewkit.graders.cases import Case, dump_cases, read_cases
 from reviewkit.packet.drawing import input_key
 from reviewkit.packet.exposure import copies_of_labels, exposures, revealing_kinds
-from reviewkit.packet.forms import SELF_CHECK_CASES
+from reviewkit.packet.forms.rows import SELF_CHECK_CASES
 from reviewkit.packet.manifest import Manifest
 from reviewkit.packet.packet import REFERENCE, Packet
 from reviewkit.packet.running import run_setup
@@ -203,6 +203,3 @@ def _reference_warnings(manifest: Manifest, reference: TriedSolution, again: Tri
         )
     if reference.ruling.verdict == "below-bar" and reference.having("fail") == _partly_met(reference):
         yield f"The reference cannot reach the pass mark of {manifest.pass_mark}. Lower it."
-
-
-from reviewkit.packet.trying import try_solution as try_solution  # noqa: E402

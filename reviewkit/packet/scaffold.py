@@ -33,6 +33,18 @@ def scaffold(
     return create_packet(Path(folder), {path: to_bytes(text) for path, text in {**own, **files}.items()})
 
 
+def grading_note(self_check: str, installed: str = "@INSTALLED@") -> dict[str, str]:
+    """The hand-out's GRADING.md. It is kept apart from the prompt, which the author will write anew."""
+    sections = [
+        "# How your work is graded",
+        "## Self-check",
+        self_check,
+        "## What will be installed",
+        installed,
+    ]
+    return {"workspace/GRADING.md": "\n\n".join(sections) + "\n"}
+
+
 def template(name: str, **values: str | None) -> str:
     """A file of templates/, with each string `"@NAME@"` replaced by a value."""
     text = (Path(__file__).parent / "templates" / name).read_text(encoding="utf-8")
@@ -75,11 +87,3 @@ def _toml(value: object) -> str:
     if isinstance(value, dict):
         return "{ " + ", ".join(f"{key} = {_toml(each)}" for key, each in value.items()) + " }"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-
-def __getattr__(name: str) -> Any:
-    if name == "new_packet":
-        from reviewkit.packet import forms
-
-        return forms.new_packet
-    raise AttributeError(name)

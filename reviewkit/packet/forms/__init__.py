@@ -1,0 +1,1 @@
+"""The four forms of `packet new`: a function, a command, a file of predictions, and a document."""
