@@ -4,13 +4,14 @@ import bisect
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, ClassVar, NamedTuple
 
 from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.standings import VERDICTS, ScoredCheck, Standing
+from reviewkit.cohort.trials import NO_CALL, unstored_usage
 from reviewkit.files import printable
 from reviewkit.packet.manifest import tidy_points
 from reviewkit.records import Model, Record, Since, Usage
@@ -202,6 +203,13 @@ class Subject:
 
     summary: Summary
     trials: list[Standing]
+    unstored: Usage = field(default_factory=Usage)
+    """What its excluded and killed trials spent."""
+
+    @property
+    def without_calls(self) -> list[Standing]:
+        """Trials that were offered a model and never called it."""
+        return [each for each in self.trials if NO_CALL in each.candidate.attempt.notes]
 
     @property
     def cleared(self) -> int:
@@ -218,7 +226,7 @@ class Subject:
     @property
     def usage(self) -> Usage:
         return sum(
-            (each.candidate.baseline.usage for each in self.trials if each.candidate.baseline), Usage()
+            (each.candidate.baseline.usage for each in self.trials if each.candidate.baseline), self.unstored
         )
 
     @property
@@ -251,11 +259,16 @@ def _proposed(line: ScoredCheck) -> float | None:
 
 
 def subjects(cohort: Cohort, standings: Iterable[Standing]) -> list[Subject]:
-    trials: dict[str, list[Standing]] = {}
+    unstored = unstored_usage(cohort)
+    trials: dict[str, list[Standing]] = {name: [] for name in unstored}
     for each in standings:
         if each.candidate.baseline:
             trials.setdefault(each.candidate.baseline.subject, []).append(each)
     return [
-        Subject(summarise(cohort, [each for each in own if each.score is not None], name), own)
+        Subject(
+            summarise(cohort, [each for each in own if each.score is not None], name),
+            own,
+            unstored.get(name, Usage()),
+        )
         for name, own in sorted(trials.items())
     ]
