@@ -17,15 +17,16 @@ from reviewkit.cohort.running import submission_for
 from reviewkit.cohort.showing import masked_output
 from reviewkit.cohort.standings import Standing, assess, standing
 from reviewkit.errors import InputError, ReviewkitError
-from reviewkit.files import to_bytes, write_atomic
+from reviewkit.files import to_bytes
 from reviewkit.graders.cases import Case
 from reviewkit.graders.exchanges import Exchange
 from reviewkit.graders.findings import Failure, Unobserved, Unsettled
 from reviewkit.graders.submission import Overlay, Submission
-from reviewkit.investigate.playing import play
+from reviewkit.investigate.playing import play, recorded_in, with_last_command, with_requests
 from reviewkit.investigate.runs import Run
+from reviewkit.investigate.scratch import keep_notebook
 from reviewkit.investigate.tables import Files, ReadableFrame
-from reviewkit.investigate.typed import command_line, describe, editable_call, json_arguments, parse_arguments
+from reviewkit.investigate.typed import describe, editable_call, json_arguments, parse_requests
 from reviewkit.leaks import strings_in
 from reviewkit.packet.example import Example
 from reviewkit.packet.running import show_value
@@ -137,13 +138,7 @@ class OpenCandidate:
 
     def keep(self, by: str | None = None) -> Path:
         """The path of a reviewer's own copy of this candidate's notebook, made if they have none."""
-        layout = self._cohort.layout
-        scratch = layout.scratch_notebook(self.id, by or os.environ.get("REVIEWKIT_REVIEWER", ""))
-        if not scratch.exists():
-            if not layout.notebook(self.id).exists():
-                raise InputError(f"{self.id} has no notebook yet.", "Grade them first.")
-            write_atomic(scratch, layout.notebook(self.id).read_bytes())
-        return scratch
+        return keep_notebook(self._cohort, self.id, by or os.environ.get("REVIEWKIT_REVIEWER", ""))
 
     # Running
 
@@ -184,18 +179,21 @@ class OpenCandidate:
         files: Overlay | None = None,
         env: Mapping[str, str] | None = None,
         stdin: str | bytes = "",
+        like: int | Example | None = None,
     ) -> Run:
-        """Run a command in a fresh copy, with `files` laid over it."""
-        words, variables = (
-            [str(word) for word in argv],
-            {name: str(text) for name, text in (env or {}).items()},
-        )
-        if not words or "\0" in "".join([*words, *variables, *variables.values()]):
+        """Run a command in a fresh copy, with `files` laid over it.
+
+        With `like`, it replaces that example's last command, after its others and beside its endpoints.
+        """
+        words, variables = [str(word) for word in argv], _variables(env)
+        if not words or "\0" in "".join(words):
             raise InputError("There is no command, or it holds a NUL.", 'Write it like them.run("ls", "-l").')
         given = Exchange.of(kind="command", argv=words, env=variables, files=files or {}, stdin=stdin)
-        return self._observe(
-            lambda ready: ready.run(*words, files=files, env=variables, stdin=stdin), [given]
-        )
+        if like is None:
+            return self._observe(
+                lambda ready: ready.run(*words, files=files, env=variables, stdin=stdin), [given]
+            )
+        return self._play(with_last_command(self._recorded(like), _whole(given)))
 
     def shell(
         self,
@@ -204,35 +202,44 @@ class OpenCandidate:
         files: Overlay | None = None,
         env: Mapping[str, str] | None = None,
         stdin: str | bytes = "",
+        like: int | Example | None = None,
     ) -> Run:
         """Run a command line as a shell would, with its pipes, redirections and `NAME=value` settings."""
         if not line.strip():
             offered = shlex.join(self._cohort.packet.manifest.entry.command) or "ls"
             raise InputError("There is no command.", f"Try: {offered}")
-        return self.run("sh", "-c", line, files=files, env=env, stdin=stdin)
+        return self.run("sh", "-c", line, files=files, env=env, stdin=stdin, like=like)
 
-    def request(self, method: str, path: str, **options: Any) -> Run:
-        """Start the service afresh, and send it one request. `options` are httpx's, such as `json`."""
-        started = (Exchange(**made) for each in self._examples for made in each.exchanges)
-        argv = self._cohort.packet.manifest.entry.command
-        argv = argv or next((each.argv for each in started if each.kind == "service"), [])
-        if not argv:
+    def send(
+        self,
+        requests: str,
+        *,
+        files: Overlay | None = None,
+        env: Mapping[str, str] | None = None,
+        like: int | Example | None = None,
+    ) -> Run:
+        """Start the service afresh, and send it requests: a line such as `POST /items {"n": 1}` for each.
+
+        Headers go on the lines below their request. The service starts as it did in the example `like`, or
+        else in the first example that has one, and its endpoints give the replies that they gave then.
+        """
+        asked = parse_requests(requests)
+        known = map(self._recorded, self.replayable if like is None else [like])
+        recorded = next((each for each in known if any(step.kind == "service" for step in each)), None)
+        command = self._cohort.packet.manifest.entry.command
+        if not recorded and not command:
             raise InputError(
                 "The packet does not say how to start a service.", "Set `command` under [entry]."
             )
-
-        def send(ready: Submission) -> None:
-            with ready.serve(*argv) as client:
-                client.request(method.upper(), path, **options)
-
-        return self._observe(send, [Exchange(kind="request", method=method.upper(), path=path)])
+        given = _whole(Exchange.of(kind="service", env=_variables(env), files=files or {}))
+        return self._play(with_requests(recorded or [Exchange(kind="service", argv=command)], given, asked))
 
     def replay(self, number: int = 0) -> Run:
         """Run an example again. Where the code cannot run, this gives what was recorded, and says so."""
         if not self.replayable:
             return self._run(input="", notice="There is no failing example to replay.")
         example = self._example(number)
-        recorded = [Exchange(**made) for made in example.exchanges]
+        recorded = self._recorded(example)
         # A batch has only just run it, and must not pay for it twice.
         if cause := "Run this cell to replay it." if Stage.current() else self.why_unrunnable:
             notice = f"This is the example as it was recorded. {cause}"
@@ -259,31 +266,19 @@ class OpenCandidate:
             if all(each.whole for each in recorded)
             else "Part of it was too long to record, so it may differ."
         )
-        return replace(
-            self._observe(lambda ready: play(ready, recorded), recorded), example=example, notice=cut
-        )
+        return replace(self._play(recorded), example=example, notice=cut)
 
     def edit(self, number: int = 0) -> View | None:
         """Put an example's call into the notebook's next cell, ready to change and to run."""
         from IPython.core.getipython import get_ipython
 
-        code = editable_call(self._example(number) if self.replayable else None, self._cohort)
+        code = editable_call(self._example(number) if self.replayable else None, number, self._cohort)
         if (shell := get_ipython()) and not Stage.current():
             shell.set_next_input(code)
         return View(render("runs.editable", code), in_report=True)
 
-    def parse_arguments(self, text: str) -> list[Any]:
-        """What someone typed, as a function's arguments. A lone string needs no quotes or escapes."""
-        return parse_arguments(
-            text, [case.args for case in self._cohort.public_cases() if case.args is not None]
-        )
-
-    def command_of(self, number: int) -> tuple[str, dict[str, str | None], dict[str, str], str] | None:
-        """An example that is one plain command, as its line, files, variables and standard input."""
-        made = [Exchange(**each) for each in self._example(number).exchanges]
-        if len(made) != 1 or made[0].kind != "command" or made[0].empty or made[0].endpoints:
-            return None
-        return command_line(made[0].argv, made[0].cwd), made[0].files, made[0].env, made[0].stdin
+    def _recorded(self, like: int | Example) -> list[Exchange]:
+        return recorded_in(like if isinstance(like, Example) else self._example(like))
 
     def _example(self, number: int) -> Example:
         if not 0 <= number < len(self.replayable):
@@ -306,6 +301,9 @@ class OpenCandidate:
             ready.files = {name: data for name, data in ready.files.items() if name not in files}
             ready.prepared = ready.prepared | laid
         return ready
+
+    def _play(self, steps: list[Exchange]) -> Run:
+        return self._observe(lambda ready: play(ready, steps), steps)
 
     def _observe(self, work: Callable[[Submission], object], given: list[Exchange]) -> Run:
         ready, error = self._ready(), None
@@ -354,3 +352,18 @@ class OpenCandidate:
 
 def _said(failure: Failure | Unsettled) -> str:
     return f"{failure.reason} {show_value(failure.got)}".strip()
+
+
+def _variables(env: Mapping[str, str] | None) -> dict[str, str]:
+    variables = {name: str(text) for name, text in (env or {}).items()}
+    if any(not name or "=" in name or "\0" in name + text for name, text in variables.items()):
+        raise InputError("A variable has no usable name, or it holds a NUL.", "Write it like NAME=value.")
+    return variables
+
+
+def _whole(given: Exchange) -> Exchange:
+    if not given.whole:
+        raise InputError(
+            "Only short texts can be given to a recorded set-up.", "Give less, and no binary data."
+        )
+    return given

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from reviewkit.graders.endpoints import Endpoint, Reply, Request
 from reviewkit.graders.exchanges import Exchange
 from reviewkit.graders.submission import Submission
+from reviewkit.packet.example import Example
 from reviewkit.packet.telling import map_strings
 
 if TYPE_CHECKING:
@@ -16,6 +17,35 @@ if TYPE_CHECKING:
     from reviewkit.graders.commands import Copy
 
 _OF_THE_CONNECTION = ("host", "content-length", "transfer-encoding")
+
+
+def recorded_in(example: Example) -> list[Exchange]:
+    return [Exchange(**made) for made in example.exchanges]
+
+
+def with_last_command(recorded: Sequence[Exchange], given: Exchange) -> list[Exchange]:
+    """The same steps, with the words, files, variables and input of `given` in the last command."""
+    place = _last(recorded, "command")
+    if place is None:
+        return [*recorded, given]
+    changed = recorded[place].replace(argv=given.argv, env=given.env, files=given.files, stdin=given.stdin)
+    return [*recorded[:place], changed, *_heard(recorded[place:])]
+
+
+def with_requests(recorded: Sequence[Exchange], given: Exchange, asked: list[Exchange]) -> list[Exchange]:
+    """The same steps, with other requests. The last service also gets the files and variables of `given`."""
+    place = _last(recorded, "service") or 0
+    service = recorded[place]
+    changed = service.replace(env=service.env | given.env, files=service.files | given.files)
+    return [*recorded[:place], changed, *asked, *_heard(recorded[place:])]
+
+
+def _last(recorded: Sequence[Exchange], kind: str) -> int | None:
+    return max((place for place, each in enumerate(recorded) if each.kind == kind), default=None)
+
+
+def _heard(recorded: Sequence[Exchange]) -> list[Exchange]:
+    return [each for each in recorded if each.kind == "endpoint"]
 
 
 def play(submission: Submission, recorded: Sequence[Exchange]) -> None:
@@ -66,7 +96,12 @@ def _repeating(recorded: Sequence[Exchange], url: str) -> Endpoint:
         if not heard:
             return Reply({"error": "no request was made when this was recorded"}, status=503)
         same = (each for each in unused if (each.path, each.body.encode()) == (request.path, request.body))
-        found = next(same, None) or (unused[0] if unused else next(spare))
+        again = (
+            each
+            for each in reversed(heard)
+            if (each.path, each.body.encode()) == (request.path, request.body)
+        )
+        found = next(same, None) or next(again, None) or (unused[0] if unused else next(spare))
         with contextlib.suppress(ValueError):
             unused.remove(found)
         delay = found.delay if found.status else float("inf")

@@ -96,9 +96,7 @@ class Run:
                 "A finding needs its author.", 'Write it like run.save("What it shows", by="Your name").'
             )
         rows = [[label, text[:_LONGEST_SAVED]] for label, text in self._facts()]
-        evidence = Evidence(
-            title="A saved run", text="\n".join(f"{label}: {text}" for label, text in rows), kind="code"
-        )
+        evidence = Evidence(title="A saved run", table=[["Part", "Text"], *rows])
         return record(
             self.cohort, "finding", self.candidate.id, author, self.candidate.digest, note, evidence=evidence
         )

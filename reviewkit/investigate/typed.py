@@ -2,14 +2,22 @@
 
 import contextlib
 import json
+import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from reviewkit.cohort.cohort import Cohort
 from reviewkit.errors import InputError
+from reviewkit.files import printable
 from reviewkit.graders.exchanges import Exchange
+from reviewkit.investigate.playing import recorded_in
 from reviewkit.packet.example import Example
+
+_REQUEST = re.compile(r"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) +(/[!-~]*)(?: (.*))?")
+_HEADER = re.compile(r"([A-Za-z][A-Za-z0-9-]*): +([ -~]*)")
+_JSON = "application/json"
+_SENT_ANYWAY = {"host", "accept-encoding", "connection", "content-length", "transfer-encoding", "user-agent"}
 
 
 def json_arguments(args: Sequence[object]) -> list[Any]:
@@ -50,6 +58,55 @@ def parse_arguments(text: str, rows: Sequence[list[Any]]) -> list[Any]:
     return list(listed)
 
 
+def arguments_text(args: list[Any], rows: Sequence[list[Any]]) -> str:
+    """The plainest text that `parse_arguments` reads as `args`."""
+    listed = json.dumps(args, ensure_ascii=False)
+    for text in (*args[:1], listed[1:-1], listed):
+        # A text box would change a control character, and hide an empty string.
+        fits = isinstance(text, str) and text.strip() and printable(text) == text and "\r" not in text
+        with contextlib.suppress(InputError):
+            if fits and json.dumps(parse_arguments(text, rows)) == json.dumps(args):
+                return str(text)
+    return json.dumps(args)
+
+
+def parse_variables(text: str) -> dict[str, str]:
+    """`NAME=value` words, quoted as in a shell."""
+    with contextlib.suppress(ValueError):
+        return dict(word.split("=", 1) for word in shlex.split(text))
+    raise InputError("The variables cannot be read.", "Write them like NAME=value OTHER='two words'.")
+
+
+def variables_text(env: Mapping[str, str]) -> str:
+    return " ".join(f"{name}={shlex.quote(text)}" for name, text in env.items())
+
+
+def is_requests(text: str) -> bool:
+    return bool(_REQUEST.fullmatch(text.strip().partition("\n")[0].strip()))
+
+
+def parse_requests(text: str) -> list[Exchange]:
+    """A line starts a request, or is a header of the one before, or is more of its body."""
+    if not is_requests(text):
+        raise InputError("The first line is not a request.", 'Write it like POST /items {"stock": 1}.')
+    found: list[tuple[str, str, dict[str, str], list[str]]] = []
+    for line in text.strip().split("\n"):
+        if request := _REQUEST.fullmatch(line.strip()):
+            found.append((request[1], request[2], {}, [request[3] or ""]))
+        elif header := _HEADER.fullmatch(line.strip()):
+            found[-1][2][header[1].lower()] = header[2]
+        else:
+            found[-1][3].append(line)
+    requests = []
+    for method, path, headers, lines in found:
+        body = "\n".join(lines).strip()
+        implied = {"content-type": _JSON} if body.startswith(("{", "[")) else {}
+        requests.append(
+            Exchange(kind="request", method=method, path=path, headers=implied | headers, body=body)
+        )
+    return requests
+
+
 def _depth(value: object) -> int:
     return 1 + max(map(_depth, value), default=0) if isinstance(value, list) else 0
 
@@ -62,32 +119,61 @@ def command_line(argv: Sequence[str], cwd: str = ".") -> str:
 def describe(made: Exchange) -> str:
     """A command or a request, with all that it was given."""
     if made.kind == "request":
-        return f"{made.method} {made.path} {made.body}".strip()
-    settings = [f"{name}={shlex.quote(text)}" for name, text in made.env.items()]
+        implied = {("accept", "*/*")} | (
+            {("content-type", _JSON)} if made.body.startswith(("{", "[")) else set()
+        )
+        headers = ((name.lower(), text) for name, text in made.headers.items())
+        own = [
+            f"  {name}: {text}"
+            for name, text in headers
+            if name not in _SENT_ANYWAY and (name, text) not in implied
+        ]
+        return "\n".join([f"{made.method} {made.path} {made.body}".strip(), *own])
     given = [
         f"with {name} removed" if text is None else f"with {name}: {text}"
         for name, text in made.files.items()
     ]
     given += [f"with the input: {made.stdin}"] if made.stdin else []
-    return "\n".join([" ".join([*settings, command_line(made.argv, made.cwd)]), *given])
+    return "\n".join([f"{variables_text(made.env)} {command_line(made.argv, made.cwd)}".strip(), *given])
 
 
-def editable_call(example: Example | None, cohort: Cohort) -> str:
+def last_step(example: Example) -> tuple[Exchange | None, str]:
+    """An example's last command or service, and what to type for it: its line, or the service's requests."""
+    step, requests = None, []
+    for each in recorded_in(example):
+        if each.kind in ("command", "service"):
+            step, requests = each, []
+        elif each.kind == "request":
+            requests.append(describe(each))
+    return step, command_line(step.argv) if step and step.kind == "command" else "\n".join(requests)
+
+
+def has_setting(example: Example) -> bool:
+    """Whether there is more to an example than one command with its files, variables and input."""
+    return len(example.exchanges) > 1 or any(
+        each.kind != "command" or each.cwd != "." or each.empty or each.endpoints or each.closed_endpoints
+        for each in recorded_in(example)
+    )
+
+
+def editable_call(example: Example | None, number: int, cohort: Cohort) -> str:
     """Code that runs an example or, without one, a public row or the packet's command."""
     rows = (case.args for case in cohort.public_cases() if case.args is not None)
     args = example.args if example else next(rows, None)
-    made = [Exchange(**each) for each in example.exchanges] if example else []
-    made = [each for each in made if each.kind in ("command", "request")]
-    options: dict[str, object] = {}
+    step, text = last_step(example) if example else (None, "")
     if args is not None:
-        method = "call"
-    elif not made:
-        method, args = "run", cohort.packet.manifest.entry.command or ["ls"]
-    elif (last := made[-1]).kind == "command":
-        method, args, options = "run", last.argv, {"files": last.files, "env": last.env, "stdin": last.stdin}
+        method, words = "call", list(map(repr, args))
+    elif step is None:
+        method, words = "shell", [repr("ls -l")]
+    elif step.kind == "service":
+        is_plain = "\\" not in text and '"""' not in text and printable(text) == text
+        method, words = "send", [f'"""\n{text}\n"""' if is_plain else repr(text), f"like={number}"]
     else:
-        method, args, options = "request", [last.method, last.path], {"content": last.body}
-        with contextlib.suppress(ValueError, RecursionError):
-            options = {"json": json.loads(last.body)}
-    words = [*map(repr, args), *(f"{name}={value!r}" for name, value in options.items() if value)]
+        given = {"files": step.files, "env": step.env, "stdin": step.stdin}
+        method, words = (
+            "shell",
+            [repr(text), *(f"{name}={value!r}" for name, value in given.items() if value)],
+        )
+        if example and has_setting(example):
+            words.append(f"like={number}")
     return f"run = them.{method}({', '.join(words)})\nrun"

@@ -123,7 +123,9 @@ function keepPlace(screen, on, signal) {
 function press(screen, { key, target }, withControl) {
   const marks = [...screen.querySelectorAll(".rk-mark")];
   const place = marks.findIndex((mark) => mark.contains(target));
-  const button = screen.querySelector(`.rk-key-${withControl ? "control-" : ""}${CSS.escape(key.toLowerCase())}`);
+  const name = `${withControl ? "control-" : ""}${CSS.escape(key.toLowerCase())}`;
+  const own = target.closest(".rk-own-keys")?.querySelector(`.rk-key-own-${name}`);
+  const button = own ?? screen.querySelector(`.rk-key-${name}`);
   if (button) {
     if (target.matches(TEXT_BOXES)) target.dispatchEvent(new Event("change", { bubbles: true }));
     button.click();

@@ -1,12 +1,16 @@
 """The reviewer's workbench: a blind queue, one candidate at a time, and the form beside them."""
 
+import functools
+import sys
+from typing import TYPE_CHECKING
+
 import ipywidgets as w
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.events import person_key
 from reviewkit.cohort.reviews import required
 from reviewkit.cohort.standings import Standing, standing, standings
-from reviewkit.files import write_atomic
+from reviewkit.investigate.scratch import keep_notebook
 from reviewkit.pins import digest_json
 from reviewkit.reports.rendering import render
 from reviewkit.reports.views import CandidateViews
@@ -16,7 +20,9 @@ from reviewkit.widgets.forms import ReviewForm
 from reviewkit.widgets.memory import Memory, key_of
 from reviewkit.widgets.people import REVIEWER, served_as
 from reviewkit.widgets.source import FileBrowser
-from reviewkit.widgets.trying import TryBox
+
+if TYPE_CHECKING:
+    from reviewkit.widgets.trying import TryBox
 
 _TABS = ("Score sheet", "Source", "Diff", "Evidence", "Try it", "Reviews")
 _TABS_WITHOUT_CODE = ("Deliverable", "Score sheet", "Diff", "Reviews")
@@ -34,7 +40,7 @@ class Workbench(Screen):
         self._body, self._heading, self._form = box("stack"), markup(), box("aside")
         self._chooser = Chooser(self._status, lambda: self._go_to(self._chooser.widget.value))
         self._to_dispute = self._status.button("Next dispute", self._go_to_dispute)
-        self._files, self._try = FileBrowser(), TryBox()
+        self._files = FileBrowser()
         titles = _TABS if self._cohort.packet.manifest.runs_code else _TABS_WITHOUT_CODE
         self._titles, self._tabs = titles, w.Tab([box("stack") for _ in titles], titles=titles)
         self._status.watch(self._tabs, self._fill_tab, "selected_index")
@@ -169,6 +175,10 @@ class Workbench(Screen):
                 parts = [markup(joined(views.commits(), views.changes(), views.diff()))]
             case "Evidence":
                 parts = [markup(joined(views.evidence(), views.pins()))]
+            case "Try it" if sys.platform != "linux":
+                parts = [
+                    html("status", "Code cannot be tried on this machine. The sandbox needs Linux.", "warn")
+                ]
             case "Try it":
                 self._try.show(views, form)
                 parts = [self._try.widget]
@@ -177,14 +187,19 @@ class Workbench(Screen):
         for place, page in enumerate(self._tabs.children):
             page.children = parts if place == index else []
 
+    @functools.cached_property
+    def _try(self) -> "TryBox":
+        from reviewkit.widgets.trying import TryBox
+
+        return TryBox(self._cohort, self._memory)
+
     def _pointers(self) -> w.Box:
         """Leads, and the candidate's notebook. Someone with only a link has no JupyterLab to open it in."""
         layout, candidate = self._cohort.layout, self._current
         executed, scratch = layout.notebook(candidate), layout.scratch_notebook(candidate, self._reviewer)
 
         def keep_copy() -> None:
-            if not scratch.exists():
-                write_atomic(scratch, executed.read_bytes())
+            keep_notebook(self._cohort, candidate, self._reviewer)
             self._fill_tab()
 
         notebooks = {"Open the executed notebook": executed, "Open your scratch copy": scratch}

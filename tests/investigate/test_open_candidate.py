@@ -6,9 +6,10 @@ import nbformat
 import pandas as pd
 import pytest
 from helpers import MANIFEST, SOLUTIONS, ids, new_cohort, new_packet, write
+from widgets.test_widgets import User
 
 import reviewkit as rk
-from reviewkit.investigate.typed import parse_arguments
+from reviewkit.investigate.typed import arguments_text, describe, parse_arguments, parse_requests
 
 NAMED = """def shout(text):
     print("Zebulon Quarry was here")
@@ -148,7 +149,22 @@ def test_commands_and_requests_replay_on_a_copy(tmp_path):
     assert them.replay(0).stdout == f"fs{rk.find_markers(command.input)[0]}\n"
     assert (them.replay(1).status, them.replay(1).value) == (200, rk.find_markers(request.input)[0])
     assert request.twin.exchanges[-1]["status"] == 200
-    assert them.request("POST", "/echo", content="mine too").value == "mine"
+    assert them.send("POST /echo mine too").value == "mine"
+    for number, example in enumerate(them.replayable):
+        scope = {"them": them}
+        exec(repr(them.edit(number)).partition("change.\n")[2], scope)
+        assert rk.find_markers(example.input)[0] in (scope["run"].value or scope["run"].stdout)
+
+    user = User(rk.Workbench(cohort, "Reviewer A"))
+    user.tab("Try it")
+    user.click("1. two words")
+    user.type("What the command reads", "changed")
+    user.click("Run")
+    assert f"Outputfchanged{rk.find_markers(command.input)[0]}" in user.text
+    user.click("2. two words")
+    user.type("Your input", user.box("Your input").value + "\nPOST /echo one more")
+    user.click("Run")
+    assert 'Status200Got"one"' in user.text
 
 
 @pytest.mark.parametrize(
@@ -168,3 +184,12 @@ def test_commands_and_requests_replay_on_a_copy(tmp_path):
 )
 def test_typed_arguments_are_read_as_the_public_rows_suggest(rows, text, arguments):
     assert parse_arguments(text, rows) == arguments
+    assert parse_arguments(arguments_text(arguments, rows), rows) == arguments
+
+
+def test_requests_are_typed_as_they_are_shown():
+    text = 'POST /orders {"n": 1}\n  idempotency-key: a\nGET /items/b?full=1'
+    first, second = parse_requests(text)
+    assert first.headers == {"content-type": "application/json", "idempotency-key": "a"}
+    assert (first.body, second.method, second.path) == ('{"n": 1}', "GET", "/items/b?full=1")
+    assert f"{describe(first)}\n{describe(second)}" == text

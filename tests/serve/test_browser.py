@@ -92,7 +92,7 @@ def test_a_reviewer_marks_in_jupyterlab_behind_a_proxy(browser, cohort, tmp_path
         visit.tab("Evidence", then="Pins")
         visit.tab("Reviews", then="Marked 2 of 3 on style")
         visit.tab("Try it", then="changes no score")
-        visit.box("Your input").fill(json.dumps([HOSTILE]))
+        visit.box("Your input").fill(HOSTILE)
         visit.click("Run")
         expect(page.locator(".tried")).to_contain_text(HOSTILE.upper())
         visit.assert_private_and_inert()

@@ -18,6 +18,7 @@ from reviewkit.cohort.reviews import record
 
 A, B = "Reviewer A", "Reviewer B"
 NOTE = "A note for the team"
+VARIABLES = "NAME=value OTHER='two words'"
 
 
 class User:
@@ -237,14 +238,66 @@ def test_everything_shows_without_sealed(graded):
             assert not any(value in user.markup for value in hidden)
 
 
-def test_the_try_box(graded):
+def test_the_try_box_takes_a_bare_string_files_variables_and_a_shell_line(graded):
     user = reviewing(graded)
     user.tab("Try it")
     user.click("Run")
-    assert '"HI"' in user.text
-    user.type("Your input", "hi")
+    assert 'Got"HI"' in user.text
+    user.type("Your input", '{"a": "b"}')
     user.click("Run")
-    assert "not a JSON list" in user.text and '"HI"' not in user.text
+    assert r'Got"{\"A\": \"B\"}"' in user.text and '"HI"' not in user.text
+
+    user.choose("Command line")
+    user.type("Your input", 'cat a.txt - > b.txt && echo "$WORD" | tr a-z A-Z')
+    user.type(VARIABLES, "WORD='two words'")
+    user.type("What the command reads", "2")
+    user.click("Add a file")
+    user.type("The file's path", "a.txt")
+    user.type("What it holds", "1")
+    user.click("Run")
+    assert "OutputTWO WORDS" in user.text and "Wrote b.txt12" in user.text
+    user.type(VARIABLES, "WORD")
+    user.click("Run")
+    assert "The variables cannot be read" in user.text and "TWO WORDS" not in user.text
+
+
+def test_the_try_box_reaches_nothing_of_the_cohort(graded, tmp_path):
+    user = reviewing(graded)
+    user.tab("Try it")
+    user.choose("Command line")
+    user.type("Your input", f"cat {graded}/cohort.toml {graded}/sealed/cases.jsonl | wc -c")
+    user.click("Run")
+    assert "Output0" in user.text
+    user.click("Add a file")
+    for path in (str(tmp_path / "outside.txt"), "../outside.txt"):
+        for mode in ("Call the function", "Command line"):
+            user.choose(mode)
+            user.type("The file's path", path)
+            user.click("Run")
+            assert "notice fail" in user.markup and "reviewkit failed" not in user.text, (path, mode)
+    assert not (tmp_path / "outside.txt").exists()
+
+
+def test_an_example_loads_with_a_click_and_a_run_is_saved_once_and_blind(graded):
+    candidate = ids(graded)["short-fails"]
+    user = reviewing(graded, "short-fails")
+    user.tab("Try it")
+    user.type("Your input", "other")
+    user.click("1. a greeting")
+    assert user.box("Your input").value == "hi" and 'Expected"HI"Got"hi"' in user.text
+    user.type("What this run shows", "A special case")
+    (save,) = user.all(w.Button, description="Save to my review")
+    save.click()
+    save.click()
+    (finding,) = rk.standing(graded, candidate).findings
+    assert (finding.author, finding.text) == (A, "A special case") and "Saved to your review." in user.text
+
+    other = reviewing(graded, "short-fails", B)
+    for title in ("Try it", "Reviews"):
+        other.tab(title)
+        assert "A special case" not in other.text
+    user.click("Take back")
+    assert rk.standing(graded, candidate).findings == []
 
 
 def test_marking_needs_nothing_of_linux(graded):
