@@ -1,5 +1,7 @@
 """A candidate in a notebook, on a reviewer's copy."""
 
+import html
+import re
 import shutil
 
 import nbformat
@@ -152,7 +154,7 @@ def test_commands_and_requests_replay_on_a_copy(tmp_path):
     assert them.send("POST /echo mine too").value == "mine"
     for number, example in enumerate(them.replayable):
         scope = {"them": them}
-        exec(repr(them.edit(number)).partition("change.\n")[2], scope)
+        exec(html.unescape(re.search("<pre>(.*)</pre>", them.edit(number).body, re.DOTALL)[1]), scope)
         assert rk.find_markers(example.input)[0] in (scope["run"].value or scope["run"].stdout)
 
     user = User(rk.Workbench(cohort, "Reviewer A"))
