@@ -2,8 +2,10 @@
 
 import importlib.metadata
 import json
+import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from helpers import cli, new_cohort, rows, statuses, write
@@ -13,6 +15,7 @@ from reviewkit import Case, Suite, run_tests
 from reviewkit.graders import suites
 from reviewkit.graders.entry import Entry
 from reviewkit.graders.findings import Unsettled
+from reviewkit.graders.typescript import COMPILER
 
 FAILED, UNFINISHED, TIME = "A test failed.", "A test never ran to its end.", "The submission ran out of time."
 
@@ -107,8 +110,9 @@ def copy_of_pytest(folder):
 @pytest.fixture(scope="module")
 def packages(tmp_path_factory):
     """For a runner, the folder that it is installed in."""
-    installed = {"unittest": None, "node": None}
-    npm = {"jest": ["jest@29", "@exercism/babel-preset-javascript"], "vitest": ["vitest@3"]}
+    installed = {"unittest": None}
+    presets = ["@exercism/babel-preset-javascript", "@babel/preset-typescript@7"]
+    npm = {"node": [COMPILER.removeprefix("npm:")], "jest": ["jest@29", *presets], "vitest": ["vitest@3"]}
 
     def folder_of(runner):
         if runner not in installed:
@@ -298,9 +302,11 @@ JS_HEADERS = {
     "vitest": 'import { describe, expect, test } from "vitest"; const check = (a, b) => expect(a).toBe(b);',
     "jest": "const check = (a, b) => expect(a).toBe(b);",
 }
+MOSTLY_SLOW = ["node", *(pytest.param(runner, marks=pytest.mark.slow) for runner in ("vitest", "jest"))]
 ES_HANDOUT = {
     "package.json": '{"type": "module", "jest": {"bail": 1}}',
-    "babel.config.cjs": 'module.exports = { presets: ["@exercism/babel-preset-javascript"] };',
+    "babel.config.cjs": "module.exports = { presets: "
+    '["@exercism/babel-preset-javascript", "@babel/preset-typescript"] };',
 }
 ES_RIGHT = {"calc.js": "export const double = (n) => 2 * n;"}
 
@@ -329,7 +335,7 @@ def test_javascript_tests_are_those_that_the_runner_finds(exercise, runner):
     assert odd.reasons(wrong | meddling) == dict.fromkeys(doubling, FAILED)
 
 
-@pytest.mark.parametrize("runner", JS_HEADERS)
+@pytest.mark.parametrize("runner", MOSTLY_SLOW)
 def test_a_file_that_cannot_load_says_why(exercise, runner):
     failures = javascript(exercise, runner, ODD_NAMES).failures(
         {"calc.js": "export const double = no_such_name;"}
@@ -338,7 +344,7 @@ def test_a_file_that_cannot_load_says_why(exercise, runner):
     assert all("no_such_name is not defined" in failure.got for failure in failures.values())
 
 
-@pytest.mark.parametrize("runner", ["node", "vitest"])
+@pytest.mark.parametrize("runner", MOSTLY_SLOW)
 def test_typescript_with_enums_and_extensionless_imports(exercise, runner):
     def solution(factor):
         return {
@@ -563,3 +569,58 @@ def test_a_cohort_grades_by_the_list_that_it_stored(tmp_path, packet):
     found = rows(cohort)
     assert [statuses(found[name]) for name in ("right", "wrong")] == [{"tests": "pass"}, {"tests": "fail"}]
     assert found["needs-a-package"]["verdict"] == "ungraded"
+
+
+def from_the_manual(language):
+    page = (Path(__file__).parents[2] / "docs/suites.md").read_text()
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", page)
+
+
+def test_the_manuals_example_gives_each_check_its_own_tests(tmp_path):
+    tests = "import calc, unittest\n" + "".join(
+        f"class {name}(unittest.TestCase):\n    def test(self): assert calc.double({n}) == {2 * n}\n"
+        for name, n in (("TestBasics", 2), ("TestEdges", -1))
+    )
+    files = {
+        "packet.toml": from_the_manual("toml")[0],
+        "prompt.md": "Double a number.",
+        "sealed/checks.py": from_the_manual("python")[0],
+        "sealed/tests/test_calc.py": tests,
+        "sealed/solutions/reference/calc.py": RIGHT["calc.py"],
+    }
+    tried = rk.try_solution(write(tmp_path, files), {"calc.py": b"def double(n): return abs(2 * n)"})
+    assert tried.statuses == {"basics": "pass", "edges": "fail"}
+
+
+@pytest.mark.slow
+def test_a_cohort_grades_an_exercise_by_the_manuals_recipe(tmp_path):
+    checks = (
+        "from reviewkit import Suite\nSUITE = Suite('jest', folder='.')\n"
+        "def draw(rng): return SUITE.cases('tests')\n"
+        "def tests(submission, case): SUITE.expect(submission, case)\n"
+    )
+    top = 'name = "a"\npass_mark = 1\nentry.file = "calc.js"\ncheck = [{ id = "tests", points = 1 }]\n'
+    shipped = {
+        "package.json": '{"devDependencies": {"jest": "^29"}, "scripts": {"test": "jest ./*"}}',
+        "babel.config.js": "module.exports = "
+        "{ presets: [['@exercism/babel-preset-javascript', { corejs: '3.40' }]], plugins: [] };",
+        "jest.config.js": "module.exports = { verbose: true, testMatch: ['**/*.spec.js'], "
+        "transform: { '[.]js$': 'babel-jest' } };",
+        ".npmrc": "audit=false",
+        "calc.js": "export const double = () => { throw new Error('Remove this line'); };",
+        "calc.spec.js": SPEC,
+    }
+    files = {
+        "packet.toml": top + from_the_manual("toml")[1],
+        "prompt.md": "Double a number.",
+        "sealed/checks.py": checks,
+        "sealed/solutions/reference/calc.js": ES_RIGHT["calc.js"],
+        **{f"workspace/{name}": text for name, text in shipped.items()},
+    }
+    solutions = {
+        "whole-folder": shipped | ES_RIGHT,
+        "one-file": {"calc.js": "export const double = (n) => [n, n].flat().at(0) * 2;"},
+        "first-test-only": shipped | {"calc.js": "export const double = () => 0;"},
+    }
+    found = rows(new_cohort(tmp_path, solutions, packet=write(tmp_path / "packet", files), grade=True))
+    assert [found[name]["score"] for name in solutions] == [1, 1, 0]

@@ -65,6 +65,7 @@ async function runNodeFile(job, file) {
   const options = job.only.length ? { testNamePatterns: job.only.map((name) => titlePattern(name, leafOnly)) } : {};
   const [titles, results] = [[], new Map()];
   let ending, loadError, lateError;
+  const failAll = () => [file, ...results.keys()].forEach((name) => job.report(name, "failed", lateError));
   for await (const { type, data } of require("node:test").run({ files: [__filename], ...options })) {
     if (type === "test:stderr" && data.message.startsWith(mark)) {
       [ending, loadError] = JSON.parse(data.message.slice(mark.length));
@@ -74,8 +75,10 @@ async function runNodeFile(job, file) {
     const error = data.details?.error;
     const detail = error ? inspect(error.cause ?? error) : "";
     const parts = [file, ...titles.slice(0, data.nesting), data.name];
-    if (path.resolve(data.name) === __filename) {
-      if (error && error.failureType !== "subtestsFailed") lateError = detail;
+    if (path.resolve(data.name) === __filename || data.name === data.file) {
+      // The file as a whole. A hook at its top level fails under the name of the file that holds it.
+      if (error && error.failureType !== "subtestsFailed") lateError ??= detail;
+      if (error?.failureType === "hookFailed") failAll();
     } else if (data.details?.type !== "suite") {
       // A test is cancelled when an earlier one never settles, which says nothing of this one.
       const failure = error?.failureType === "cancelledByParent" ? "missing" : "failed";
@@ -91,7 +94,7 @@ async function runNodeFile(job, file) {
   if (ending === "failed") return job.report(file, "failed", loadError);
   if (ending !== "ended") return;
   if (lateError) {
-    for (const name of [file, ...results.keys()]) job.report(name, "failed", lateError);
+    failAll();
   } else {
     // A test file of plain assertions is one test, which passes by running to its end.
     const isScript = !results.size && !job.only.length && /[._-](test|spec)\.\w+$/.test(file);
