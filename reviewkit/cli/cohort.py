@@ -86,7 +86,8 @@ def init(
     settings = made.settings
     hidden = sum(len(check.hidden) for check in settings.checks.values())
     if settings.language:
-        say(f"Started {cohort}: {settings.packet} on {settings.runtime}, with {hidden} hidden cases.")
+        sealed = f", with {hidden} hidden cases" if hidden else ""
+        say(f"Started {cohort}: {settings.packet} on {settings.runtime}{sealed}.")
     else:
         say(f"Started {cohort}: {settings.packet}. Only people judge it, so nothing will be run.")
     for name, version in settings.tools.items():

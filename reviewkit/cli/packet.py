@@ -1,5 +1,6 @@
 """Commands for a packet's author."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -18,7 +19,7 @@ _FORMS = {
     "--from": ((), ("--repo", "--commit")),
     "--entry": (("--cases",), ("--sample",)),
     "--command": (("--cases",), ("--sample", "--build", "--tool")),
-    "--labels": (("--metric",), ("--positive",)),
+    "--labels": (("--metric",), ("--positive", "--id", "--column")),
     "--manual": ((), ()),
 }
 """For each form of `packet new`, the options that it needs, and the others that it takes."""
@@ -47,13 +48,30 @@ def new(
     labels: Annotated[Path | None, Option(metavar="FILE", help="Grade predictions against this CSV.")] = None,
     metric: Annotated[str | None, Option(help="accuracy, f1, macro-f1, mae, rmse, recall@K or mrr.")] = None,
     positive: Annotated[str | None, Option(metavar="CLASS", help="With f1: the class to be found.")] = None,
+    id: Annotated[str | None, Option("--id", metavar="NAME", help="With --labels: the ids' column.")] = None,
+    column: Annotated[str | None, Option(metavar="NAME", help="With --labels: the labels' column.")] = None,
     manual: Annotated[bool, Option("--manual", help="Grade a document, by people alone.")] = False,
 ) -> None:
     """Make a packet for a function, a command, predictions or a document, or copy another."""
-    options = {"--from": source, "--repo": repo, "--commit": commit, "--entry": entry, "--command": command}
-    others = {"--cases": cases, "--sample": sample, "--build": build, "--tool": tool, "--labels": labels}
-    rest = {"--metric": metric, "--positive": positive, "--manual": manual or None}
-    _require_one_form({name for name, value in {**options, **others, **rest}.items() if value is not None})
+    forms = {
+        "--from": source,
+        "--entry": entry,
+        "--command": command,
+        "--labels": labels,
+        "--manual": manual or None,
+    }
+    for_code = {
+        "--repo": repo,
+        "--commit": commit,
+        "--cases": cases,
+        "--sample": sample,
+        "--build": build,
+        "--tool": tool,
+    }
+    for_labels = {"--metric": metric, "--positive": positive, "--id": id, "--column": column}
+    _require_one_form(
+        {name for name, value in {**forms, **for_code, **for_labels}.items() if value is not None}
+    )
     if source is not None:
         made = (
             rk.fork_for_repository(folder, source, repo, commit) if repo else rk.fork_packet(folder, source)
@@ -63,11 +81,22 @@ def new(
     elif command is not None and cases:
         made = rk.new_command_packet(folder, command, cases, sample, build=build or "", tools=tool or ())
     elif labels:
-        made = rk.new_labels_packet(folder, labels, metric or "", positive)
-        if (found := rk.Labels(labels, metric or "", positive=positive).positive) and positive is None:
-            say_notice(f"F1 is measured with {found!r} as the positive class. --positive chooses another.")
+        made = rk.new_labels_packet(folder, labels, metric or "", positive, id=id, column=column)
+        truth = rk.Labels(labels, metric or "", id=id, column=column, positive=positive)
+        say(f"{labels} has {truth.summary()}.")
+        if len(truth.header) > 2 and not (id and column):
+            say_notice(
+                f"The ids are taken from {truth.columns.id!r}, and the labels from {truth.columns.value!r}. "
+                "--id and --column choose others."
+            )
+        if truth.positive and positive is None:
+            say_notice(
+                f"F1 is measured with {truth.positive!r} as the positive class. --positive chooses another."
+            )
     else:
         made = rk.new_manual_packet(folder)
+    for advice in _advice_on_rows(rk.read_cases(cases)) if cases else ():
+        say_notice(advice)
     say(f"Made {folder}. {_next_steps(made)}")
 
 
@@ -85,6 +114,17 @@ def _require_one_form(given: set[str]) -> None:
         raise InputError(f"{forms[0]} needs {min(missing)}.", "Add it.")
     if "--commit" in given and "--repo" not in given:
         raise InputError("--commit needs --repo.", "Add it.")
+
+
+def _advice_on_rows(rows: "list[rk.Case]") -> Iterator[str]:
+    is_function, has_public = rows[0].args is not None, any(row.public for row in rows)
+    if not has_public:
+        yield 'No row has "public": true, so candidates get no example and their self-check has no case.'
+    if all(row.public or row.spare for row in rows):
+        yield "No row is hidden, so candidates see every case that is scored."
+    # A function's public rows can be varied to find examples.
+    elif not any(row.spare for row in rows) and not (is_function and has_public):
+        yield 'No row has "spare": true, so reviewers cannot be shown an example of a hidden failure.'
 
 
 def _next_steps(made: "rk.Packet") -> str:

@@ -89,7 +89,7 @@ def freeze(packet: Packet, secret: bytes, layout: Layout, isolation: Isolation |
 
     frozen = Packet(layout.packet, layout.sealed_packet)
     if sandbox:
-        prove_reference(frozen, sandbox, cases)
+        prove_reference(frozen, sandbox, secret, cases)
     if example_file := dump_cases(example_cases(frozen, secret, sandbox) if sandbox else []):
         write_atomic(layout.example_cases, example_file)
     _warn_of_weaknesses(packet, cases, sandbox)
@@ -136,6 +136,12 @@ def _warn_of_weaknesses(packet: Packet, cases: list[Case], sandbox: Sandbox | No
         log.warning(
             "The hidden rows of %s do not depend on the secret, so every cohort gets the same ones. "
             "To vary them, set `sample` in packet.toml, or make them with the rng that `draw` is given.",
+            name,
+        )
+    if packet.hidden_tables and all(case.public for case in cases):
+        log.warning(
+            "The hidden labels of %s do not depend on the secret, so every cohort is scored on the same "
+            "ones. Replace the test set from time to time.",
             name,
         )
 

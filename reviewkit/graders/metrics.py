@@ -10,10 +10,18 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from reviewkit.errors import InputError
-from reviewkit.files import StrPath
+from reviewkit.files import StrPath, to_bytes
 from reviewkit.graders.findings import Evidence, Failure, Note, Sentence, Unsettled, require
 from reviewkit.graders.notebooks import run_notebook
-from reviewkit.graders.predictions import BadTable, Columns, as_number, class_name, name_some, read_table
+from reviewkit.graders.predictions import (
+    BadTable,
+    Columns,
+    Table,
+    as_number,
+    class_name,
+    name_some,
+    read_table,
+)
 from reviewkit.graders.submission import Submission
 from reviewkit.records import suggest
 
@@ -124,7 +132,8 @@ class Labels:
         self.path, self.metric = Path(path), metric_named(metric)
         try:
             data = self.path.read_bytes()
-            header = [name for name in read_table(data, list(filter(None, [id, column]))).header if name]
+            self._table = read_table(data, list(filter(None, [id, column])))
+            header = self.header
             by_name = {name.casefold(): name for name in header}
             id = id or by_name.get("id", header[0])
             column = column or by_name.get("label", [name for name in header if name != id][-1])
@@ -147,6 +156,18 @@ class Labels:
         return f"<Labels: {len(self._truth)} rows, scored by {self.metric}>"
 
     @property
+    def header(self) -> list[str]:
+        """The names of all of the file's columns."""
+        return [name for name in self._table.header if name]
+
+    def two_columns(self) -> Table:
+        """The ids and the labels as they are written, without the file's other columns."""
+        names = [name.casefold() for name in self._table.header]
+        places = [names.index(name.casefold()) for name in (self.columns.id, self.columns.value)]
+        rows = {line: [row[at] for at in places] for line, row in self._table.rows.items()}
+        return self._table._replace(header=[self.columns.id, self.columns.value], rows=rows)
+
+    @property
     def ids(self) -> list[str]:
         """Sorted, since the file's own order may follow the labels."""
         return sorted(self._truth, key=lambda key: (len(key), key))
@@ -154,6 +175,14 @@ class Labels:
     @property
     def classes(self) -> list[str]:
         return sorted(set(self._truth.values())) if _kind_of(self.metric) == "class" else []
+
+    def summary(self) -> str:
+        """How many labels there are, and the rarest classes, among which a misspelt one stands out."""
+        if not self.classes:
+            return f"{len(self._truth)} labels"
+        counts = Counter(self._truth.values()).most_common()[::-1]
+        rarest = name_some([f"{name[:60]!r} ({count})" for name, count in counts])
+        return f"{len(self._truth)} labels in {len(counts)} classes: {rarest}"
 
     def baseline(self) -> float:
         """The error of always predicting the mean, for MAE and RMSE."""
@@ -207,7 +236,7 @@ class Labels:
 
     def _read(self, data: bytes | str, names_in_reason: bool) -> dict[str, Any]:
         try:
-            predicted = self.columns.read(data.encode() if isinstance(data, str) else data, self._truth)
+            predicted = self.columns.read(to_bytes(data), self._truth.keys())
             if self.classes and set(self.classes).isdisjoint(predicted.values()):
                 raise BadTable(_NO_KNOWN_CLASS, f"The first is {next(iter(predicted.values()))[:60]!r}.")
         except BadTable as fault:
@@ -228,14 +257,16 @@ class Labels:
             raise InputError(f"{self.path} seems to have no header.", "Add a first line, such as id,label.")
         if not values:
             raise InputError(f"{self.path} has no labels.", "Add a row for each id.")
+        if kind == "number" and (last := list(self._truth)[-1]).casefold() in ("total", "sum", "average"):
+            raise InputError(f"{self.path} ends with a row named {last!r}.", "Remove it, as it is no label.")
         if kind == "ranking" and (empty := [repr(key) for key, items in self._truth.items() if not items]):
             raise InputError(
                 f"{self.path} has nothing relevant for {name_some(empty)}.", "Remove those rows."
             )
         if self.metric == "f1" and len(self.classes) != 2:
             raise InputError(
-                f"F1 is for two classes, and {column!r} in {self.path} has {len(self.classes)}.",
-                "Use macro-f1 or accuracy.",
+                f"F1 is for two classes, and {column!r} in {self.path} has {self.summary()}.",
+                "Use macro-f1 or accuracy, or correct the labels.",
             )
         if kind == "class" and all(re.fullmatch(r"-?\d+", name) for name in self.classes):
             kind = "whole"

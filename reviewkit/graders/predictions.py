@@ -14,7 +14,7 @@ import math
 import re
 import unicodedata
 import zlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -92,7 +92,7 @@ class Columns:
     any_case: bool = True
     """False where the labels have classes such as A and a."""
 
-    def read(self, data: bytes, ids: Collection[str] | None = None) -> dict[str, Any]:
+    def read(self, data: bytes, ids: Set[str] | None = None) -> dict[str, Any]:
         """Each id's value. With `ids`, the file must have exactly those. Every fault is named at once."""
         table = read_table(data, [self.id, self.value])
         names = [name.casefold() for name in table.header]
@@ -105,6 +105,11 @@ class Columns:
         repeated, unreadable = [], []
         for line, row in rows.items():
             key, cell = row[at_id], row[at_value]
+            if ids is not None and key not in ids and (whole := _whole_id(key)) in ids:
+                key = whole
+            if not key:
+                unreadable.append(f"{_quote(cell)} on line {line} has no id")
+                continue
             if key in values:
                 repeated.append(f"{_quote(key)} on line {line}")
             try:
@@ -116,10 +121,10 @@ class Columns:
             except ValueError as why:
                 values[key] = None
                 unreadable.append(f"{_quote(cell)} for id {_quote(key)} on line {line} {why}")
-        known = values if ids is None else set(ids)
+        known = values if ids is None else ids
         faults = {
             "Some ids are missing.": [_quote(key) for key in sorted(known) if key not in values],
-            "Some ids are unknown.": [_quote(key) for key in values if key not in known or not key],
+            "Some ids are unknown.": [_quote(key) for key in values if key not in known],
             "Some ids are repeated.": repeated,
             "Some values cannot be read.": unreadable,
         }
@@ -161,6 +166,11 @@ def class_name(cell: str, decimal: str = ".", any_case: bool = True) -> str:
     if number is not None and number.is_integer() and abs(number) < 2**53:
         return str(int(number))
     return cell.casefold() if any_case else cell
+
+
+def _whole_id(key: str) -> str:
+    """Beside a column of floats, pandas and numpy write the id 7 as 7.0 or 7.000e+00."""
+    return class_name(key, any_case=False) if "." in key else key
 
 
 def _decimal_mark(cells: Sequence[str], delimiter: str) -> str:

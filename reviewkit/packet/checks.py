@@ -45,6 +45,9 @@ class ChecksFile:
         found = getattr(self._module, name, None)
         return found if callable(found) else None
 
+    def globals(self) -> list[object]:
+        return list(vars(self._module).values())
+
     def claim(self, name: str) -> str:
         """The first paragraph of a function's docstring."""
         found = self.function(name)

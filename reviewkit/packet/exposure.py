@@ -42,10 +42,10 @@ def exposures(packet: Packet, cases: Sequence[Case]) -> Iterator[str]:
 
 
 def copies_of_labels(packet: Packet, files: Tree) -> Iterator[str]:
-    for sealed, table in packet.hidden_tables.items():
-        for name, data in files.items():
-            if table.is_given_away_by(data):
-                yield f"{name} holds hidden labels, from sealed/{sealed}. Remove them from there."
+    for name, data in files.items():
+        sources = (sealed for sealed, table in packet.hidden_tables if table.is_given_away_by(data))
+        if sealed := next(sources, None):
+            yield f"{name} holds hidden labels, from sealed/{sealed}. Remove them from there."
 
 
 def revealing_kinds(packet: Packet, cases: Sequence[Case], sandbox: Sandbox | None) -> Iterator[str]:

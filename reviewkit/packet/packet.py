@@ -11,6 +11,7 @@ from random import Random
 from reviewkit.errors import InputError, PacketError, PinError
 from reviewkit.files import StrPath, Tree, bundled, decode, read_text, walk
 from reviewkit.graders.cases import Case, dump_cases, read_cases
+from reviewkit.graders.metrics import Labels
 from reviewkit.leaks import HiddenValues, planted_key
 from reviewkit.packet.checks import ChecksFile, load_checks_file
 from reviewkit.packet.definitions import define_checks
@@ -184,16 +185,18 @@ class Packet:
         return hidden_strings(cases, self.checks.literals)
 
     @functools.cached_property
-    def hidden_tables(self) -> dict[str, HiddenTable]:
-        """The labels of a packet that measures a metric: its sealed CSV files."""
-        has_metric = any(check.metric for check in self.manifest.checks)
-        return find_hidden_tables(self.sealed_files) if has_metric else {}
+    def hidden_tables(self) -> list[tuple[str, HiddenTable]]:
+        """The labels of a packet that measures a metric, with the names of their files."""
+        if not any(check.metric for check in self.manifest.checks):
+            return []
+        labels = [each for each in self.checks.globals() if isinstance(each, Labels)]
+        return find_hidden_tables(self.sealed_files, labels)
 
     def seal(self, cases: Sequence[Case], also_public: str = "") -> HiddenValues:
         """The hidden values, less whatever the public half already shows."""
         public = "\n".join([also_public, public_text(cases), *map(decode, self.public_files.values())])
-        if self.hidden_tables:
-            return HiddenValuesAndTables(self.hidden_values(cases), public, list(self.hidden_tables.values()))
+        if tables := [table for _, table in self.hidden_tables]:
+            return HiddenValuesAndTables(self.hidden_values(cases), public, tables)
         return HiddenValues(self.hidden_values(cases), public)
 
     def handout(self, major: str) -> Tree:

@@ -1,5 +1,6 @@
 """`packet check`: proving that a packet does what it says."""
 
+import math
 import os
 import secrets
 from collections.abc import Iterator, Sequence
@@ -65,6 +66,8 @@ def check_packet(packet: StrPath | Packet, secret: bytes | None = None) -> Proof
             return Proof(manifest.name, [], [*problems, str(failure)], warnings)
         problems += _draw_problems(packet, sandbox, secret, cases)
         again, *tried = _try_all(packet, sandbox, secret, cases)
+        if again.name == REFERENCE and not _wrong_on(again):
+            problems += _wrong_rows(packet, sandbox, cases, packet.pool(secret, sandbox))
     warnings += _stale_self_check(packet, cases)
     problems += [*_solution_problems(manifest, tried), *_unsteadiness(again, tried[0])]
     if again.name == REFERENCE:
@@ -72,18 +75,43 @@ def check_packet(packet: StrPath | Packet, secret: bytes | None = None) -> Proof
     return Proof(manifest.name, tried, problems, warnings)
 
 
-def prove_reference(packet: Packet, sandbox: Sandbox, cases: Sequence[Case]) -> None:
+def prove_reference(packet: Packet, sandbox: Sandbox, secret: bytes, cases: Sequence[Case]) -> None:
     """Refuse to start a cohort on a draw that the reference fails, or whose kinds would show a value."""
     next_step = "Run `reviewkit packet check`, and correct the packet."
     if revealing := next(revealing_kinds(packet, cases, sandbox), None):
         raise PacketError(revealing, next_step)
-    if REFERENCE in packet.solution_names():
-        tried = grade_files(
-            packet, sandbox, REFERENCE, packet.solution(REFERENCE, sandbox.runtime.major), cases
+    if REFERENCE not in packet.solution_names():
+        return
+    tried = grade_files(packet, sandbox, REFERENCE, packet.solution(REFERENCE, sandbox.runtime.major), cases)
+    if wrong := _wrong_on(tried):
+        raise PacketError(
+            f"The reference solution does not pass this draw: {tried.describe(wrong)}\n", next_step
         )
-        if wrong := tried.having("error") | (tried.having("fail") - _partly_met(tried)):
-            cause = f"The reference solution does not pass this draw: {tried.describe(wrong)}\n"
-            raise PacketError(cause, next_step)
+    # A wrong spare row would show reviewers a failure that is none.
+    spare = [case for case in packet.pool(secret, sandbox) if case.spare] if packet.manifest.examples else []
+    if problem := next(_wrong_rows(packet, sandbox, cases, spare), None):
+        raise PacketError(f"{problem}\n", next_step)
+
+
+def _wrong_on(reference: TriedSolution) -> set[str]:
+    return reference.having("error") | (reference.having("fail") - _partly_met(reference))
+
+
+def _wrong_rows(
+    packet: Packet, sandbox: Sandbox, drawn: Sequence[Case], pool: Sequence[Case]
+) -> Iterator[str]:
+    """Try the reference on the rows that were not drawn: the spare ones, and those that a sample left."""
+    taken = {dump_cases([case.replace(id="")]) for case in drawn}
+    left = (case for case in pool if dump_cases([case.replace(id="")]) not in taken)
+    rows = [case.replace(id=f"r-{number}", public=False) for number, case in enumerate(left, start=1)]
+    if not rows:
+        return
+    longer = sandbox.limited(
+        run_seconds=sandbox.limits.run_seconds * math.ceil(len(rows) / (len(drawn) or 1))
+    )
+    tried = grade_files(packet, longer, REFERENCE, packet.solution(REFERENCE, sandbox.runtime.major), rows)
+    if wrong := {each.check for each in tried.outcomes if each.status in ("fail", "error")}:
+        yield f"The reference fails a row that is spare or was not drawn: {tried.describe(wrong)}"
 
 
 def _try_all(packet: Packet, sandbox: Sandbox, secret: bytes, cases: list[Case]) -> list[TriedSolution]:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from reviewkit.files import Tree
+from reviewkit.graders.metrics import Labels
 from reviewkit.graders.predictions import BadTable, Table, class_name, read_table
 from reviewkit.leaks import HiddenValues, Needles, Span
 
@@ -25,7 +26,8 @@ class HiddenTable:
 
     def __init__(self, table: Table) -> None:
         self._header = set(_WORD.findall(" ".join(table.header).casefold()))
-        self._rows = list(table.rows.values())
+        named = [at for at, name in enumerate(table.header) if name]  # Without a frame's index.
+        self._rows = [[row[at] for at in named if at < len(row)] for row in table.rows.values()]
         lines = [self._words(" ".join(row)) for row in self._rows]
         self._lines = set(lines) if len(lines) >= _MANY_ROWS else {" " + "".join(line[1:] for line in lines)}
         self._needles = Needles(self._lines)
@@ -71,15 +73,14 @@ class HiddenTable:
         return f" {' '.join(word.removesuffix('.0') for word in words if word not in self._header)} "
 
 
-def find_hidden_tables(sealed: Tree) -> dict[str, HiddenTable]:
-    """The CSV files under sealed/, but for those of solutions."""
-    found = {}
+def find_hidden_tables(sealed: Tree, labels: Iterable[Labels]) -> list[tuple[str, HiddenTable]]:
+    """The CSV files under sealed/ but for those of solutions, and the two columns that `labels` score."""
+    tables = [(each.path.name, each.two_columns()) for each in labels if len(each.header) > 2]
     for name, data in sealed.items():
         if name.lower().endswith(_SUFFIXES) and not name.startswith("solutions/"):
             with contextlib.suppress(BadTable):
-                if len((table := read_table(data)).rows) >= _FEWEST_ROWS:
-                    found[name] = HiddenTable(table)
-    return found
+                tables.append((name, read_table(data)))
+    return [(name, HiddenTable(table)) for name, table in tables if len(table.rows) >= _FEWEST_ROWS]
 
 
 class HiddenValuesAndTables(HiddenValues):

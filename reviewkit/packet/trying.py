@@ -74,13 +74,16 @@ class TriedSolution:
 
     def __repr__(self) -> str:
         checks = [
-            f"{check}: {status}, {self.points.get(check, 0)} earned. {self._why(check)}".rstrip()
-            for check, status in self.statuses.items()
+            f"{check}: {self._word(check)}, {self.points.get(check, 0)} earned. {self._why(check)}".rstrip()
+            for check in self.statuses
         ]
         failures = [self._tell(each) for each in self.outcomes if each.status != "pass"]
         score = "" if self.ruling.score is None else f", with a score of {self.ruling.score}"
         closing = "\n".join([*checks, f"Verdict: {self.ruling.verdict}{score}. {self.ruling.why}"])
         return "\n\n".join([*failures, *map(_show, self.evidence), closing])
+
+    def _word(self, check: str) -> str:
+        return "partly" if self.statuses[check] == "fail" and self.points.get(check) else self.statuses[check]
 
     def _why(self, check: str) -> str:
         if check not in self.values:
@@ -94,7 +97,8 @@ class TriedSolution:
 
     def _tell(self, outcome: Outcome) -> str:
         case = next(case for case in self.cases if case.id == outcome.case)
-        about = "; ".join(filter(None, ["public" if case.public else "hidden", case.kind, case.label]))
+        place = "spare" if case.spare else "public" if case.public else "hidden"
+        about = "; ".join(filter(None, [place, case.kind, case.label]))
         values = {
             "args": "" if case.args is None else show_value(case.args),
             "data": show_value(case.data) if case.data else "",
@@ -153,7 +157,9 @@ def grade_files(
 ) -> TriedSolution:
     """Grade some files as a cohort would, and keep every detail. Without a sandbox, nothing is run."""
     manifest = packet.manifest
-    if manifest.entry.find(files) is None:
+    # The prompt that was handed out is a document too, so a pattern must match a file of their own.
+    given = {} if manifest.entry.file else packet.handout(sandbox.runtime.major if sandbox else "")
+    if manifest.entry.find([name for name, data in files.items() if data != given.get(name)]) is None:
         return _not_run(packet, name, "fail", f"There is no {manifest.entry.wanted}.")
     runs = []
     if sandbox:

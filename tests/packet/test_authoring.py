@@ -154,7 +154,8 @@ COIN = """
         ({"prompt.md": f"For instance:\n{RIGHT}"}, "holds the sealed file solutions/reference/solution.py"),
         ({"prompt.md": f"Try\n{FIXED_HIDDEN_INPUT}"}, "prompt.md, line 2, holds a hidden case's input"),
         ({"workspace/solution.py": "shout = str.upper"}, "untouched hand-out passes"),
-        ({"sealed/solutions/reference/solution.py": "from checks import shout"}, "hand-out alone, fails"),
+        ({"sealed/solutions/reference/solution.py": "from checks import shout"}, "imports checks"),
+        ({"sealed/solutions/reference/solution.py": "open('../../checks.py')"}, "hand-out alone, fails"),
         ({"sealed/solutions/lazy/solution.py": "shout = str"}, "Nothing says what lazy must fail"),
         (
             {"sealed/checks.py": CHECKS.replace('"""The examples are right."""', '"""Examples."""' + COIN)},

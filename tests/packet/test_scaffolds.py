@@ -125,7 +125,7 @@ def test_a_labels_packet_is_proved_and_ranks_by_value(tmp_path):
         "Some ids are missing. Missing: 'r17'.\n",
     )
     assert self_check(write(folder, {"predictions.csv": solutions["good"]}))[0] == 0
-    assert rk.verify(cohort) == []
+    assert rk.verify(cohort).problems == []
 
 
 def test_an_error_metric_starts_from_predicting_the_mean(tmp_path):

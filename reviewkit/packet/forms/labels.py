@@ -14,9 +14,17 @@ from reviewkit.packet.packet import REFERENCE, Packet
 from reviewkit.packet.scaffold import grading_note, scaffold, template
 
 
-def new_labels_packet(folder: StrPath, labels: StrPath, metric: str, positive: str | None = None) -> Packet:
+def new_labels_packet(
+    folder: StrPath,
+    labels: StrPath,
+    metric: str,
+    positive: str | None = None,
+    *,
+    id: str | None = None,
+    column: str | None = None,
+) -> Packet:
     """Make a packet that scores predictions.csv against a CSV file of ids and labels, for one point."""
-    truth = Labels(labels, metric, positive=positive)
+    truth = Labels(labels, metric, id=id, column=column, positive=positive)
     if positive is not None and truth.positive is None:
         raise InputError(f"{truth.metric} has no positive class.", "Leave out --positive.")
     columns, data = truth.columns, Path(labels).read_bytes()
@@ -28,7 +36,7 @@ def new_labels_packet(folder: StrPath, labels: StrPath, metric: str, positive: s
     }.get(columns.kind, "a class" + (f" ({', '.join(truth.classes)})" if len(truth.classes) <= 20 else ""))
     blanks = io.StringIO()
     csv.writer(blanks, lineterminator="\n").writerows(
-        [(columns.id, columns.value), *((id, "") for id in truth.ids)]
+        [(columns.id, columns.value), *((key, "") for key in truth.ids)]
     )
     self_check = template("labels_self_check.py", columns=json.dumps(dataclasses.asdict(columns)))
     return scaffold(

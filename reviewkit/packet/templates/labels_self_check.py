@@ -11,7 +11,7 @@ COLUMNS = Columns(**json.loads("@COLUMNS@"))
 
 def main() -> int:
     here = Path(__file__).resolve().parent
-    ids = [row[0] for row in read_table((here / "predictions-template.csv").read_bytes()).rows.values()]
+    ids = {row[0] for row in read_table((here / "predictions-template.csv").read_bytes()).rows.values()}
     sent = sorted(here.glob("predictions.csv*"))
     if not sent:
         print("There is no predictions.csv yet.")
