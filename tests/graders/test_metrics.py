@@ -84,6 +84,9 @@ def test_decimal_commas_are_read_where_they_can_be_nothing_else(tmp_path, text, 
         (LABELS, SENT.replace("c,0\n", ""), "Missing: 'c'"),
         (LABELS, SENT + "c,0\n", "Repeated: 'c' on line 7"),
         (LABELS, SENT + "z,0\n", "Unknown: 'z'"),
+        (LABELS, SENT + ",0\n", "'0' on line 7 has no id"),
+        ("id,price\n007,1\n", "id,price\n7,1\n", "Missing: '007'. Unknown: '7'"),
+        ("id,price\n7,1\n", "id,price\n7,1\n7.0,1\n", "Repeated: '7' on line 3"),
         (LABELS, SENT.replace("c,0", "C,0"), "Missing: 'c'. Unknown: 'C'"),
         (LABELS, SENT.replace("c,0", "c,0.27"), "'0.27' for id 'c' on line 4 is not 0 or 1"),
         (LABELS, SENT.replace("c,0", "c"), "'' for id 'c' on line 4 is no value"),
@@ -103,6 +106,11 @@ def test_a_fault_is_named_and_never_guessed(tmp_path, truth, data, named):
     with pytest.raises(rk.Failure) as failure:
         labels(tmp_path, truth, "f1" if truth is LABELS else "mae").score(data)
     assert named in failure.value.got
+
+
+def test_ids_that_became_floats_are_read(tmp_path):
+    truth = labels(tmp_path, "id,price\n7,1\n12,2\n", "mae")
+    assert truth.score("id,price\n7.0,1.5\n1.200e+01,3.5\n").value == 1
 
 
 def test_a_gzip_that_swells_is_refused(tmp_path):

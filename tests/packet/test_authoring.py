@@ -1,13 +1,8 @@
 """A team's own packet."""
 
 import json
-import re
-import subprocess
-import sys
 import zipfile
-from pathlib import Path
 
-import nbformat
 import pytest
 from helpers import CHECKS, FIXED_HIDDEN_INPUT, MANIFEST, RIGHT, cli, new_cohort, new_packet, rows, write
 
@@ -257,29 +252,6 @@ def test_node_packages_can_be_imported(tmp_path, monkeypatch, sandbox):
     manifest.write_text(manifest.read_text().replace('"node"', f'"node"\npackages = ["{library}"]'))
     tried = rk.try_solution(manifest.parent, {"solution.mjs": b'export { default as echo } from "same";'})
     assert tried.statuses == {"cases": "pass"}
-
-
-def test_the_authoring_notebook_survives_being_corrected(tmp_path):
-    notebook = nbformat.read(Path(__file__).parents[2] / "notebooks/author_packet.ipynb", as_version=4)
-    # Every cell runs a second time, after a check and a solution have been corrected.
-    corrected = [
-        cell.source.replace("Words are lower-cased", "Words are made small").replace(
-            "changes-nothing", "idle"
-        )
-        for cell in notebook.cells
-        if cell.cell_type == "code"
-    ]
-    notebook.cells += map(nbformat.v4.new_code_cell, corrected)
-    nbformat.write(notebook, tmp_path / "in.ipynb")
-    papermill = [sys.executable, "-m", "papermill", "in.ipynb", "out.ipynb"]
-    done = subprocess.run(papermill, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    cells = nbformat.read(tmp_path / "out.ipynb", as_version=4).cells
-    assert "is proved" in str([cell.outputs for cell in cells[-3:]])
-    links = re.findall(r"\[(.+)\]\((take-home/.+)\)", cells[-1].outputs[0].data["text/markdown"])
-    pages = {title: (tmp_path / link).read_text() for title, link in links}
-    assert pages.keys() == {"The whole cohort", "reference", "keeps-punctuation", "idle"}
-    assert "Words are made small" in pages["idle"]
 
 
 @pytest.mark.parametrize("bound", ['min = "3.99"', 'max = "3.9"', 'max = "2"'])

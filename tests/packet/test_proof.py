@@ -143,6 +143,7 @@ def test_partial_credit(tmp_path, row, body, solution, status, points):
     packet = new_packet(tmp_path, PARTS + row, f"{PART_CHECKS}    {body}\n")
     tried = rk.try_solution(packet, {"solution.py": f"shout = {solution}".encode()})
     assert (tried.statuses["part"], tried.ruling.score) == (status, points)
+    assert ("part: partly" in str(tried)) is (0 < points < 8)
 
 
 def test_a_reference_may_earn_part_of_a_metric_and_known_bad_work_must_earn_less(tmp_path):
@@ -175,3 +176,16 @@ def test_a_reference_may_earn_part_of_a_metric_and_known_bad_work_must_earn_less
 )
 def test_a_mistake_in_a_key_of_format_2_is_named(tmp_path, old, new, cause):
     assert cause in cli("packet", "check", new_packet(tmp_path, MANIFEST.replace(old, new)), code=2).stderr
+
+
+@pytest.mark.parametrize("spare", [True, False])
+def test_a_wrong_row_is_found_though_it_was_not_drawn(tmp_path, spare):
+    rows = [{"args": [n], "expect": n} for n in range(30)] + [{"args": [-5], "expect": -5, "spare": spare}]
+    pool = write(tmp_path, {"rows": "\n".join(map(json.dumps, rows))}) / "rows"
+    path = rk.new_packet(tmp_path / "p", "a.py:f", pool, sample=2).path
+    write(path, {"sealed/solutions/reference/a.py": "f = abs"})
+    assert [-5] not in [case.args for case in rk.Packet(path).draw(b"s")]
+    (problem,) = rk.check_packet(path, b"s").problems
+    assert "spare or was not drawn" in problem and "args: [-5]" in problem
+    if spare:
+        assert "args: [-5]" in cli("init", tmp_path / "spring", "--packet", path, code=2).stderr

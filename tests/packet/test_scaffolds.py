@@ -128,6 +128,38 @@ def test_a_labels_packet_is_proved_and_ranks_by_value(tmp_path):
     assert rk.verify(cohort).problems == []
 
 
+def test_labels_among_other_columns_are_chosen_aloud_and_known_in_the_hand_out(tmp_path):
+    table = [(f"r{n}", "yes" if n % 3 else "no", str(20 + n)) for n in range(30)]
+
+    def text(*places):
+        return "".join(",".join(row[at] for at in places) + "\n" for row in [("user", "left", "age"), *table])
+
+    (tmp_path / "data").write_text(text(0, 1, 2))
+    options = ["--labels", tmp_path / "data", "--metric"]
+    assert "the labels from 'age'" in cli("packet", "new", tmp_path / "guess", *options, "mae").stderr
+    said = cli("packet", "new", tmp_path / "packet", *options, "f1", "--column", "left").stdout
+    assert "30 labels in 2 classes: 'no' (10), 'yes' (20)" in said
+    write(tmp_path / "packet/workspace", {"features.csv": text(0, 2), "forgot.csv": text(1, 0)})
+    warned = cli("init", tmp_path / "spring", "--packet", tmp_path / "packet").stderr
+    assert "forgot.csv holds hidden labels" in warned and "features.csv" not in warned
+    assert "The hidden labels of packet do not depend on the secret" in warned
+
+
+@pytest.mark.parametrize(
+    ("data", "form", "advice"),
+    [
+        (FUNCTION_ROWS, "--entry=a.py:f", []),
+        (FUNCTION_ROWS.replace(', "public": true', ""), "--entry=a.py:f", ['"public"', '"spare"']),
+        (FUNCTION_ROWS.split("\n")[0], "--entry=a.py:f", ["No row is hidden"]),
+        (COMMAND_ROWS, "--command=sh a.sh", ['"spare"']),
+    ],
+)
+def test_new_says_what_the_rows_lack(tmp_path, data, form, advice):
+    (tmp_path / "data").write_text(data)
+    said = cli("packet", "new", tmp_path / "packet", form, "--cases", tmp_path / "data").stderr.splitlines()
+    assert len(said) == len(advice) and all(map(str.__contains__, said, advice))
+
+
 def test_an_error_metric_starts_from_predicting_the_mean(tmp_path):
     metric = made(tmp_path, "id,price\na,10\nb,30\n", "--metric", "MAE", "--labels").manifest.checks[0].metric
     assert (metric.zero, metric.full) == (10, 0)
@@ -145,6 +177,7 @@ def test_a_manual_packet_needs_no_code_or_sandbox(tmp_path, monkeypatch):
     assert set(statuses(rows(cohort)["essay"]).values()) == {"pending"}
     assert "needs-review" in cli("packet", "try", tmp_path / "packet", tmp_path / "inbox/essay").stdout
     assert "nothing is run" in (rk.handout(cohort, tmp_path / "out") / "GRADING.md").read_text()
+    assert "ungraded" in cli("packet", "try", tmp_path / "packet", tmp_path / "out", code=1).stdout
 
 
 @pytest.mark.parametrize(
@@ -159,7 +192,9 @@ def test_a_manual_packet_needs_no_code_or_sandbox(tmp_path, monkeypatch):
         ('{"args": [], "expect": 1, "spare": true}', ["--entry", "a.py:f", "--cases"], "is spare"),
         ("id,label\na,0\nb,1\n", ["--labels"], "needs --metric"),
         ("id,label\na,0\nb,1\n", ["--metric", "f2", "--labels"], "no metric named"),
-        ("id,label\na,0\nb,1\nc,2\n", ["--metric", "f1", "--labels"], "Use macro-f1"),
+        ("id,label\na,0\nb,1\nc,2\n", ["--metric", "f1", "--labels"], "3 classes: '2' (1), '1' (1)"),
+        ("id,price\na,1\nb,2\nTotal,3\n", ["--metric", "mae", "--labels"], "a row named 'Total'"),
+        ("id,label\na,0\nb,1\n", ["--metric", "f1", "--column", "y", "--labels"], "with 'y'"),
         ("id,label\na,0\na,1\n", ["--metric", "f1", "--labels"], "'a' on line 3"),
         ("a,0\nb,1\nc,0\n", ["--metric", "f1", "--labels"], "no header"),
         ("id,label\n", ["--metric", "mae", "--labels"], "no labels"),
