@@ -15,6 +15,7 @@ from typing import Any, Literal
 
 from reviewkit.cohort.templates import Template
 from reviewkit.files import read_text
+from reviewkit.reports.rendering import stylesheet
 
 EngineName = Literal["fork", "kernel"]
 
@@ -85,11 +86,21 @@ def run_notebook(
     # Paths can hold names, and widget state can hold anything that a cell ever had.
     notebook["metadata"].pop("widgets", None)
     notebook["metadata"].get("papermill", {}).update(input_path=template.path.name, output_path=None)
+    _keep_one_stylesheet(notebook)
     ended_early = any(
         each["output_type"] == "error" for cell in notebook["cells"] for each in cell.get("outputs", ())
     )
     failure = failure or ("The notebook exited before its last cell." if ended_early else None)
     return Executed(json.dumps(notebook, ensure_ascii=False) + "\n", failure)
+
+
+def _keep_one_stylesheet(notebook: dict[str, Any]) -> None:
+    """Every view brings the styles, and one copy serves a whole notebook."""
+    style = f"<style>{stylesheet()}</style>"
+    bundles = (each.get("data", {}) for cell in notebook["cells"] for each in cell.get("outputs", ()))
+    styled = [data for data in bundles if "".join(data.get("text/html", "")).startswith(style)]
+    for data in styled[1:]:
+        data["text/html"] = "".join(data["text/html"]).removeprefix(style)
 
 
 def _with_cell(path: Path, code: str, stage: Path) -> Path:

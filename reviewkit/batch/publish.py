@@ -183,5 +183,5 @@ def warm_up() -> None:
     """Load what every notebook needs, before forking."""
     if sys.platform == "linux":
         from reviewkit.batch.engines import fork, shell  # noqa: F401
-    for template in ("page.html", "candidate.html", "cohort.html", "documents.html"):
+    for template in ("page.html", "candidate.html", "cohort.html", "documents.html", "runs.html"):
         _ = environment().get_template(template).module

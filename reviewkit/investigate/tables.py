@@ -25,15 +25,20 @@ class ReadableFrame(pd.DataFrame):
         return type(self)
 
     def _repr_html_(self) -> str:
+        return self._view()._repr_html_()
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        view = self._view()  # pandas' own plain text takes longer than all the rest.
+        return {"text/html": view._repr_html_(), "text/plain": repr(view)}
+
+    def _view(self) -> View:
         def cell(value: Any) -> str:
             is_missing = value is pd.NA or (isinstance(value, float) and value != value)
             return "" if is_missing else telling_part(value if isinstance(value, str) else show_value(value))
 
         shown = self if len(self) <= _MOST_ROWS else self.iloc[:_MOST_ROWS]
         rows = [list(map(cell, row)) for row in shown.itertuples(name=None)]
-        return View(
-            render("runs.frame", [self.index.name or "", *self.columns], rows, len(self))
-        )._repr_html_()
+        return View(render("runs.frame", [self.index.name or "", *self.columns], rows, len(self)))
 
 
 class Document(str):
