@@ -59,7 +59,7 @@ from .graders.kits.replay import Replay as Replay
 from .graders.kits.replay import replay_trace as replay_trace
 from .graders.kits.traces import load_trace as load_trace
 from .graders.kits.versions import range_admits as range_admits
-from .graders.metrics import Labels as Labels
+from .graders.labels import Labels as Labels
 from .graders.metrics import score as score
 from .graders.notebooks import run_notebook as run_notebook
 from .graders.runners import SuiteRun as SuiteRun

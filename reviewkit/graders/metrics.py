@@ -1,39 +1,20 @@
-"""Metrics with intervals, and hidden labels to score a file of predictions against."""
+"""Metrics, each with an interval."""
 
 import functools
 import math
 import re
-import statistics
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from reviewkit.errors import InputError
-from reviewkit.files import StrPath, to_bytes
-from reviewkit.graders.findings import Evidence, Failure, Note, Sentence, Unsettled, require
-from reviewkit.graders.notebooks import run_notebook
-from reviewkit.graders.predictions import (
-    BadTable,
-    Columns,
-    Table,
-    as_number,
-    class_name,
-    name_some,
-    read_table,
-)
-from reviewkit.graders.submission import Submission
+from reviewkit.graders.findings import Sentence, Unsettled
 from reviewkit.records import suggest
 
 METRICS = ("accuracy", "f1", "macro-f1", "mae", "rmse", "recall@K", "mrr")
 
 _RESAMPLES = 400
-_USUAL_POSITIVES = {"1": {"0", "-1"}, "true": {"false"}, "yes": {"no"}, "positive": {"negative"}}
 _NO_SKLEARN = Sentence("This metric needs scikit-learn. Run: pip install 'reviewkit[metrics]'.")
-_NO_FILE = Sentence("The file of predictions is missing.")
-_NOT_WRITTEN = Sentence("The notebook ran, and did not write the predictions.")
-_NOT_REPRODUCED = Sentence("The notebook makes other predictions than those that were sent.")
-_NO_KNOWN_CLASS = "No prediction is one of the classes."
 
 
 class Score(NamedTuple):
@@ -62,11 +43,11 @@ def score(metric: str, truth: Sequence[Any], predicted: Sequence[Any], *, positi
 
     metric = metric_named(metric)
     pairs = list(zip(truth, predicted, strict=True))
-    if _kind_of(metric) == "ranking":
+    if kind_of(metric) == "ranking":
         pairs = [(0, _rank_score(metric, *pair)) for pair in pairs]
     elif metric == "f1":
         pairs = [(int(right == positive), int(said == positive)) for right, said in pairs]
-    elif _kind_of(metric) == "class":
+    elif kind_of(metric) == "class":
         codes = {name: code for code, name in enumerate(sorted({*truth, *predicted}, key=repr))}
         pairs = [(codes[right], codes[said]) for right, said in pairs]
     # Equal pairs are resampled as one weighted row, which keeps a large test set quick.
@@ -82,7 +63,8 @@ def score(metric: str, truth: Sequence[Any], predicted: Sequence[Any], *, positi
     return Score(value, (min(low, value), max(high, value)))
 
 
-def _kind_of(metric: str) -> str:
+def kind_of(metric: str) -> str:
+    """What a metric compares: a `number`, a `class` or a `ranking`."""
     return "number" if metric in ("mae", "rmse") else "class" if metric in METRICS[:3] else "ranking"
 
 
@@ -94,7 +76,7 @@ def _rank_score(metric: str, relevant: Sequence[Hashable], ranked: Sequence[Hash
 
 
 def _function(metric: str) -> Callable[..., Any]:
-    if _kind_of(metric) == "ranking":
+    if kind_of(metric) == "ranking":
         import numpy as np
 
         return lambda _, scores, sample_weight: np.average(scores, weights=sample_weight)
@@ -111,180 +93,3 @@ def _function(metric: str) -> Callable[..., Any]:
         "rmse": metrics.root_mean_squared_error,
     }
     return functions[metric]
-
-
-class Labels:
-    """A sealed CSV file of ids and right answers. It is read by the grader, and enters no sandbox.
-
-    The columns are by default `id` or else the first, and `label` or else the last. For F1, `positive` is by
-    default 1, true or yes, and otherwise the rarer class.
-    """
-
-    def __init__(
-        self,
-        path: StrPath,
-        metric: str,
-        *,
-        id: str | None = None,
-        column: str | None = None,
-        positive: str | int | None = None,
-    ) -> None:
-        self.path, self.metric = Path(path), metric_named(metric)
-        try:
-            data = self.path.read_bytes()
-            self._table = read_table(data, list(filter(None, [id, column])))
-            header = self.header
-            by_name = {name.casefold(): name for name in header}
-            id = id or by_name.get("id", header[0])
-            column = column or by_name.get("label", [name for name in header if name != id][-1])
-            as_written = Columns(id, column, _kind_of(self.metric), any_case=False).read(data)
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
-        except BadTable as fault:
-            raise InputError(f"{path}: {fault}", "Correct it and try again.") from None
-        spellings = {value for value in as_written.values() if isinstance(value, str)}
-        any_case = len(spellings) == len({name.casefold() for name in spellings})
-        self._truth = (
-            {key: value.casefold() for key, value in as_written.items()}
-            if spellings and any_case
-            else as_written
-        )
-        self.columns = self._describe(id, column, any_case)
-        self.positive = self._positive(positive) if self.metric == "f1" else None
-
-    def __repr__(self) -> str:
-        return f"<Labels: {len(self._truth)} rows, scored by {self.metric}>"
-
-    @property
-    def header(self) -> list[str]:
-        """The names of all of the file's columns."""
-        return [name for name in self._table.header if name]
-
-    def two_columns(self) -> Table:
-        """The ids and the labels as they are written, without the file's other columns."""
-        names = [name.casefold() for name in self._table.header]
-        places = [names.index(name.casefold()) for name in (self.columns.id, self.columns.value)]
-        rows = {line: [row[at] for at in places] for line, row in self._table.rows.items()}
-        return self._table._replace(header=[self.columns.id, self.columns.value], rows=rows)
-
-    @property
-    def ids(self) -> list[str]:
-        """Sorted, since the file's own order may follow the labels."""
-        return sorted(self._truth, key=lambda key: (len(key), key))
-
-    @property
-    def classes(self) -> list[str]:
-        return sorted(set(self._truth.values())) if _kind_of(self.metric) == "class" else []
-
-    def summary(self) -> str:
-        """How many labels there are, and the rarest classes, among which a misspelt one stands out."""
-        if not self.classes:
-            return f"{len(self._truth)} labels"
-        counts = Counter(self._truth.values()).most_common()[::-1]
-        rarest = name_some([f"{name[:60]!r} ({count})" for name, count in counts])
-        return f"{len(self._truth)} labels in {len(counts)} classes: {rarest}"
-
-    def baseline(self) -> float:
-        """The error of always predicting the mean, for MAE and RMSE."""
-        truth = self._truth.values()
-        mean = statistics.fmean(truth)
-        return (
-            statistics.pstdev(truth)
-            if self.metric == "rmse"
-            else statistics.fmean(abs(each - mean) for each in truth)
-        )
-
-    def score(self, data: bytes | str) -> Score:
-        """Score a table of predictions. A fault in it fails the case."""
-        return self._score(self._read(data, names_in_reason=False))
-
-    def measure(self, submission: Submission, file: str | None = None) -> None:
-        """Measure a submitted file, by default the entry file. A public case's report names its faults."""
-        predicted = self._submitted(submission, file)[1]
-        if self.classes and (strange := sorted(set(predicted.values()) - set(self.classes))):
-            text = f"These count as wrong: {name_some([repr(name[:60]) for name in strange])}."
-            submission.show(Evidence(title="Predictions that are none of the classes", text=text))
-        submission.measure(*self._score(predicted))
-
-    def reproduce(
-        self,
-        submission: Submission,
-        notebook: str | None = None,
-        file: str | None = None,
-        agreement: float = 1,
-    ) -> None:
-        """Fail the case unless the notebook, run without the submitted predictions, writes the same again.
-
-        `agreement` is the share of rows that must be equal, for models that cannot be seeded.
-        """
-        name, sent = self._submitted(submission, file)
-        run = run_notebook(submission, notebook, without=[name])
-        leaf = PurePosixPath(name).name.removesuffix(".gz")
-        written = [path for path in run.written if PurePosixPath(path).name.removesuffix(".gz") == leaf]
-        require(written, _NOT_WRITTEN, expected=name, got=sorted(run.written))
-        made = self._read(run.written[name if name in written else written[0]], names_in_reason=False)
-        differing = [repr(key) for key in self.ids if not _same(made[key], sent[key])]
-        detail = Note(f"{len(differing)} of {len(sent)} differ: {name_some(differing)}")
-        require(len(sent) - len(differing) >= agreement * len(sent), _NOT_REPRODUCED, got=detail)
-
-    def _submitted(self, submission: Submission, file: str | None) -> tuple[str, dict[str, Any]]:
-        names = [file, f"{file}.gz"] if file else [submission.entry.find(submission.files)]
-        name = next((name for name in names if name in submission.files), None)
-        if name is None:
-            raise Failure(_NO_FILE, expected=file or submission.entry.wanted)
-        return name, self._read(submission.files[name], all(case.public for case in submission.cases))
-
-    def _read(self, data: bytes | str, names_in_reason: bool) -> dict[str, Any]:
-        try:
-            predicted = self.columns.read(to_bytes(data), self._truth.keys())
-            if self.classes and set(self.classes).isdisjoint(predicted.values()):
-                raise BadTable(_NO_KNOWN_CLASS, f"The first is {next(iter(predicted.values()))[:60]!r}.")
-        except BadTable as fault:
-            if names_in_reason:
-                raise Failure(str(fault)) from None
-            raise Failure(Sentence(fault.reason), got=Note(fault.detail)) from None
-        return predicted
-
-    def _score(self, predicted: dict[str, Any]) -> Score:
-        answers = [predicted[key] for key in self._truth]
-        return score(self.metric, list(self._truth.values()), answers, positive=self.positive)
-
-    def _describe(self, id: str, column: str, any_case: bool) -> Columns:
-        kind, values = _kind_of(self.metric), self._truth.values()
-        if as_number(column) is not None or (
-            class_name(column) in values and len(self.classes) < len(values)
-        ):
-            raise InputError(f"{self.path} seems to have no header.", "Add a first line, such as id,label.")
-        if not values:
-            raise InputError(f"{self.path} has no labels.", "Add a row for each id.")
-        if kind == "number" and (last := list(self._truth)[-1]).casefold() in ("total", "sum", "average"):
-            raise InputError(f"{self.path} ends with a row named {last!r}.", "Remove it, as it is no label.")
-        if kind == "ranking" and (empty := [repr(key) for key, items in self._truth.items() if not items]):
-            raise InputError(
-                f"{self.path} has nothing relevant for {name_some(empty)}.", "Remove those rows."
-            )
-        if self.metric == "f1" and len(self.classes) != 2:
-            raise InputError(
-                f"F1 is for two classes, and {column!r} in {self.path} has {self.summary()}.",
-                "Use macro-f1 or accuracy, or correct the labels.",
-            )
-        if kind == "class" and all(re.fullmatch(r"-?\d+", name) for name in self.classes):
-            kind = "whole"
-        return Columns(id, column, kind, self.classes if self.metric == "f1" else [], any_case)
-
-    def _positive(self, chosen: str | int | None) -> str:
-        if chosen is not None:
-            if (name := class_name(str(chosen), any_case=self.columns.any_case)) not in self.classes:
-                raise InputError(f"{self.path} has no class {chosen!r}.", suggest(name, self.classes))
-            return name
-        counts = Counter(self._truth.values())
-        usual = (
-            name for name, others in _USUAL_POSITIVES.items() if name in counts and others & counts.keys()
-        )
-        return next(usual, min(self.classes, key=counts.__getitem__))
-
-
-def _same(made: object, sent: object) -> bool:
-    if isinstance(made, float) and isinstance(sent, float):
-        return math.isclose(made, sent, rel_tol=1e-6, abs_tol=1e-9)
-    return made == sent

@@ -137,7 +137,8 @@ class Columns:
 
     def _parse(self, cell: str, decimal: str) -> Any:
         if self.kind == "ranking":
-            return tuple(re.findall(r"[^\s,;|]+", cell))
+            # pandas writes a list as ['a', 'b'].
+            return tuple(filter(None, (item.strip("[]'\"") for item in re.findall(r"[^\s,;|]+", cell))))
         if cell.casefold() in _NO_VALUE and cell.casefold() not in self.classes:
             raise ValueError("is no value")
         number = as_number(cell, decimal)

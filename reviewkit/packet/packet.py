@@ -11,7 +11,7 @@ from random import Random
 from reviewkit.errors import InputError, PacketError, PinError
 from reviewkit.files import StrPath, Tree, bundled, decode, read_text, walk
 from reviewkit.graders.cases import Case, dump_cases, read_cases
-from reviewkit.graders.metrics import Labels
+from reviewkit.graders.labels import Labels
 from reviewkit.leaks import HiddenValues, planted_key
 from reviewkit.packet.checks import ChecksFile, load_checks_file
 from reviewkit.packet.definitions import define_checks

@@ -16,7 +16,8 @@ from reviewkit.packet.forms.rows import SELF_CHECK_CASES
 from reviewkit.packet.manifest import Manifest
 from reviewkit.packet.packet import REFERENCE, Packet
 from reviewkit.packet.running import run_setup
-from reviewkit.packet.trying import FailingReference, TriedSolution, grade_files, packet_sandbox
+from reviewkit.packet.tried import TriedSolution
+from reviewkit.packet.trying import FailingReference, grade_files, packet_sandbox
 from reviewkit.sandbox.sandbox import Sandbox
 
 HANDOUT = "the untouched hand-out"

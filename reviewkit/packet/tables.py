@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from reviewkit.files import Tree
-from reviewkit.graders.metrics import Labels
+from reviewkit.graders.labels import Labels
 from reviewkit.graders.predictions import BadTable, Table, class_name, read_table
 from reviewkit.leaks import HiddenValues, Needles, Span
 

@@ -113,6 +113,14 @@ def test_ids_that_became_floats_are_read(tmp_path):
     assert truth.score("id,price\n7.0,1.5\n1.200e+01,3.5\n").value == 1
 
 
+def test_a_ranking_may_be_a_list_and_one_in_other_words_is_named(tmp_path):
+    truth = labels(tmp_path, "id,docs\na,d1\nb,d2 d3\n", "mrr")
+    frame = pd.DataFrame({"id": ["a", "b"], "docs": [["d9", "d1"], ["d3"]]})
+    assert truth.score(frame.to_csv()).value == 0.75
+    with pytest.raises(rk.Failure, match="No ranked item"):
+        truth.score("id,docs\na,1\nb,2\n")
+
+
 def test_a_gzip_that_swells_is_refused(tmp_path):
     with pytest.raises(rk.Failure, match="too large"):
         labels(tmp_path).score(gzip.compress(b"0" * 2**20) * 1000)

@@ -179,3 +179,11 @@ def test_drafts_score_nothing(tmp_path):
     )
     assert [dict(case) for case in rk.Packet(tmp_path).draw(b"s")] == [dict(case) for case in before]
     assert rk.Packet(tmp_path).example_pool(b"s")
+
+
+def test_packets_with_other_labels_do_not_compare_as_the_same(tmp_path):
+    def definitions(name, last):
+        labels = write(tmp_path, {"labels.csv": f"id,label\na,0\nb,1\nc,{last}\n"}) / "labels.csv"
+        return rk.new_labels_packet(tmp_path / name, labels, "f1").definitions()
+
+    assert definitions("one", 0) == definitions("same", 0) != definitions("other", 1)

@@ -67,7 +67,7 @@ def test_check_shows_what_a_failed_build_printed(tmp_path):
         tmp_path, manifest, **{"workspace/build.sh": "echo 'expected a semicolon' >&2; exit 1"}
     )
     said = cli("packet", "check", packet, code=1).stderr
-    assert "expected a semicolon" in said
+    assert said.count("expected a semicolon") == 1
     assert "Write format = 2" in said
 
 

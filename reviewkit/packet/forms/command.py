@@ -26,6 +26,7 @@ _PROGRAM_STUBS = {
     ".py": 'raise SystemExit("not written yet")\n',
     ".js": 'throw new Error("not written yet");\n',
 }
+_SHELL_ADVICE = " We run it on Linux, where `sh` may lack the features of bash and scripts need LF line ends."
 _IN_EVERY_SANDBOX = {"sh", "bash", "python", "python3", "node"}
 
 
@@ -49,6 +50,7 @@ def new_command_packet(
     # What a build makes is not sent, so the entry file is then one that the build names.
     file = _file_named(build_argv or argv)
     stub = _PROGRAM_STUBS.get(PurePosixPath(file).suffix)
+    advice = _SHELL_ADVICE if "sh" in programs else ""
     shown = [
         "Input:\n{}\nOutput:\n{}".format(
             *(textwrap.indent(text.rstrip("\n"), "  ") for text in streams(row).values())
@@ -69,7 +71,7 @@ def new_command_packet(
             *examples_and_rubric(rows, shown),
         ],
         {
-            **grading_note("`python self_check.py` tries your program on the public cases."),
+            **grading_note(f"`python self_check.py` tries your program on the public cases.{advice}"),
             "workspace/self_check.py": template(
                 "command_self_check.py", build=shlex.join(build_argv), command=shlex.join(argv)
             ),

@@ -9,7 +9,7 @@ from pathlib import Path
 from reviewkit.errors import InputError
 from reviewkit.files import StrPath
 from reviewkit.graders import predictions
-from reviewkit.graders.metrics import Labels
+from reviewkit.graders.labels import Labels
 from reviewkit.packet.packet import REFERENCE, Packet
 from reviewkit.packet.scaffold import grading_note, scaffold, template
 
