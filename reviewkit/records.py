@@ -1,6 +1,7 @@
 """The base of every stored format, and how a bad file is explained."""
 
 import difflib
+import functools
 import json
 import tomllib
 import typing
@@ -100,14 +101,18 @@ class Record(Model):
         """The oldest format that can hold this record."""
         return _drop_unused(self, self.model_dump(mode="json"))
 
-    def to_text(self, suffix: str = ".json") -> str:
-        data = self.model_dump(mode="json", exclude_none=suffix == ".toml")
+    def to_data(self, exclude_none: bool = False) -> dict[str, Any]:
+        """The record as it is stored, in the lowest format that can hold it."""
+        data = self.model_dump(mode="json", exclude_none=exclude_none)
         data["format"] = _drop_unused(self, data) if self.NEWEST_FORMAT > 1 else 1
+        return data
+
+    def to_text(self, suffix: str = ".json") -> str:
         if suffix == ".toml":
             import tomli_w
 
-            return tomli_w.dumps(data)
-        return json.dumps(data, indent=1, ensure_ascii=False) + "\n"
+            return tomli_w.dumps(self.to_data(exclude_none=True))
+        return json_text(self.to_data())
 
     def save(self, path: Path) -> None:
         write_atomic(path, self.to_text(path.suffix))
@@ -126,29 +131,43 @@ class Usage(Model):
         return Usage(**{name: count + getattr(other, name) for name, count in self})
 
 
+def json_text(data: object) -> str:
+    return json.dumps(data, indent=1, ensure_ascii=False) + "\n"
+
+
 def _drop_unused(value: object, data: Any) -> int:
     """Remove from `data`, the dump of `value`, the later fields that it does not use. Returns its format."""
     needed = 1
     if isinstance(value, BaseModel):
-        for name, field in type(value).model_fields.items():
+        for name, since, default in _later_fields(type(value)):
             content = getattr(value, name)
-            for since in (each for each in field.metadata if isinstance(each, Since)):
-                if not since.values and content == field.get_default(call_default_factory=True):
-                    data.pop(name, None)
-                elif not since.values or content in since.values:
-                    needed = max(needed, since.format)
-            if name in data:
-                needed = max(needed, _drop_unused(content, data[name]))
-    elif isinstance(value, dict | list | tuple):
+            if not since.values and content == default:
+                data.pop(name, None)
+            elif not since.values or content in since.values:
+                needed = max(needed, since.format)
+        parts = [(content, data[name]) for name, content in vars(value).items() if name in data]
+    else:
         pairs = (each.values() if isinstance(each, dict) else each for each in (value, data))
-        needed = max(map(_drop_unused, *pairs), default=1)
-    return needed
+        parts = list(zip(*pairs, strict=False))
+    return max([needed, *(_drop_unused(*part) for part in parts if isinstance(part[1], dict | list))])
+
+
+@functools.cache
+def _later_fields(model: type[BaseModel]) -> list[tuple[str, Since, object]]:
+    """Each field that has a `Since`, with its default."""
+    return [
+        (name, each, field.get_default(call_default_factory=True))
+        for name, field in model.model_fields.items()
+        for each in field.metadata
+        if isinstance(each, Since)
+    ]
 
 
 def build_schemas(base: type[BaseModel] = Model) -> None:
     """Build now what is otherwise built on first use, so that forks do not each build it again."""
     for model in base.__subclasses__():
         model.model_rebuild(raise_errors=False)
+        _later_fields(model)
         build_schemas(model)
 
 

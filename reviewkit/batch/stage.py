@@ -1,6 +1,7 @@
 """The folder in which a notebook's work waits for the leak audit."""
 
 import contextlib
+import json
 import os
 import tempfile
 from collections.abc import Iterator
@@ -43,7 +44,7 @@ class Stage:
     def hand_in(self, result: Result, evidence: HiddenEvidence) -> None:
         # Plain writes, since nothing here has to outlast a crash.
         for kind, record in (("evidence", evidence), ("result", result)):
-            self._path(result.candidate, kind).write_text(record.to_text(), encoding="utf-8")
+            self._path(result.candidate, kind).write_text(json.dumps(record.to_data()), encoding="utf-8")
 
     def collect(self, candidate: str) -> tuple[Result, HiddenEvidence] | None:
         result = Result.load_if_whole(self._path(candidate, "result"))

@@ -19,7 +19,7 @@ from reviewkit.graders.cases import Case, read_cases
 from reviewkit.leaks import HiddenValues
 from reviewkit.packet.packet import Packet
 from reviewkit.pins import digest_bytes, digest_json, digest_tree
-from reviewkit.records import Record
+from reviewkit.records import Record, json_text
 
 SECRET_BYTES = 32
 RESTORE = (
@@ -112,7 +112,8 @@ class SealedFolder:
 
     def signed(self, record: Record) -> str:
         """A record's text, with its signature."""
-        return record.replace(signature=self._signature(json.loads(record.to_text()))).to_text()
+        data = record.to_data()
+        return json_text(data | {"signature": self._signature(data)})
 
     def has_signed(self, document: dict[str, object]) -> bool:
         return hmac.compare_digest(

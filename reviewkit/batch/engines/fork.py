@@ -10,6 +10,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import nbformat
@@ -57,10 +58,14 @@ class ForkEngine(Engine):  # type: ignore[misc]
         with contextlib.closing(_Fork([cell.source for cell in cells], folder, env or {})) as fork:
             for count, cell in enumerate(cells, start=1):
                 nb_man.cell_start(cell)
+                # Left in place, papermill would read the time back with dateutil, which is slow.
+                started = cell.metadata.papermill.pop("start_time")
                 cell.execution_count = count
                 if not (succeeded := fork.collect(cell.outputs, execution_timeout)):
                     nb_man.cell_exception(cell)
                 nb_man.cell_complete(cell)
+                seconds = (nb_man.now() - datetime.fromisoformat(started)).total_seconds()
+                cell.metadata.papermill.update(start_time=started, duration=seconds)
                 if not succeeded:
                     break
 
