@@ -9,9 +9,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 from helpers import cli, new_cohort, write
 
 import reviewkit as rk
+from reviewkit.cli import app
 
 PROJECT = Path(__file__).parent.parent
 PAGES = [PROJECT / "README.md", PROJECT / "CONTRIBUTING.md", *sorted(PROJECT.glob("docs/*.md"))]
@@ -72,8 +74,8 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_has_every_command_and_every_public_name():
     page = (PROJECT / "docs/reference.md").read_text()
-    commands = re.findall(r"(?m)^  (\w+) ", cli("--help").stdout.partition("Commands:")[2])
-    assert len(commands) > 20
+    commands = re.findall(r"(?m)^  (\w+)  ", cli("--help").stdout)
+    assert sorted(commands) == sorted(typer.main.get_command(app).commands)
     assert [each for each in commands if f"`{each} " not in page and f"`{each}`" not in page] == []
     assert [name for name in rk.__all__ if not re.search(rf"`{name}[`(]", page)] == []
 

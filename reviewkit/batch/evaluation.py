@@ -23,12 +23,12 @@ from reviewkit.cohort.running import CannotRunError, sandbox_for, submission_for
 from reviewkit.cohort.showing import masked_output
 from reviewkit.errors import PinError
 from reviewkit.files import Tree
-from reviewkit.graders.cases import Case
 from reviewkit.graders.findings import Evidence, Lead
 from reviewkit.graders.submission import Submission
 from reviewkit.packet.examples import find_examples
 from reviewkit.packet.manifest import Check
-from reviewkit.packet.running import CheckRun, Outcome, conclude, measured, run_checks, show_value
+from reviewkit.packet.running import CheckRun, Outcome, conclude, measured, run_checks
+from reviewkit.packet.telling import input_text
 from reviewkit.sandbox.limits import BREACHES
 from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.version import __version__
@@ -203,7 +203,7 @@ class Evaluation:
                 **each.model_dump()
                 | {name: self.masked(getattr(each, name)) for name in ("reason", "expected", "got")},
                 label=cases[each.case].label,
-                input=self.cohort.masked(show_input(cases[each.case])[:20_000]),
+                input=self.cohort.masked(input_text(cases[each.case])[:20_000]),
             )
             for each in failed
         ]
@@ -235,12 +235,3 @@ def _count_kinds(kinds: dict[str, str], outcomes: Sequence[Outcome]) -> list[Kin
     totals = Counter(kinds[each.case] for each in decided)
     passes = Counter(kinds[each.case] for each in decided if each.status == "pass")
     return [KindCount(kind=kind, passed=passes[kind], total=totals[kind]) for kind in sorted(totals)]
-
-
-def show_input(case: Case) -> str:
-    """A lone string as it is, and anything else as JSON."""
-    if case.args is None:
-        return show_value(case.data) if case.data else ""
-    if len(case.args) == 1 and isinstance(case.args[0], str) and case.args[0].strip():
-        return case.args[0].encode("utf-8", "backslashreplace").decode()
-    return ", ".join(map(show_value, case.args))

@@ -6,9 +6,10 @@ import gc
 import logging
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from reviewkit.cli import adding, agents, care, cohort, packet, reports, review, serving
 from reviewkit.cli.printing import Notices, say_error
@@ -17,7 +18,28 @@ from reviewkit.version import __version__
 
 _PLAIN = {"rich_markup_mode": None, "add_completion": False, "pretty_exceptions_enable": False}
 
-app = typer.Typer(no_args_is_help=True, **_PLAIN)  # type: ignore[arg-type]
+_USERS = {
+    "To begin": "demo doctor",
+    "For a packet's author": "packet pin bench",
+    "For the lead": "init handout add grade status report export serve share merge judge",
+    "For reviewers": "lab mark comment note recommend adjudicate",
+    "For the panel": "panel decide interview feedback",
+    "For putting a cohort right": "explain choose void adopt refresh verify forget",
+}
+
+
+class _ByUser(TyperGroup):
+    """Lists the commands under who uses them."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for user, names in _USERS.items():
+            with formatter.section(user):
+                formatter.write_dl(
+                    [(name.ljust(10), self.commands[name].get_short_help_str(200)) for name in names.split()]
+                )
+
+
+app = typer.Typer(cls=_ByUser, no_args_is_help=True, **_PLAIN)  # type: ignore[arg-type]
 for _group in (cohort.app, adding.app, reports.app, serving.app, review.app, care.app, agents.app):
     app.add_typer(_group)
 app.add_typer(packet.app, name="packet")

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 from reviewkit.cohort.candidates import Candidate
 from reviewkit.cohort.cohort import Cohort, log
-from reviewkit.cohort.entries import _work_beside_stub
-from reviewkit.cohort.entries import locate_entry as locate_entry
-from reviewkit.cohort.entries import missing_entry as missing_entry
+from reviewkit.cohort.entries import locate_entry
 from reviewkit.cohort.prepared import Prepared
 from reviewkit.cohort.sealed import RESTORE
 from reviewkit.cohort.showing import masked_output
@@ -23,8 +21,6 @@ from reviewkit.pins import Runtime, digest_json, find_runtime
 from reviewkit.records import Record
 from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.sandbox.tools import find_tools
-
-work_beside_stub = _work_beside_stub
 
 
 class CannotRunError(ReviewkitError):

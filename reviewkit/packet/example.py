@@ -18,7 +18,7 @@ class Sample(Model):
     """A function row's arguments, whole."""
     expected: Any = None
     got: Any = None
-    """The value that came back or, for a throw or a hang, the text that says so."""
+    """A function's value. For a throw, a hang, a command or a service, it is text."""
     shown_expected: str = ""
     shown_got: str = ""
     """These two are for display, and are empty when the check gave no such value."""

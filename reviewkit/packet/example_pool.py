@@ -5,11 +5,11 @@ import contextlib
 from reviewkit.graders.cases import Case
 from reviewkit.graders.findings import Failure
 from reviewkit.packet.drawing import is_hidden
-from reviewkit.packet.examples import VARIED
+from reviewkit.packet.examples import ODD, VARIED
 from reviewkit.packet.packet import REFERENCE, Packet
 from reviewkit.packet.running import run_checks, show_value
 from reviewkit.packet.trying import solution_submission
-from reviewkit.packet.variations import vary_arguments
+from reviewkit.packet.variations import is_odd, vary_arguments
 from reviewkit.sandbox.sandbox import Sandbox
 
 _MOST_VARIATIONS = 200
@@ -45,11 +45,10 @@ def _variations(
     for check in checks:
         own = ([row for row in rows if row.check == check] or rows)[:_MOST_PUBLIC_ROWS]
         base = Case(check=check, data=own[0].data, tolerance=max(row.tolerance for row in own))
-        cases += [
-            base.replace(args=args)
-            for args in vary_arguments([row.args or [] for row in own], _MOST_VARIATIONS)
-        ]
-    cases = [case.replace(id=f"{VARIED}{n}") for n, case in enumerate(cases, start=1) if case not in reserved]
+        given = [row.args or [] for row in own]
+        for args in vary_arguments(given, _MOST_VARIATIONS):
+            case = base.replace(id=f"{ODD if is_odd(args, given) else VARIED}{len(cases) + 1}", args=args)
+            cases += [case] if case not in reserved else []
     # A changed input can send the reference into a loop, and such a row is not worth waiting for.
     hurried = sandbox.limited(row_seconds=min(sandbox.limits.row_seconds, 0.5), run_seconds=_SECONDS)
     reference = solution_submission(packet, hurried, REFERENCE)

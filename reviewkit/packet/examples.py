@@ -19,8 +19,8 @@ from reviewkit.packet.telling import input_text, map_strings, telling_part
 
 S = TypeVar("S", bound=Sample)
 
-VARIED = "v-"
-"""How the id of a varied public row starts."""
+VARIED, ODD = "v-", "v-odd-"
+"""How the id of a varied public row starts, and of one that is unlike every public row."""
 
 _MOST_EXAMPLES = 3
 _SECONDS = 20
@@ -116,9 +116,9 @@ class _Search:
         return tried
 
 
-def _size(case: Case) -> tuple[bool, int, str]:
+def _size(case: Case) -> tuple[bool, bool, int, str]:
     text = input_text(case)
-    return case.id.startswith(VARIED), len(text), text
+    return case.id.startswith(VARIED), case.id.startswith(ODD), len(text), text
 
 
 def _best(tried: list[_Tried], failed: set[tuple[str, str]], taken: set[str]) -> list[_Tried]:
@@ -131,13 +131,18 @@ def _best(tried: list[_Tried], failed: set[tuple[str, str]], taken: set[str]) ->
     by_kind: dict[str, _Tried] = {}
     for each in sorted((each for each in tried if each.failed), key=rank):
         by_kind.setdefault(each.case.kind or input_text(each.case), each)
-    return list(by_kind.values())[:_MOST_EXAMPLES]
+    best = list(by_kind.values())
+    return ([each for each in best if not each.case.id.startswith(ODD)] or best)[:_MOST_EXAMPLES]
 
 
 def _twin(failure: _Tried, tried: list[_Tried]) -> _Tried | None:
     text = input_text(failure.case)
     passing = (each for each in tried if each.outcome.status == "pass" and input_text(each.case) != text)
-    return min(passing, key=lambda each: (_distance(failure.case, each.case), _size(each.case)), default=None)
+
+    def nearness(each: _Tried) -> tuple[object, ...]:
+        return each.case.id.startswith(ODD), _distance(failure.case, each.case), _size(each.case)
+
+    return min(passing, key=nearness, default=None)
 
 
 def _distance(one: Case, other: Case) -> tuple[int, int]:
@@ -164,14 +169,13 @@ def _describe(submission: Submission, pairs: list[tuple[_Tried, _Tried | None]])
 
     def sample(each: _Tried, beside: _Tried | None) -> Sample:
         case, outcome, answer = each.case, each.outcome, answers.get(each.case.id)
-        got = (outcome.got or outcome.reason) if isinstance(answer, Failure) else answer
-        shown_got = outcome.got or (
-            "" if case.args is None or isinstance(answer, Failure) else show_value(got)
-        )
+        has_value = case.args is not None and not isinstance(answer, Failure)
+        got = answer if has_value else outcome.got or outcome.reason
+        shown_got = outcome.got or (show_value(got) if has_value else "")
         return Sample(
             input=telling_part(input_text(case), input_text(beside.case) if beside else ""),
             args=case.args,
-            expected=case.expect,
+            expected=case.expect if case.args is not None else outcome.expected,
             got=got if len(show_value(got)) <= _LONGEST_VALUE else telling_part(show_value(got)),
             shown_expected=telling_part(outcome.expected, outcome.got),
             shown_got=telling_part(shown_got, outcome.expected),

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from random import Random
 from typing import Any
@@ -25,8 +26,32 @@ def vary_arguments(rows: Sequence[list[Any]], most: int) -> list[list[Any]]:
             if len(found) - given >= room:
                 break
             found.setdefault(json.dumps(row), row)
-        parents = list(found.values())[given : given + 40]
+        made = list(found.values())[given:]
+        parents = sorted(made, key=lambda row: (is_odd(row, rows), len(json.dumps(row))))[:30]
     return list(found.values())[given:]
+
+
+def is_odd(row: list[Any], rows: Sequence[list[Any]]) -> bool:
+    """Whether `row` breaks a habit that all of `rows` keep, such as pairs that rise."""
+    seen = Counter(trait for each in rows for trait in _traits(dict(enumerate(each))))
+    habits = Counter(what for what, _ in seen)
+    settled = {what for (what, _), count in seen.items() if habits[what] == 1 and count > 1}
+    return any(what in settled and (what, how) not in seen for what, how in _traits(dict(enumerate(row))))
+
+
+def _traits(value: Any, place: str = "") -> Iterator[tuple[str, object]]:
+    if isinstance(value, dict):
+        yield f"{place} keys", frozenset(value)
+        for key, item in value.items():
+            yield from _traits(item, f"{place}.{key}")
+    elif isinstance(value, list):
+        yield f"{place} length", len(value)
+        if value and all(type(item) in (int, float) for item in value):
+            yield f"{place} rises", value == sorted(value)
+        for item in value:
+            yield from _traits(item, f"{place}[]")
+    elif type(value) in (int, float):
+        yield f"{place} is negative", value < 0
 
 
 def _vary(value: Any, numbers: Sequence[float]) -> Iterator[Any]:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from reviewkit.batch.publish import report
 from reviewkit.batch.run import GradeRun, Progress, grade_cohort
-from reviewkit.cohort.adding import Register
 from reviewkit.cohort.cohort import Cohort, log
 from reviewkit.cohort.creation import init
 from reviewkit.cohort.layout import Layout
+from reviewkit.cohort.register import Register
 from reviewkit.cohort.reviews import mark
 from reviewkit.errors import PinError
 from reviewkit.files import StrPath

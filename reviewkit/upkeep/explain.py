@@ -3,12 +3,12 @@
 import getpass
 from dataclasses import dataclass
 
-from reviewkit.batch.evaluation import show_input
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.standings import standing
 from reviewkit.errors import InputError
 from reviewkit.leaks import find_credentials, mask
 from reviewkit.packet.running import Outcome
+from reviewkit.packet.telling import input_text
 from reviewkit.records import now
 
 
@@ -44,7 +44,7 @@ def explain(cohort: CohortLike, candidate: str) -> list[HiddenFailure]:
 
     def failure(outcome: Outcome) -> HiddenFailure:
         got = mask(outcome.got, find_credentials(outcome.got))
-        shown = show_input(cases[outcome.case])
+        shown = input_text(cases[outcome.case])
         return HiddenFailure(outcome.case, outcome.check, outcome.reason, shown, outcome.expected, got)
 
     return [failure(each) for each in sealed.evidence(candidate).outcomes if each.case in cases]

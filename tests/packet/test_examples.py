@@ -68,6 +68,7 @@ def test_varied_public_rows_give_examples_that_reproduce_and_are_not_hidden(fixe
     for example in examples:
         assert (example["check"], example["origin"]) == ("edges", "variation")
         assert example["args"] not in [row["args"] for row in ROWS]
+        assert all(len(span) == 2 and span[0] <= span[1] for span in example["args"][0])
         assert answer(MERGE, example["args"]) == example["expected"] != example["got"]
         assert answer(BUGS["touching"], example["args"]) == example["got"]
         assert answer(BUGS["touching"], example["twin"]["args"]) == answer(MERGE, example["twin"]["args"])
