@@ -1,178 +1,93 @@
-"""What grading costs, against a papermill loop and as it scales. Linux only.
+"""What grading costs, against other tools and as it scales. Linux only.
 
     python benchmarks/grading.py [--rounds N] [ROW...]
 
-Every command is a whole process, start-up included, and every run's scores are checked. CPU time counts all
-descendants, also those that a sandbox orphans. Memory is the peak proportional set size of the process tree.
+Every command is a whole process, start-up included, and every run's scores are checked. The other tools are
+installed into environments of their own.
 """
 
 import argparse
-import contextlib
-import ctypes
+import functools
 import json
-import os
-import resource
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
-import time
-from dataclasses import dataclass
+import venv
 from pathlib import Path
 
-import nbformat
-from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from measuring import adopt_orphans, compare, measure
+from workload import REVIEWKIT, VARIANTS, Workload
 
 import reviewkit as rk
 
-REVIEWKIT = [sys.executable, "-m", "reviewkit"]
-PR_SET_CHILD_SUBREAPER = 36
-SOLUTION = """import re
-
-UNITS = {"h": 3600, "m": 60, "s": 1}
+FIRST_RELEASE = "f876001ed38c2fa951f4a56af129c87be1ffffca"
+ORIGINAL_PACKETS = ("tool-call-checker", "patch-replay", "swap-safe-runner", "sealed-oracle")
 
 
-def seconds(text):
-    if not isinstance(text, str) or not re.fullmatch(r"(\\d+[hms])+", text):
-        return None
-    total = 0
-    for count, unit in re.findall(r"(\\d+)([hms])", text):
-        total += int(count) * UNITS[unit]
-    return total
-"""
-VARIANTS = [
-    (SOLUTION, 4),
-    (SOLUTION.replace("3600", "360"), 3),
-    (SOLUTION.replace("return None", "return 0"), 3),
-]
-RUNNER = """import json, sys
-space = {}
-exec(open(sys.argv[1]).read(), space)
-print(json.dumps([space["seconds"](*args) for args in json.load(sys.stdin)]))
-"""
-
-
-@dataclass
-class Cost:
-    wall: float = 0
-    cpu: float = 0
-    megabytes: float = 0
-
-
-def cpu_so_far() -> float:
-    with contextlib.suppress(ChildProcessError):
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return used.ru_utime + used.ru_stime
-
-
-def megabytes_of(pid: int) -> float:
-    try:
-        own = Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0]
-        children = " ".join(each.read_text() for each in Path(f"/proc/{pid}/task").glob("*/children")).split()
-    except (OSError, IndexError):
-        return 0
-    return int(own) / 1024 + sum(megabytes_of(int(child)) for child in children)
-
-
-def measure(*commands: list[object], cwd: Path | None = None, memory: bool = False) -> Cost:
-    cost, started, cpu_before = Cost(), time.perf_counter(), cpu_so_far()
-    for command in commands:
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        with subprocess.Popen([str(word) for word in command], cwd=cwd, **quiet) as process:
-            while memory and process.poll() is None:
-                cost.megabytes = max(cost.megabytes, megabytes_of(process.pid))
-                time.sleep(0.25)
-        assert process.returncode == 0, command
-    cost.wall, cost.cpu = time.perf_counter() - started, cpu_so_far() - cpu_before
-    return cost
-
-
-def cases(count: int) -> list[dict[str, object]]:
-    kinds = [
-        ("hours", "{}h", 3600),
-        ("minutes", "{}m", 60),
-        ("seconds", "{}s", 1),
-        ("junk", "about {} fortnights", None),
-    ]
-    return [
-        {"check": check, "args": [shape.format(n)], "expect": scale and n * scale}
-        for n in range(1, count // 4 + 1)
-        for check, shape, scale in kinds
-    ]
-
-
-class Workload:
-    """Candidates who parse durations: a third are right, and the rest fail one of four checks."""
-
-    def __init__(self, root: Path, candidates: int, rows: int = 40) -> None:
-        self.root = Path(tempfile.mkdtemp(dir=root))
-        self.expected = {f"n{n}": VARIANTS[n % 3][1] for n in range(candidates)}
-        files = {f"inbox/n{n}/solution.py": f"# {n}\n{VARIANTS[n % 3][0]}" for n in range(candidates)}
-        rk.write_tree(
-            self.root, files | {"cases.jsonl": "\n".join(map(json.dumps, cases(rows))), "runner.py": RUNNER}
-        )
-        packet = rk.new_packet(self.root / "packet", "solution.py:seconds", self.root / "cases.jsonl")
-        rk.write_tree(packet.path, {"sealed/solutions/reference/solution.py": SOLUTION})
-        rk.add(rk.init(self.root / "fresh", packet.path), list((self.root / "inbox").iterdir()))
-        self.cohort = self.root / "cohort"
-
-    def grade(self, jobs: int, export: bool = False, memory: bool = False) -> Cost:
-        shutil.rmtree(self.cohort, ignore_errors=True)
-        shutil.copytree(self.root / "fresh", self.cohort)
-        commands = [[*REVIEWKIT, "grade", self.cohort, "--jobs", jobs], [*REVIEWKIT, "export", self.cohort]]
-        cost = measure(*commands[: 1 + export], memory=memory)
-        scores = {row["name"]: row["score"] for row in json.loads(rk.export(self.cohort, names=True))}
-        assert scores == self.expected
-        return cost
-
-    def papermill_loop(self) -> Cost:
-        """The usual way: a kernel and an HTML export for each candidate, with no sandbox and no audit."""
-        cells = [
-            new_markdown_cell("# Review"),
-            new_code_cell("candidate = None", metadata={"tags": ["parameters"]}),
-            new_code_cell("import json, subprocess, sys\nimport pandas"),
-            new_code_cell("rows = [json.loads(line) for line in open('cases.jsonl')]"),
-            new_code_cell(
-                "argv = [sys.executable, 'runner.py', f'inbox/{candidate}/solution.py']\n"
-                "inputs = json.dumps([row['args'] for row in rows])\n"
-                "got = json.loads(subprocess.check_output(argv, input=inputs, text=True))\n"
-                "passed = [each == row['expect'] for each, row in zip(got, rows)]\n"
-                "table = pandas.DataFrame(rows).assign(passed=passed)\ntable"
-            ),
-            new_code_cell("print('Score:', table.groupby('check').passed.all().sum())"),
-        ]
-        kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
-        nbformat.write(new_notebook(cells=cells, metadata=kernel), self.root / "loop.ipynb")
-        # reviewkit skips this slow, optional import, which comes with JupyterLab. So the loop may too.
-        rk.write_tree(self.root, {"rfc3987_syntax.py": "raise ImportError"})
-        commands = []
-        for name in self.expected:
-            commands.append(
-                [sys.executable, "-m", "papermill", "loop.ipynb", f"{name}.ipynb", "-p", "candidate", name]
-            )
-            commands.append([sys.executable, "-m", "nbconvert", "--to", "html", f"{name}.ipynb"])
-        cost = measure(*commands, cwd=self.root)
-        assert all(
-            f"Score: {score}" in (self.root / f"{name}.html").read_text()
-            for name, score in self.expected.items()
-        )
-        return cost
-
-
-def compare(title: str, unit: str, rounds: int, first, second) -> None:
-    """Take turns, so that a busy moment falls on both, and print the medians."""
-    pairs = [(first(), second()) for _ in range(rounds)]
-    one, other = (statistics.median(side) for side in zip(*pairs, strict=True))
-    print(f"{title}: {one:.2f} / {other:.2f} {unit} = {one / other:.3g}", flush=True)
+def environment(folder: Path, *packages: str) -> Path:
+    venv.create(folder, with_pip=True, symlinks=True)
+    subprocess.run([folder / "bin/pip", "install", "--quiet", *packages], check=True, capture_output=True)
+    return folder / "bin/python"
 
 
 def loop(root: Path, rounds: int) -> None:
-    work = Workload(root, 20)
+    work, python = (
+        Workload(root, 20),
+        environment(root / "loop", "papermill", "nbconvert", "pandas", "ipykernel"),
+    )
     title = "papermill loop / grade and export, 20 candidates"
-    compare(title, "CPU s", rounds, lambda: work.papermill_loop().cpu, lambda: work.grade(1, export=True).cpu)
+    compare(
+        title,
+        "CPU s",
+        rounds,
+        lambda: work.papermill_loop(python).cpu,
+        lambda: work.grade(1, export=True).cpu,
+    )
+
+
+def inspect(root: Path, rounds: int) -> None:
+    work, python = Workload(root, 200), environment(root / "inspect", "inspect-ai==0.3.298")
+    title = "grade and export / Inspect AI, 200 candidates"
+    compare(
+        title, "CPU s", rounds, lambda: work.grade(1, export=True).cpu, lambda: work.inspect_ai(python).cpu
+    )
+
+
+def examples(root: Path, rounds: int) -> None:
+    public = [{"check": "hours", "args": ["2m30s"], "expect": 150, "public": True}]
+    public += [{"check": "junk", "args": ["45s"], "expect": 45, "public": True}]
+    failing, passing = (Workload(root, 50, variants=[VARIANTS[n]], public=public) for n in (2, 0))
+    title = "failing hidden rows / passing, 50 candidates"
+    compare(title, "CPU s", rounds, lambda: failing.grade(1).cpu, lambda: passing.grade(1).cpu)
+    assert all(row["examples"] for row in json.loads(rk.export(failing.cohort)))
+
+
+def dependencies(root: Path, rounds: int) -> None:
+    rk.write_tree(root, {"echo.jsonl": '{"stdin": "a", "stdout": "a"}'})
+    packet = rk.new_command_packet(root / "echo", "python echo.py", root / "echo.jsonl")
+    manifest = packet.manifest
+    runtime, entry = (
+        manifest.runtime.replace(dependencies="submission"),
+        manifest.entry.replace(build=["true"]),
+    )
+    manifest.replace(runtime=runtime, entry=entry).save(packet.path / "packet.toml")
+    for n in range(10):
+        files = {"echo.py": f"import six  # {n}\nprint(input())", "requirements.txt": "six"}
+        rk.write_tree(root / f"echo-inbox/n{n}", files)
+    rk.add(cohort := rk.init(root / "echoes", packet.path), list((root / "echo-inbox").iterdir()))
+
+    def made() -> set[tuple[str, int]]:
+        found = [*cohort.layout.dependencies.glob("**/six.py"), *cohort.path.glob("builds/*/build.json")]
+        return {(path.name, path.stat().st_ctime_ns) for path in found}
+
+    first, before = measure([*REVIEWKIT, "grade", cohort.path]), made()
+    second = measure([*REVIEWKIT, "grade", cohort.path, "--force"])
+    assert all(each.ruling.verdict == "advance" for each in rk.standings(cohort))
+    print(
+        f"10 candidates with equal dependencies: {sum(name == 'six.py' for name, _ in before)} installed in "
+        f"{first.cpu:.2f} CPU s; a regrade installs or builds {len(made() - before)} in {second.cpu:.2f} CPU s"
+    )
 
 
 def jobs(root: Path, rounds: int) -> None:
@@ -216,29 +131,39 @@ def start(root: Path, rounds: int) -> None:
 
 
 def packets(root: Path, rounds: int) -> None:
-    for name in rk.builtin_packets():
-        packet, cohort = rk.Packet.find(name), rk.init(root / name, name)
+    """Each release grades the references of its own packets. `python -m` finds the one in the folder."""
+    here, released = Path(__file__).resolve().parent.parent, root / "released"
+    subprocess.run(["git", "archive", "-o", root / "released.zip", FIRST_RELEASE], cwd=here, check=True)
+    shutil.unpack_archive(root / "released.zip", released)
+
+    def cpu_each(release: Path, name: str) -> float:
+        folder, packet = Path(tempfile.mkdtemp(dir=root)), rk.Packet(release / "fixtures" / name)
         for n in range(6):
-            rk.write_tree(
-                root / f"{name}-inbox/n{n}", packet.solution("reference", cohort.settings.runtime_major)
-            )
-        rk.add(cohort, list((root / f"{name}-inbox").iterdir()))
-        cost = measure([*REVIEWKIT, "grade", cohort.path, "--jobs", 1])
-        assert all(
-            line.status in ("pass", "pending") for each in rk.standings(cohort.path) for line in each.checks
+            rk.write_tree(folder / f"inbox/n{n}", packet.solution("reference", packet.runtime().major))
+        cohort, inbox = folder / "cohort", (folder / "inbox").iterdir()
+        measure(
+            [*REVIEWKIT, "init", cohort, "--packet", name], [*REVIEWKIT, "add", cohort, *inbox], cwd=release
         )
-        print(f"{name}, 6 references, 1 job: {cost.cpu / 6:.2f} CPU s and {cost.wall / 6:.2f} s each")
+        cost = measure([*REVIEWKIT, "grade", cohort, "--jobs", 1], cwd=release)
+        assert {line.status for each in rk.standings(cohort) for line in each.checks} <= {"pass", "pending"}
+        return cost.cpu / 6
+
+    for name in ORIGINAL_PACKETS:
+        sides = (functools.partial(cpu_each, release, name) for release in (here, released))
+        compare(f"{name}, now / the first release", "CPU s each", rounds, *sides)
 
 
-ROWS = {each.__name__: each for each in (start, loop, jobs, unchanged, rows, size, packets)}
+ROWS = {
+    each.__name__: each
+    for each in (start, loop, inspect, examples, dependencies, jobs, unchanged, rows, size, packets)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    # Become the parent of orphans, so that their CPU time is counted.
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()
     with tempfile.TemporaryDirectory() as folder:
         for row in options.rows or ROWS:
             ROWS[row](Path(folder), options.rounds)
