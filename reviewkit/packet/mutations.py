@@ -28,13 +28,14 @@ def _swaps(before: str, after: str, *pairs: str) -> Rules:
 
 
 _NO_SIGN_BEFORE, _NO_SIGN_AFTER = r"(?<![-+*/<>=!&|])", r"(?![-+*/<>=&|])"
+_NUMBER_STARTS = r"(?<![\w.])(?<!timeout=)(?<!indent=)"  # No case could notice one more of those two.
 _ANY_LANGUAGE: Rules = {
     **_swaps(_NO_SIGN_BEFORE, _NO_SIGN_AFTER, "== !=", "+ -", "+= -=", "*= /="),
     **_swaps("(?<= )", "(?= )(?! as | from )", "* /"),
     r"\bcontinue\b": "break",
     **_swaps(r"\b", r"(?=\()", "min max", "floor ceil"),
-    r"(?<![\w.])(0|[1-9][\d_]{0,30})(?![\w.])": lambda number: str(int(number[0]) + 1),
-    r"(?<![\w.])[1-9][\d_]{0,30}(?![\w.])": lambda number: str(int(number[0]) - 1),
+    _NUMBER_STARTS + r"(0|[1-9][\d_]{0,30})(?![\w.])": lambda number: str(int(number[0]) + 1),
+    _NUMBER_STARTS + r"[1-9][\d_]{0,30}(?![\w.])": lambda number: str(int(number[0]) - 1),
     r"\.([lr]?strip|lower|upper|casefold|copy|trim|to(Lower|Upper)Case|sort|reverse)\(\)": "",
 }
 _PYTHON: Rules = {
@@ -83,7 +84,7 @@ class Mutation:
 
     @property
     def diff(self) -> str:
-        old, new = self.original.split("\n"), self.source.split("\n")
+        old, new = (text.removesuffix("\n").split("\n") for text in (self.original, self.source))
         return "\n".join(difflib.unified_diff(old, new, self.path, self.path, n=1, lineterm=""))
 
 

@@ -1,6 +1,7 @@
 """Grading with an existing test suite: only the packet's tests count, and only if they ran and passed."""
 
 import importlib.metadata
+import itertools
 import json
 import re
 import shutil
@@ -175,8 +176,11 @@ class Exercise:
 
 @pytest.fixture
 def exercise(tmp_path, packages):
+    numbers = itertools.count()
+
     def exercise(runner, tests=None, reference=RIGHT, handout=None, folder="tests"):
-        source = None if tests == "handed out" else write(tmp_path / "tests", tests or SUITES[runner])
+        place = tmp_path / f"tests-{next(numbers)}"
+        source = None if tests == "handed out" else write(place, tests or SUITES[runner])
         return Exercise(Suite(runner, source, folder), packages(runner), reference, handout)
 
     return exercise
@@ -318,7 +322,7 @@ def javascript(exercise, runner, body, name="calc.test.js", reference=ES_RIGHT):
     return exercise(runner, {name: source, "helper.js": "export const TWO = 2;"}, reference, ES_HANDOUT)
 
 
-@pytest.mark.parametrize("runner", JS_HEADERS)
+@pytest.mark.parametrize("runner", ["node", "vitest", pytest.param("jest", marks=pytest.mark.slow)])
 def test_javascript_tests_are_those_that_the_runner_finds(exercise, runner):
     odd = javascript(exercise, runner, ODD_NAMES)
     doubling = {'it\'s "quoted" (a+b)', "each 3", "two::same"}
@@ -553,13 +557,13 @@ def test_a_packet_with_handed_out_and_hidden_tests_is_proved(packet):
     assert proof.ok, proof
     assert sorted(each.status for each in proof.solutions[-1].outcomes) == ["fail", "fail", "pass", "pass"]
     write(packet, {"sealed/solutions/reference/calc.py": "def double(n): return 3 * n"})
-    assert "test_2_each" in cli("packet", "check", packet, code=1).stdout
+    assert "test_2_each" in cli("packet", "check", packet, code=1).stderr
 
 
 def test_a_cohort_grades_by_the_list_that_it_stored(tmp_path, packet):
     solutions = {
         "right": RIGHT,
-        "wrong": WRONG,
+        "wrong": {"calc.py": "def double(n): return n * n"},
         "needs-a-package": {"calc.py": "from fastcalc import double"},
     }
     cohort = new_cohort(tmp_path, solutions, packet=packet)

@@ -136,7 +136,7 @@ class Result(unittest.TestResult):
             *self.failures,
             *((test, "") for test in self.unexpectedSuccesses),
         ]:
-            self._report(test, "failed", detail)
+            self._report(test, "failed", detail.removeprefix("Traceback (most recent call last):\n"))
         for test, detail in [*self.skipped, *self.expectedFailures]:
             method = getattr(test, getattr(test, "_testMethodName", ""), None)
             self._report(test, "excused" if is_marked_to_skip(test, method) else "skipped", detail)
