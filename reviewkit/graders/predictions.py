@@ -56,6 +56,8 @@ def read_table(data: bytes, wanted: Sequence[str] = ()) -> Table:
         )
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = unicodedata.normalize("NFC", data.decode("utf-16" if is_wide else "utf-8-sig", "replace"))
+    if "\0" in text:
+        raise BadTable("The file cannot be read.", "It is not text. Save a workbook as CSV.")
     lines = io.StringIO(text, newline=None)
     try:
         for above, line in enumerate(itertools.islice(lines, _LINES_ABOVE_HEADER), start=1):

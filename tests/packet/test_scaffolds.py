@@ -38,7 +38,7 @@ def self_check(folder):
     return done.returncode, done.stdout
 
 
-@pytest.mark.parametrize("file", FUNCTIONS)
+@pytest.mark.parametrize("file", [*list(FUNCTIONS)[:-1], pytest.param("sum.ts", marks=pytest.mark.slow)])
 def test_a_function_packet_and_its_self_check(tmp_path, file):
     packet = made(tmp_path, FUNCTION_ROWS, "--entry", f"{file}:add", "--cases")
     assert packet.manifest.examples
