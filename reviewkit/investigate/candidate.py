@@ -26,11 +26,12 @@ from reviewkit.investigate.playing import play, recorded_in, with_last_command, 
 from reviewkit.investigate.runs import Run
 from reviewkit.investigate.scratch import keep_notebook
 from reviewkit.investigate.tables import Files, ReadableFrame
-from reviewkit.investigate.typed import describe, editable_call, json_arguments, parse_requests
+from reviewkit.investigate.typed import editable_call, json_arguments, parse_requests
 from reviewkit.leaks import strings_in
 from reviewkit.packet.example import Example
 from reviewkit.packet.running import show_value
 from reviewkit.packet.telling import input_text, map_strings
+from reviewkit.reports.exchanges import describe, given
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.tables import check_rows, kind_rows
 from reviewkit.reports.views import CandidateViews
@@ -87,16 +88,16 @@ class OpenCandidate:
                 {"args": each.args, "expected": each.expected, "got": each.got}
                 if each.args is not None
                 else {
-                    "input": each.input,
+                    "input": given(each),
                     "expected": each.shown_expected,
                     "got": each.shown_got or each.reason,
                 }
             )
             for each in self._examples
         ]
-        given = {"args" if each.args is not None else "input" for each in self._examples} or {"args"}
+        shapes = {"args" if each.args is not None else "input" for each in self._examples} or {"args"}
         return ReadableFrame(
-            rows, columns=["check", "kind", *sorted(given), "expected", "got", "origin"], dtype=object
+            rows, columns=["check", "kind", *sorted(shapes), "expected", "got", "origin"], dtype=object
         )
 
     @property
@@ -188,12 +189,12 @@ class OpenCandidate:
         words, variables = [str(word) for word in argv], _variables(env)
         if not words or "\0" in "".join(words):
             raise InputError("There is no command, or it holds a NUL.", 'Write it like them.run("ls", "-l").')
-        given = Exchange.of(kind="command", argv=words, env=variables, files=files or {}, stdin=stdin)
+        asked = Exchange.of(kind="command", argv=words, env=variables, files=files or {}, stdin=stdin)
         if like is None:
             return self._observe(
-                lambda ready: ready.run(*words, files=files, env=variables, stdin=stdin), [given]
+                lambda ready: ready.run(*words, files=files, env=variables, stdin=stdin), [asked]
             )
-        return self._play(with_last_command(self._recorded(like), _whole(given)))
+        return self._play(with_last_command(self._recorded(like), _whole(asked)))
 
     def shell(
         self,
@@ -231,8 +232,8 @@ class OpenCandidate:
             raise InputError(
                 "The packet does not say how to start a service.", "Set `command` under [entry]."
             )
-        given = _whole(Exchange.of(kind="service", env=_variables(env), files=files or {}))
-        return self._play(with_requests(recorded or [Exchange(kind="service", argv=command)], given, asked))
+        extras = _whole(Exchange.of(kind="service", env=_variables(env), files=files or {}))
+        return self._play(with_requests(recorded or [Exchange(kind="service", argv=command)], extras, asked))
 
     def replay(self, number: int = 0) -> Run:
         """Run an example again. Where the code cannot run, this gives what was recorded, and says so."""
@@ -305,7 +306,7 @@ class OpenCandidate:
     def _play(self, steps: list[Exchange]) -> Run:
         return self._observe(lambda ready: play(ready, steps), steps)
 
-    def _observe(self, work: Callable[[Submission], object], given: list[Exchange]) -> Run:
+    def _observe(self, work: Callable[[Submission], object], planned: list[Exchange]) -> Run:
         ready, error = self._ready(), None
         try:
             work(ready)
@@ -313,7 +314,7 @@ class OpenCandidate:
             error = _said(failure)
         except Unobserved as unseen:
             raise InputError(unseen.reason, "Run it on another machine.") from None
-        return self._run_of(ready.journal.trail.exchanges or given, error)
+        return self._run_of(ready.journal.trail.exchanges or planned, error)
 
     def _run_of(self, made: list[Exchange], error: str | None) -> Run:
         own = [each for each in made if each.kind in ("command", "request")]
@@ -361,9 +362,9 @@ def _variables(env: Mapping[str, str] | None) -> dict[str, str]:
     return variables
 
 
-def _whole(given: Exchange) -> Exchange:
-    if not given.whole:
+def _whole(step: Exchange) -> Exchange:
+    if not step.whole:
         raise InputError(
             "Only short texts can be given to a recorded set-up.", "Give less, and no binary data."
         )
-    return given
+    return step

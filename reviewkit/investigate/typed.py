@@ -4,7 +4,7 @@ import contextlib
 import json
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from reviewkit.cohort.cohort import Cohort
@@ -13,11 +13,10 @@ from reviewkit.files import printable
 from reviewkit.graders.exchanges import Exchange
 from reviewkit.investigate.playing import recorded_in
 from reviewkit.packet.example import Example
+from reviewkit.reports.exchanges import JSON, command_line, describe
 
 _REQUEST = re.compile(r"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) +(/[!-~]*)(?: (.*))?")
 _HEADER = re.compile(r"([A-Za-z][A-Za-z0-9-]*): +([ -~]*)")
-_JSON = "application/json"
-_SENT_ANYWAY = {"host", "accept-encoding", "connection", "content-length", "transfer-encoding", "user-agent"}
 
 
 def json_arguments(args: Sequence[object]) -> list[Any]:
@@ -77,10 +76,6 @@ def parse_variables(text: str) -> dict[str, str]:
     raise InputError("The variables cannot be read.", "Write them like NAME=value OTHER='two words'.")
 
 
-def variables_text(env: Mapping[str, str]) -> str:
-    return " ".join(f"{name}={shlex.quote(text)}" for name, text in env.items())
-
-
 def is_requests(text: str) -> bool:
     return bool(_REQUEST.fullmatch(text.strip().partition("\n")[0].strip()))
 
@@ -100,7 +95,7 @@ def parse_requests(text: str) -> list[Exchange]:
     requests = []
     for method, path, headers, lines in found:
         body = "\n".join(lines).strip()
-        implied = {"content-type": _JSON} if body.startswith(("{", "[")) else {}
+        implied = {"content-type": JSON} if body.startswith(("{", "[")) else {}
         requests.append(
             Exchange(kind="request", method=method, path=path, headers=implied | headers, body=body)
         )
@@ -109,32 +104,6 @@ def parse_requests(text: str) -> list[Exchange]:
 
 def _depth(value: object) -> int:
     return 1 + max(map(_depth, value), default=0) if isinstance(value, list) else 0
-
-
-def command_line(argv: Sequence[str], cwd: str = ".") -> str:
-    line = argv[2] if len(argv) == 3 and list(argv[:2]) == ["sh", "-c"] else shlex.join(argv)
-    return line if cwd == "." else f"cd {shlex.quote(cwd)} && {line}"
-
-
-def describe(made: Exchange) -> str:
-    """A command or a request, with all that it was given."""
-    if made.kind == "request":
-        implied = {("accept", "*/*")} | (
-            {("content-type", _JSON)} if made.body.startswith(("{", "[")) else set()
-        )
-        headers = ((name.lower(), text) for name, text in made.headers.items())
-        own = [
-            f"  {name}: {text}"
-            for name, text in headers
-            if name not in _SENT_ANYWAY and (name, text) not in implied
-        ]
-        return "\n".join([f"{made.method} {made.path} {made.body}".strip(), *own])
-    given = [
-        f"with {name} removed" if text is None else f"with {name}: {text}"
-        for name, text in made.files.items()
-    ]
-    given += [f"with the input: {made.stdin}"] if made.stdin else []
-    return "\n".join([f"{variables_text(made.env)} {command_line(made.argv, made.cwd)}".strip(), *given])
 
 
 def last_step(example: Example) -> tuple[Exchange | None, str]:

@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 
 from reviewkit.files import printable
 from reviewkit.packet.manifest import tidy_points
-from reviewkit.reports.exchanges import told
+from reviewkit.reports.exchanges import given, told
 from reviewkit.reports.highlighting import highlight
 
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ def environment() -> "jinja2.Environment":
     made.filters |= {
         "claim": _with_code,
         "counted": _counted,
+        "given": given,
         "highlight": highlight,
         "measured": _measured,
         "median": statistics.median,

@@ -113,6 +113,7 @@ class CandidateViews:
     def deliverable(self) -> View:
         """The documents that differ from the hand-out, as they are meant to be read."""
         documents = [file for _, file in self._entry_first() if file.changed and is_document(file)]
+        documents.sort(key=is_data)  # Prose first.
         return _view("documents.deliverable", *Reader(self.files, self.cohort.seal).read_all(documents))
 
     def source(self) -> View:

@@ -12,6 +12,7 @@ from reviewkit.investigate import typed
 from reviewkit.investigate.candidate import open_candidate
 from reviewkit.investigate.runs import Run
 from reviewkit.packet.example import Example
+from reviewkit.reports.exchanges import variables_text
 from reviewkit.reports.rendering import render
 from reviewkit.reports.views import CandidateViews
 from reviewkit.widgets.controls import Status, box, field, html, markup, text_box
@@ -72,7 +73,7 @@ class _Given:
         step, text = typed.last_step(example)
         self._mode.value = _COMMAND if example.args is None else _CALL
         self.text.value = text if example.args is None else typed.arguments_text(example.args, self.rows)
-        self.variables.value = typed.variables_text(step.env) if step else ""
+        self.variables.value = variables_text(step.env) if step else ""
         self.stdin.value, self._files.children = step.stdin if step else "", []
         for name, content in (step.files if step else {}).items():
             self._add_file(name, content)

@@ -11,7 +11,8 @@ from helpers import MANIFEST, SOLUTIONS, ids, new_cohort, new_packet, write
 from widgets.test_widgets import User
 
 import reviewkit as rk
-from reviewkit.investigate.typed import arguments_text, describe, parse_arguments, parse_requests
+from reviewkit.investigate.typed import arguments_text, parse_arguments, parse_requests
+from reviewkit.reports.exchanges import describe
 
 NAMED = """def shout(text):
     print("Zebulon Quarry was here")
@@ -148,6 +149,8 @@ def test_commands_and_requests_replay_on_a_copy(tmp_path):
     them = rk.open_candidate(without_sealed(cohort, tmp_path), ids(cohort)["wrong"])
     assert them.examples["kind"].tolist() == ["two words", "two words"]
     command, request = them.replayable
+    sheet = (cohort / f"reports/{them.id}.html").read_text().partition('id="examples"')[0]
+    assert f"POST /echo {rk.find_markers(request.input)[0]} b" in sheet
     assert them.replay(0).stdout == f"fs{rk.find_markers(command.input)[0]}\n"
     assert (them.replay(1).status, them.replay(1).value) == (200, rk.find_markers(request.input)[0])
     assert request.twin.exchanges[-1]["status"] == 200

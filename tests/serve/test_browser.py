@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 import httpx
 import pytest
-from helpers import RIGHT, SOLUTIONS, add_cell, ids, new_cohort
+from helpers import MANIFEST, RIGHT, SOLUTIONS, add_cell, ids, new_cohort, new_packet
 from playwright.sync_api import expect
-from visiting import HOSTILE, NOTE, Visit, kernels, proxy, serving, token
+from visiting import HOSTILE, NOTE, OpenNotebook, Visit, kernels, proxy, serving, token
 
 import reviewkit as rk
 
@@ -93,7 +93,7 @@ def test_a_reviewer_marks_in_jupyterlab_behind_a_proxy(browser, cohort, tmp_path
         visit.tab("Reviews", then="Marked 2 of 3 on style")
         visit.tab("Try it", then="changes no score")
         visit.box("Your input").fill(HOSTILE)
-        visit.click("Run")
+        page.keyboard.press("Control+Enter")  # Anywhere else, this is Save and next.
         expect(page.locator(".tried")).to_contain_text(HOSTILE.upper())
         visit.assert_private_and_inert()
 
@@ -127,6 +127,41 @@ def test_a_reviewer_marks_in_jupyterlab_behind_a_proxy(browser, cohort, tmp_path
     assert "widgets" not in json.loads((cohort / "scratch/own.ipynb").read_text())["metadata"]
     assert [path.read_bytes() for path in fixed] == before
     assert not list(cohort.rglob(".ipynb_checkpoints"))
+
+
+def test_a_finding_is_made_in_a_notebook_on_a_copy_without_sealed(browser, tmp_path):
+    packet = new_packet(tmp_path / "packet", f"format = 2\nexamples = true\n{MANIFEST}")
+    source = {
+        "solution.py": "def shout(text):  # Zebulon Quarry\n    return text.encode().upper().decode()\n"
+    }
+    cohort = new_cohort(tmp_path, {"Zebulon Quarry": source}, packet=packet, grade=True)
+    copy = shutil.copytree(cohort, tmp_path / "copy", ignore=shutil.ignore_patterns("sealed"))
+    (candidate,) = ids(cohort).values()
+    with serving(tmp_path, "lab", copy, "--by", "Reviewer A", "--no-browser") as links:
+        visit = Visit(browser, links[""], cohort)
+        visit.screen.get_by_text("Open the executed notebook").click()
+        notebook = OpenNotebook(visit.page, f"notebooks/{candidate}.ipynb")
+        expect(notebook.cell("them.replay(0)")).to_contain_text("as it was recorded")
+        notebook.run_all()
+        replayed = notebook.cell("them.replay(0)")
+        expect(replayed).not_to_contain_text("as it was recorded")
+        expect(replayed).to_contain_text("Expected")
+        expect(notebook.cell("run.where()")).to_contain_text("text.encode().upper()")
+
+        changed = notebook.rewrite("run = them.call(", 'run = them.call("ñandú"); run')
+        expect(changed).to_contain_text('"ñANDú"')
+        saved = notebook.rewrite("# run.save(", 'run.save("Accents are left alone")')
+        expect(saved.locator(".jp-OutputArea")).to_contain_text("Reviewer A")
+        assert (
+            not visit.was_sent("Zebulon")
+            and not visit.page.locator(".jp-RenderedText[data-mime-type*=stderr]").count()
+        )
+        visit.assert_private_and_inert()
+    visit.page.close()
+    rk.merge(cohort, [copy])
+    rk.report(cohort)
+    page = (cohort / f"reports/{candidate}.html").read_text()
+    assert [each for each in ("Accents are left alone", "ñANDú", "Reviewer A") if each not in page] == []
 
 
 def test_a_panel_filters_compares_and_decides(browser, cohort, tmp_path):

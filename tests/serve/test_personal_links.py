@@ -77,6 +77,16 @@ def test_each_person_has_their_own_name_marks_and_kernel(browser, graded, tmp_pa
         second.sees("Reviewer A gave 3: Sample reason")
         assert not second.was_sent("Sample note")
 
+        second.tab("Try it", then="changes no score")
+        second.click("Command line")
+        second.box("Your input").fill(f"cat {graded}/sealed/cases.jsonl {graded}/reviews/*/* && echo > {ran}")
+        second.click("Run")
+        second.sees("Exit code")
+        second.click("Save to my review")
+        second.sees("Saved to your review.")
+        assert not second.was_sent("Sample note")
+        assert said(graded, candidate)[3] == ("finding", B, None, "")
+
         run = message("execute_request", code=f"open({str(ran)!r}, 'w')", silent=False)
         own, messages = second.kernel, [run, message("comm_info_request")]
         assert second.page.evaluate(SEND, [own, messages]) == "answered" and not ran.exists()
@@ -110,7 +120,7 @@ def test_each_person_has_their_own_name_marks_and_kernel(browser, graded, tmp_pa
         assert rk.standing(graded, candidate).decision.choice == "decline"
         member.button("Record decision").dblclick()
         member.sees("Recorded.")
-        assert said(graded, candidate)[3:] == [
+        assert said(graded, candidate)[4:] == [
             ("adjudication", MEMBER, 2, "Between the two."),
             ("decision", "Another member", None, "Decided meanwhile."),
             ("decision", MEMBER, None, "One more call."),
@@ -120,7 +130,7 @@ def test_each_person_has_their_own_name_marks_and_kernel(browser, graded, tmp_pa
         first.box(NOTE).fill("Too late")
         first.click("Save")
         first.sees("Not saved")
-        assert len(said(graded, candidate)) == 6
+        assert len(said(graded, candidate)) == 7
         for visit in (first, second, member):
             visit.assert_private_and_inert()
         for address in (links[A], links[A].partition("?")[0]):

@@ -176,3 +176,27 @@ class Visit:
         choice = self.screen.locator("select", has_text=candidate)
         choice.select_option(choice.locator("option", has_text=candidate).get_attribute("value"))
         self.sees(f"{then} {candidate}")
+
+
+class OpenNotebook:
+    """The notebook that JupyterLab has in front, once its kernel is ready."""
+
+    def __init__(self, page, path):
+        self.page, self.node = page, page.locator(".jp-NotebookPanel:visible")
+        front = "jupyterapp.shell.currentWidget"
+        page.wait_for_function(f"(path) => {front}?.context?.path === path", arg=path)
+        page.wait_for_function(f"{front}.sessionContext.session?.kernel?.status === 'idle'")
+
+    def cell(self, code):
+        return self.node.locator(".jp-CodeCell", has=self.page.locator(".cm-content", has_text=code)).first
+
+    def run_all(self):
+        self.page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+
+    def rewrite(self, old, new):
+        """Replace the code of a cell, and run it."""
+        self.cell(old).locator(".cm-content").click()
+        self.page.keyboard.press("Control+a")
+        self.page.keyboard.insert_text(new)
+        self.page.keyboard.press("Control+Enter")
+        return self.cell(new)
