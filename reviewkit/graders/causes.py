@@ -18,8 +18,25 @@ _NO_PACKAGE = re.compile(
 )
 _NO_PROGRAM = re.compile(
     r": (?:exec: )?(\w[\w.+-]*): (?:command )?not found$"
-    r"|(?:failed to execute|env:|^make(?:\[\d+\])?:) ['\u2018]?(\w[\w.+-]*)['\u2019]?: No such file",
+    r"|(?:failed to execute|env:|^make(?:\[\d+\])?:) ['\u2018]?(\w[\w.+-]*)['\u2019]?: No such file"
+    r"|\d: (?:exec: )?(\w[\w.+-]*): Permission denied$",  # Landlock shows a program that it will not run.
     re.MULTILINE,
+)
+# A compiler in /usr/bin starts whether or not the packet names it, and then lacks what it needs.
+_UNNAMED_COMPILERS = {
+    "cc": re.compile(r"fatal error: (?:\S*/)?(?:c?(?:std[\w-]*|string|math)|iostream|vector)(?:\.h)?: "),
+    "javac": re.compile(r"Error loading java\.security file"),
+    "go": re.compile(r"cannot find GOROOT|is not in (?:GOROOT|std) \(/usr/lib"),
+}
+_NO_DOWNLOAD = re.compile(
+    r"no matching package named `([\w-]+)`|(?:module provid(?:es|ing) package|go: downloading) ([\w./-]+)"
+    r"|No matching distribution found for ([\w.-]+)|code ENOTCACHED|module lookup disabled by GOPROXY"
+    r"|No module named '?(?:pip|ensurepip)\b|ensurepip is not"
+)
+_OLD_TOOL = re.compile(
+    r"go\.mod requires go >=|note: module requires Go|requires rustc \d|feature `edition\d+` is required"
+    r"|lock file version `?\d|UnsupportedClassVersionError|release version \d+ not supported"
+    r"|invalid (?:source|target) release"
 )
 _IMPORTS = re.compile(
     r"""(?:^[ \t"]{0,200}|[:;] ?)(?:from +(\w+)[\w.]* +import\b|import +(\w[\w., ]*))"""
@@ -32,6 +49,10 @@ _LONGEST = 30_000
 
 _WIDE = Sentence(
     "A source file is saved as UTF-16, which its language cannot read. Ask for it as UTF-8, and add that."
+)
+_TOO_OLD = Sentence(
+    "The submission needs a newer compiler than the one that is pinned. "
+    "Install and adopt that, or ask for work that builds with this one."
 )
 
 
@@ -64,13 +85,30 @@ class Causes:
             return _WIDE
         if self._only_standard_library:
             return None
-        return self._missing_package(said, public) or _missing_program(said, public)
+        return (
+            _missing_download(said, public)
+            or self._missing_package(said, public)
+            or self._missing_tool(said, public)
+        )
 
     def _of_build(self, said: str) -> Sentence | None:
         """A build has seen no case, so whatever it names may be shown."""
         if self._submission.built and self._submission.built.doubt:
             return self._submission.built.doubt
-        return _WIDE if self._wide else _missing_program(said, public=True) or self._of_run(said, public=True)
+        if self._wide:
+            return _WIDE
+        return self._missing_tool(said, public=True) or self._of_run(said, public=True)
+
+    def _missing_tool(self, said: str, public: bool) -> Sentence | None:
+        if _OLD_TOOL.search(said):
+            return _TOO_OLD
+        named = self._submission.sandbox.tools
+        for name, sign in _UNNAMED_COMPILERS.items():
+            if name not in named and sign.search(said):
+                return _not_installed(name)
+        if found := _NO_PROGRAM.search(said):
+            return _not_installed("".join(found.groups(""))[:80] if public else "a program")
+        return None
 
     def _is_wide(self, said: str) -> bool:
         if not self._wide:
@@ -113,10 +151,17 @@ class Causes:
         return names - beside - {""}
 
 
-def _missing_program(said: str, public: bool) -> Sentence | None:
-    if (found := _NO_PROGRAM.search(said)) is None:
+def _missing_download(said: str, public: bool) -> Sentence | None:
+    if (found := _NO_DOWNLOAD.search(said)) is None:
         return None
-    name = (found[1] or found[2])[:80] if public else "a program"
+    name = "".join(found.groups(""))[:80] if public else ""
+    return Sentence(
+        f"The submission tries to download {name or 'packages'}, and the sandbox has no network. "
+        "Ask for work that vendors them or, in Python and Node, declares them and installs nothing itself."
+    )
+
+
+def _not_installed(name: str) -> Sentence:
     return Sentence(
         f"The submission runs {name}, which is not installed in the sandbox. "
         "Add it to `tools` or `packages` in packet.toml, or ask for work that does without it."

@@ -42,7 +42,7 @@ class Service:
     ) -> None:
         self.process, self._limits, self._journal = process, limits, journal
         self._given, self._endpoints = given, endpoints
-        self._has_listened = False
+        self._has_started = False
 
     @property
     def log(self) -> str:
@@ -79,13 +79,26 @@ class Service:
             trail.said.append(self.log)
 
     def _wait_until_it_listens(self) -> None:
-        if self._has_listened:
-            return
-        connection = self.process.connect(self._limits.run_seconds)
-        if connection is None:
+        # No connection is made to find out: a server written with bare sockets may die of an empty one.
+        if not self._has_started and not self.process.await_listener(self._limits.run_seconds):
             raise self.failure(ended=_ENDED_EARLY, late=_NEVER_LISTENED)
-        connection.close()
-        self._has_listened = True
+
+    def connect(self, seconds: float) -> tuple[socket.socket, float]:
+        """A connection, and the deadline for a request that may take so many seconds."""
+        process = self.process
+        if self._has_started:
+            deadline = process.seconds + seconds
+            if connection := process.connect(deadline):
+                return connection, deadline
+            raise self.failure()
+        if not (connection := process.connect(process.seconds + self._limits.row_seconds)):
+            raise self.failure(late=_NEVER_LISTENED)
+        # A server with workers opens its port before they have loaded, and until then it is still starting.
+        if not process.await_listener(max(self._limits.run_seconds, process.seconds + seconds)):
+            connection.close()
+            raise self.failure()
+        self._has_started = True
+        return connection, process.seconds + seconds
 
     def failure(self, ended: Sentence = _DIED, late: Sentence = _STALLED) -> Failure:
         """Why a wait for the service came to nothing."""
@@ -131,7 +144,7 @@ class _Call(httpx.SyncByteStream):
         self._reply: httpcore.Response | None = None
         self._received = bytearray()
         seconds = request.extensions.get("timeout", {}).get("read") or float("inf")
-        self._wire = _Wire(service, service.process.seconds + seconds)
+        self._wire = _Wire(service, seconds)
 
     def send(self) -> httpx.Response:
         request, process = self._request, self._service.process
@@ -190,14 +203,12 @@ class _Call(httpx.SyncByteStream):
 class _Wire(httpcore.NetworkStream):
     """A connection into the sandbox, with one deadline for the whole request."""
 
-    def __init__(self, service: Service, deadline: float) -> None:
-        self._service, self._deadline = service, deadline
+    def __init__(self, service: Service, seconds: float) -> None:
+        self._service, self._seconds, self._deadline = service, seconds, 0.0
         self._socket: socket.socket | None = None
 
     def connect(self) -> None:
-        self._socket = self._service.process.connect(self._deadline)
-        if self._socket is None:
-            raise self._service.failure()
+        self._socket, self._deadline = self._service.connect(self._seconds)
         self._socket.setblocking(False)
 
     def read(self, max_bytes: int, timeout: float | None = None) -> bytes:

@@ -34,6 +34,7 @@ from reviewkit.sandbox.calls import Call
 from reviewkit.sandbox.folder import Folder
 from reviewkit.sandbox.limits import Breach
 from reviewkit.sandbox.sandbox import Sandbox
+from reviewkit.sandbox.shell import mend_scripts
 
 if TYPE_CHECKING:
     import httpx
@@ -135,6 +136,7 @@ class Submission:
             raise NotBuilt(self.built.output)
         files, base = (self.prepared, self.built.path) if self.built else (self.files | self.prepared, None)
         with self.sandbox.folder(files, base=base) as folder:
+            mend_scripts(folder, files)
             yield folder
 
     @contextlib.contextmanager

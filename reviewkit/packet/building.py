@@ -11,6 +11,7 @@ from reviewkit.graders.retries import Patience, Tries
 from reviewkit.sandbox.limits import BREACHES
 from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.sandbox.scratch import scratch_folder
+from reviewkit.sandbox.shell import mend_scripts
 
 # A compiler needs far more than the program that it makes. A packet's own limits count where they are higher.
 _LEAST = {"run_seconds": 180, "memory_mb": 4096, "processes": 512, "disk_mb": 2048}
@@ -25,6 +26,7 @@ def build(sandbox: Sandbox, files: Tree, entry: Entry, into: Path | None = None)
         into = into or cleanup.enter_context(scratch_folder()) / "work"
         while True:
             with roomy.folder(files) as folder:
+                mend_scripts(folder, files)
                 run = roomy.seeded(b"build").run(folder, entry.build)
                 remove(into)
                 is_kept = run.succeeded and folder.keep(into)

@@ -138,6 +138,15 @@ class Child:
         assert self._ends.requests
         self._ends.requests.close()
 
+    def await_listener(self, deadline: float = math.inf) -> bool:
+        for _ in self._while_waiting(deadline):
+            # The first process is outside the sandbox's network, and the next is inside.
+            inside = self._watchdog.processes[1:]
+            if inside and tasks.backlog(inside[0].id, self.port or 0) == 0:
+                return True
+            time.sleep(INTERVAL / 2)
+        return False
+
     def connect(self, deadline: float = math.inf) -> socket.socket | None:
         for _ in self._while_waiting(deadline):
             if connection := self._launch.new_socket():
@@ -158,6 +167,9 @@ class Child:
         self.breach = self.breach or "time"
 
     def peek(self) -> Run:
+        if not self._run:
+            self._ends.stdout.move()  # The attendant may be behind.
+            self._ends.stderr.move()
         return self._run or (self._describe(None) if self.running else self.stop())
 
     def wait(self, seconds: float | None = None) -> Run:

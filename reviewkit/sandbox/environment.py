@@ -8,9 +8,14 @@ from pathlib import Path
 from reviewkit.pins import Runtime
 from reviewkit.sandbox.folder import Folder
 from reviewkit.sandbox.limits import Limits
+from reviewkit.sandbox.programs import script
 from reviewkit.sandbox.tools import Tool
 
 _NAMES = {"python": ("python", "python3"), "node": ("node",)}
+_NO_INSTALL = """case "$1" in install|i|ci)
+    echo "Packages were installed beforehand, so npm has nothing to do." >&2; exit;;
+esac
+"""
 
 
 def furnish(
@@ -20,10 +25,13 @@ def furnish(
     programs = {name: path for tool in tools for name, path in tool.programs.items()}
     programs |= {name: each.executable for each in runtime.interpreters for name in _NAMES[each.language]}
     options = {name: words for tool in tools for name, words in tool.options.items()}
+    modules = [each / "node_modules" for each in packages if (each / "node_modules").is_dir()]
     for name, path in programs.items():
         if name in options:
             words = options[name].format(heap_mb=limits.memory_mb * 3 // 4)
             folder.add_tool(f"bin/{name}", f'#!/bin/sh\nexec {shlex.quote(str(path))} {words} "$@"\n')
+        elif name == "npm" and modules:
+            folder.add_tool("bin/npm", f'#!/bin/sh\n{_NO_INSTALL}exec {shlex.quote(str(path))} "$@"\n')
         else:
             (folder.root / "tools/bin" / name).symlink_to(path)
     if packages and (python := runtime.interpreter("python")):
@@ -33,7 +41,10 @@ def furnish(
         )
         lines = "".join(f"import site; site.addsitedir({str(each)!a})\n" for each in packages)
         folder.add_tool(f"lib/python{python.major}/site-packages/packages.pth", lines)
-    if modules := [each / "node_modules" for each in packages if (each / "node_modules").is_dir()]:
+        folder.add_tool(f"lib/python{python.major}/site-packages/pip.py", script("pip.py"))
+        for name in ("pip", "pip3"):
+            folder.add_tool(f"bin/{name}", f'#!/bin/sh\nexec {folder.inside}/tools/bin/python -m pip "$@"\n')
+    if modules:
         _merge(modules, folder.root / "tools/node_modules")
         (folder.root / "node_modules").symlink_to("tools/node_modules")
 
@@ -64,6 +75,6 @@ def variables(
         "HOME": f"{folder.inside}/tmp",
         "TMPDIR": f"{folder.inside}/tmp",
         "LANG": "C.UTF-8",
-        **({"PYTHONDONTWRITEBYTECODE": "1"} if runtime.interpreter("python") else {}),
+        **({"PYTHONDONTWRITEBYTECODE": "1", "PIP_NO_INDEX": "1"} if runtime.interpreter("python") else {}),
         **{name: value for tool in tools for name, value in tool.env.items()},
     }

@@ -1,7 +1,9 @@
 """Feeding and draining a command's pipes without ever blocking on one."""
 
+import contextlib
 import os
 import select
+import threading
 from collections.abc import Iterable
 
 _CHUNK = 1 << 16
@@ -11,20 +13,23 @@ class Inlet:
     """The grader's end of a pipe from the command. What comes beyond `most` bytes is read and dropped."""
 
     def __init__(self, descriptor: int, most: int) -> None:
-        self.descriptor, self._most = descriptor, most
+        os.set_blocking(descriptor, False)
+        self.descriptor, self._most, self._moving = descriptor, most, threading.Lock()
         self.data = bytearray()
         self.open, self.overflowed = True, False
 
     def move(self) -> None:
-        chunk = os.read(self.descriptor, _CHUNK)
-        room = self._most - len(self.data)
-        self.data += chunk[:room]
-        self.overflowed |= len(chunk) > room
-        self.open = bool(chunk)
+        """Take what has come. Any thread may."""
+        with self._moving, contextlib.suppress(BlockingIOError):
+            chunk = os.read(self.descriptor, _CHUNK)
+            room = self._most - len(self.data)
+            self.data += chunk[:room]
+            self.overflowed |= len(chunk) > room
+            self.open = bool(chunk)
 
     @property
     def text(self) -> str:
-        return self.data.decode("utf-8", "replace")
+        return bytes(self.data).decode("utf-8", "replace")
 
     def close(self) -> None:
         os.close(self.descriptor)

@@ -23,12 +23,15 @@ from reviewkit.sandbox.mounts import Mounts, mounts_for
 from reviewkit.sandbox.process import Process, Run
 from reviewkit.sandbox.programs import system_program
 from reviewkit.sandbox.scratch import scratch_folder
-from reviewkit.sandbox.tools import Tool
+from reviewkit.sandbox.shell import with_its_shell
+from reviewkit.sandbox.tools import Tool, npm_of
 
 BACKENDS: dict[str, Backend] = {"bubblewrap": Bubblewrap(), "landlock": Landlock()}
 
 # Each sandbox has its own network. The port is below those that the kernel gives to endpoints and clients.
 _PORT = 18080
+# A server is killed at the end, and would take a buffered log with it.
+_OF_A_SERVER = {"PORT": str(_PORT), "PYTHONUNBUFFERED": "1"}
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,7 @@ class Sandbox:
             size = copy_folder(base, root / "work") if base else 0
             size += sum(len(content or "") for content in files.values())
             folder = Folder(root, BACKENDS[self.isolation].inside(root), size + (self.limits.disk_mb << 20))
-            environment.furnish(folder, self.runtime, self.tools.values(), self._package_folders, self.limits)
+            environment.furnish(folder, self.runtime, self._tools, self._package_folders, self.limits)
             folder.write(files)
             yield folder
 
@@ -149,13 +152,14 @@ class Sandbox:
         """
         if listens and not self.can_listen:
             raise SandboxError(f"A command cannot listen under {self.isolation}.", "Install bubblewrap.")
-        variables = environment.variables(folder, self.runtime, self.tools.values(), self._package_folders)
+        variables = environment.variables(folder, self.runtime, self._tools, self._package_folders)
         if self.hash_seeds and self.runtime.interpreter("python"):
             variables["PYTHONHASHSEED"] = str(next(self.hash_seeds))
         folder.reopen(cwd)
+        argv = with_its_shell(argv, folder, cwd)
         job = Job(
             argv=[self._locate(argv[0], folder), *argv[1:]],
-            env=variables | dict(env or {}) | ({"PORT": str(_PORT)} if listens else {}),
+            env=variables | dict(env or {}) | (_OF_A_SERVER if listens else {}),
             cwd=os.path.normpath(f"{folder.work}/{cwd}"),
             stdin=to_bytes(stdin),
             folder=folder,
@@ -176,13 +180,19 @@ class Sandbox:
     def mounts(self, with_services: bool = False) -> Mounts:
         """What a command may read of this machine. Its network is set up by a Python inside."""
         interpreters = [*self.runtime.interpreters, *([find_runtime("python")] if with_services else [])]
-        of_tools = (path for tool in self.tools.values() for path in tool.shown)
+        of_tools = (path for tool in self._tools for path in tool.shown)
         prlimit = Path(system_program("prlimit", "util-linux"))
         shown = (*self.shown, *self._package_folders, prlimit)
         executables = tuple(sorted({each.executable for each in interpreters}))
         return mounts_for(executables, shown, self.hidden, tuple(of_tools))
 
     view = mounts  # Its name in the first release.
+
+    @property
+    def _tools(self) -> list[Tool]:
+        """The packet's, after npm, which comes with Node."""
+        node = self.runtime.interpreter("node")
+        return [*(npm_of(node.executable) if node else ()), *self.tools.values()]
 
     @property
     def _package_folders(self) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import stat
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -91,3 +92,13 @@ def memory_of(pid: int) -> int:
             if stat.S_ISREG(status.st_mode) and not status.st_nlink:
                 held += status.st_blocks * 512
     return held
+
+
+def backlog(pid: int, port: int) -> int | None:
+    """How many connections wait to be accepted on a port of a process's network. None if nothing listens."""
+    listening = re.compile(rb": \w+:%04X \w+:0000 0A \w+:(\w+)" % port)
+    for table in ("tcp", "tcp6"):
+        # Listeners come first, so one read has them.
+        if queues := listening.findall(read(f"/proc/{pid}/net/{table}")):
+            return sum(int(each, 16) for each in queues)
+    return None

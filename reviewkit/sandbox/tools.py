@@ -19,6 +19,7 @@ _HEADERS = (Path("/usr/include"), Path("/usr/local/include"))
 # Without cgo, a build does not depend on whether a C compiler happens to be there.
 _GO = {"GOTOOLCHAIN": "local", "GOPROXY": "off", "GOFLAGS": "-p=4", "CGO_ENABLED": "0"}
 _RUST = {"CARGO_NET_OFFLINE": "true", "CARGO_BUILD_JOBS": "4"}
+_NPM = {"npm_config_offline": "true", "npm_config_update_notifier": "false"}
 _JAVA = {"java": '-Xmx{heap_mb}m -Djava.io.tmpdir="$TMPDIR"', "javac": "-J-Xmx{heap_mb}m"}
 
 
@@ -50,6 +51,15 @@ def find_tools(names: Iterable[str]) -> dict[str, Tool]:
             )
         tools[name] = _inspect(name, program, program.stat().st_mtime_ns)
     return tools
+
+
+@functools.cache
+def npm_of(node: Path) -> tuple[Tool, ...]:
+    """The npm that was installed with this Node, if any was."""
+    programs = {name: node.with_name(name).resolve() for name in ("npm", "npx")}
+    if not all(path.is_file() and path.parent.parent.name == "npm" for path in programs.values()):
+        return ()
+    return (Tool("npm", "", programs, (programs["npm"].parent.parent,), _NPM),)
 
 
 def _ask(*argv: str | Path) -> str:

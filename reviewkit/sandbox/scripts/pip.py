@@ -1,0 +1,8 @@
+"""Stands in for pip, so that a script which installs its requirements first goes on to use them."""
+
+import sys
+
+if __name__ == "__main__":
+    if "install" not in sys.argv:
+        sys.exit("pip: not found")
+    print("Packages were installed beforehand, so pip has nothing to do.", file=sys.stderr)
