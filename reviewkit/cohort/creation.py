@@ -17,7 +17,7 @@ from reviewkit.intake.dependencies.store import digest_packages
 from reviewkit.packet.example_pool import example_cases
 from reviewkit.packet.exposure import exposures
 from reviewkit.packet.handouts import write_handout
-from reviewkit.packet.packages import install_packages
+from reviewkit.packet.packages import install_packages, packages_of
 from reviewkit.packet.packet import REFERENCE, Packet
 from reviewkit.packet.proof import prove_reference
 from reviewkit.pins import digest_bytes
@@ -120,7 +120,7 @@ def freeze(packet: Packet, secret: bytes, layout: Layout, isolation: Isolation |
 def _set_up(packet: Packet, layout: Layout, isolation: Isolation | None) -> Sandbox:
     """Install the packet's packages, and find its runtime, its tools and a sandbox."""
     sandbox = Sandbox.find(packet.runtime(), isolation).with_tools(find_tools(packet.manifest.runtime.tools))
-    packages = layout.packages if packet.manifest.runtime.packages else None
+    packages = layout.packages if packages_of(packet) else None
     if packages:
         install_packages(packet, packages)
     return sandbox.configured(packet.limits(), (layout.root, packet.path), packages)

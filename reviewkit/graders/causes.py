@@ -102,7 +102,8 @@ class Causes:
     def _missing_tool(self, said: str, public: bool) -> Sentence | None:
         if _OLD_TOOL.search(said):
             return _TOO_OLD
-        named = self._submission.sandbox.tools
+        tools = self._submission.sandbox.tools
+        named = {*tools, *("cc" for tool in tools.values() if tool.has_headers)}
         for name, sign in _UNNAMED_COMPILERS.items():
             if name not in named and sign.search(said):
                 return _not_installed(name)

@@ -73,7 +73,8 @@ class Journal:
 
     def sandbox(self, current: Sandbox, purpose: str) -> Sandbox:
         """A sandbox whose hash seeds depend on nothing but the secret and `purpose`."""
-        return (self.unobserved or current).seeded(hmac.digest(self.seed, purpose.encode(), "sha256"))
+        seed = hmac.digest(self.seed, purpose.encode(), "sha256")
+        return (self.unobserved or current).seeded(seed).observed(self.patience.spend)
 
     def used(self, shares: Mapping[Breach, float]) -> None:
         for name, share in shares.items():

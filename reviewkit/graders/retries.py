@@ -1,7 +1,6 @@
 """When a failure is tried again, because the machine may have caused it."""
 
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,8 +16,8 @@ class Patience:
     """How much waiting one candidate is still owed. Their public and hidden runs share it."""
 
     retries: bool = True
-    deadline: float = math.inf
-    """On the wall clock, so only for runs that give no score."""
+    seconds_left: float = math.inf
+    """Of the programs' own time, in all. Only work that gives no score is cut short in this way."""
     has_hung: bool = False
     """A timeout has repeated, so that the next on a quiet machine needs no second try."""
     has_finished: bool = False
@@ -26,7 +25,10 @@ class Patience:
 
     @property
     def is_over(self) -> bool:
-        return time.monotonic() > self.deadline
+        return self.seconds_left <= 0
+
+    def spend(self, run: Run) -> None:
+        self.seconds_left -= run.seconds
 
     def gives_up(self, timeouts: int, is_partial: bool) -> bool:
         """Whether to leave the rest of a check. With partial credit, each case can still earn something."""

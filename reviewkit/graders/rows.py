@@ -101,9 +101,10 @@ class _Server:
         self._journal.used({"time": max(self._spent.values(), default=0) / self._limits.run_seconds})
         return self._rows
 
-    def _has_next(self) -> bool:
-        """Pass over the rows of checks that have had their time."""
-        while self._waiting and self._is_out_of_time(self._waiting[0].check):
+    def _has_next(self, running: float = 0) -> bool:
+        """Pass over the rows of checks that have had their time. `running` is the present process's time."""
+        is_over = self._patience.seconds_left <= running
+        while self._waiting and (is_over or self._is_out_of_time(self._waiting[0].check)):
             self._rows.answers[self._waiting.popleft().id] = Answer(NotReached())
             self._rows.breaches.add("time")
         return bool(self._waiting)
@@ -113,7 +114,7 @@ class _Server:
         is_waited_out = self._hangs.total() * self._row_seconds >= self._limits.run_seconds
         is_lost = self._patience.gives_up(self._hangs[check], check in self._journal.partial)
         is_spent = self._spent[check] >= self._limits.run_seconds
-        return is_spent or (is_waited_out and is_lost) or self._patience.is_over
+        return is_spent or (is_waited_out and is_lost)
 
     def _one_process(self) -> _Shift:
         # Every process has the same hash seed, so that a restart changes no answer.
@@ -127,7 +128,7 @@ class _Server:
             last = loaded = self._receive(process, "load", self._load_seconds, _LONGEST_ANSWER)
             if self._restarted_for:
                 self._spent[self._restarted_for] += process.seconds
-            while isinstance(loaded.result, bytes) and not last.ended and self._has_next():
+            while isinstance(loaded.result, bytes) and not last.ended and self._has_next(process.seconds):
                 case = self._waiting.popleft()
                 served.append((case, last := self._ask(process, case)))
             process.close_channel()

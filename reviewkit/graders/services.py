@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -42,7 +43,7 @@ class Service:
     ) -> None:
         self.process, self._limits, self._journal = process, limits, journal
         self._given, self._endpoints = given, endpoints
-        self._has_started = False
+        self._has_started, self._starting = False, threading.Lock()
 
     @property
     def log(self) -> str:
@@ -85,12 +86,16 @@ class Service:
 
     def connect(self, seconds: float) -> tuple[socket.socket, float]:
         """A connection, and the deadline for a request that may take so many seconds."""
+        with self._starting:
+            if not self._has_started:
+                return self._first_connection(seconds), self.process.seconds + seconds
+        deadline = self.process.seconds + seconds
+        if connection := self.process.connect(deadline):
+            return connection, deadline
+        raise self.failure()
+
+    def _first_connection(self, seconds: float) -> socket.socket:
         process = self.process
-        if self._has_started:
-            deadline = process.seconds + seconds
-            if connection := process.connect(deadline):
-                return connection, deadline
-            raise self.failure()
         if not (connection := process.connect(process.seconds + self._limits.row_seconds)):
             raise self.failure(late=_NEVER_LISTENED)
         # A server with workers opens its port before they have loaded, and until then it is still starting.
@@ -98,7 +103,7 @@ class Service:
             connection.close()
             raise self.failure()
         self._has_started = True
-        return connection, process.seconds + seconds
+        return connection
 
     def failure(self, ended: Sentence = _DIED, late: Sentence = _STALLED) -> Failure:
         """Why a wait for the service came to nothing."""

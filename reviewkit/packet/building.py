@@ -1,6 +1,7 @@
 """Running `[entry] build`, once a submission."""
 
 import contextlib
+import re
 import weakref
 from pathlib import Path
 
@@ -21,13 +22,16 @@ _LONGEST_OUTPUT = 20_000
 def build(sandbox: Sandbox, files: Tree, entry: Entry, into: Path | None = None) -> Build:
     """Build a submission, with no case in sight. Without `into`, its folder lasts as long as the result."""
     roomy = sandbox.limited(**{name: max(getattr(sandbox.limits, name), _LEAST[name]) for name in _LEAST})
+    # Work in a language that needs no build may come without the script.
+    script = re.fullmatch(r"(?:(?:ba)?sh (?:\./)?|\./)(\w[\w./-]*)", " ".join(entry.build))
+    command = ["true"] if script and script[1] not in files else entry.build
     tries = Tries(Patience(has_hung=True))  # The limit is so far off that only a busy machine earns a retry.
     with contextlib.ExitStack() as cleanup:
         into = into or cleanup.enter_context(scratch_folder()) / "work"
         while True:
             with roomy.folder(files) as folder:
                 mend_scripts(folder, files)
-                run = roomy.seeded(b"build").run(folder, entry.build)
+                run = roomy.seeded(b"build").run(folder, command)
                 remove(into)
                 is_kept = run.succeeded and folder.keep(into)
             if run.succeeded or not tries.again([run]):

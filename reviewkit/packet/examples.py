@@ -1,7 +1,6 @@
 """Finding failing inputs that are no hidden case. Nothing here reads a hidden case's values."""
 
 import re
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -62,7 +61,7 @@ def find_examples(
         return []
     # Likeliest first, since the time may run out: the kinds that failed, then the smallest.
     cases.sort(key=lambda case: ((case.check, case.kind) not in failed, *_size(case)))
-    search = _Search(packet, submission, time.monotonic() + _SECONDS)
+    search = _Search(packet, submission, _SECONDS)
     tried = search.run([case for case in cases if case.args is not None])
     for check in sorted(checks):
         tried += search.commands(
@@ -88,12 +87,15 @@ def find_examples(
 class _Search:
     packet: Packet
     submission: Submission
-    deadline: float
+    seconds_left: float
 
     def run(self, cases: Sequence[Case]) -> list[_Tried]:
-        if not cases or (seconds := self.deadline - time.monotonic()) <= 0:
+        if not cases or self.seconds_left <= 0:
             return []
-        run = run_checks(self.packet, self.submission.for_cases(cases), seconds=seconds, retry=False)
+        run = run_checks(
+            self.packet, self.submission.for_cases(cases), seconds=self.seconds_left, retry=False
+        )
+        self.seconds_left = run.submission.journal.patience.seconds_left
         by_id = {case.id: case for case in cases}
         # What a test suite reports quotes its tests, which are sealed.
         return (

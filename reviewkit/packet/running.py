@@ -5,7 +5,6 @@ import functools
 import hmac
 import json
 import math
-import time
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -140,16 +139,14 @@ def new_submission(
 
 
 def run_checks(
-    packet: Packet, submission: Any, *old: Any, seconds: float = math.inf, retry: bool = True
+    packet: Packet, submission: Submission, *, seconds: float = math.inf, retry: bool = True
 ) -> CheckRun:
     """Try the submission's cases. Give it the public ones or the hidden, never both.
 
-    For a run that gives no score, `seconds` of wall time and no `retry` bound what it costs.
+    For a run that gives no score, `seconds` of the programs' time and no `retry` bound what it costs.
     """
-    if old:
-        submission = new_submission(packet, submission, old[0], cases=old[1], entry=[*old, None][2])
     if seconds < math.inf or not retry:
-        submission.journal.patience = Patience(retry, time.monotonic() + seconds)
+        submission.journal.patience = Patience(retry, seconds)
     if (built := submission.built) and built.output:
         submission.show(
             Evidence(title="The build" if built.ok else "The build failed", text=built.output, kind="code")
@@ -163,17 +160,6 @@ def run_checks(
             for evidence in service_evidence(case, trail.exchanges) if case.public else ():
                 submission.show(evidence)
     return run
-
-
-def run_plain_rows(sandbox: Sandbox, files: Tree, entry: Entry, rows: Sequence[Case]) -> list[Outcome]:
-    submission = Submission(files, entry.replace(watch=False), sandbox, rows)
-    tried = ((case, submission.settle(case.id, functools.partial(submission.expect, case))) for case in rows)
-    return [
-        _outcome_of(case, trail.error)
-        if isinstance(trail.error, Failure)
-        else Outcome(case=case.id, check=case.check, status="pass")
-        for case, trail in tried
-    ]
 
 
 def run_rows_alone(packet: Packet, submission: Submission) -> list[Outcome]:

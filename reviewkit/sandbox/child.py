@@ -74,6 +74,7 @@ class Child:
         self._watchdog = Watchdog(job.folder.root, job.limits, self._clock)
         self._whole = self._current = self._missed = Budget(self._clock, job.limits.run_seconds)
         self._time_share, self._talked = 0.0, False
+        self._has_listened = False
         self._attendant: threading.Thread | None = None
         self._recalled, self._stopping = threading.Event(), threading.Lock()
         self._waiting: list[Budget] = []
@@ -142,7 +143,9 @@ class Child:
         for _ in self._while_waiting(deadline):
             # The first process is outside the sandbox's network, and the next is inside.
             inside = self._watchdog.processes[1:]
-            if inside and tasks.backlog(inside[0].id, self.port or 0) == 0:
+            backlog = tasks.backlog(inside[0].id, self.port or 0) if inside else None
+            self._has_listened |= backlog is not None
+            if self._has_listened and not backlog:
                 return True
             time.sleep(INTERVAL / 2)
         return False

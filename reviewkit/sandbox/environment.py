@@ -13,7 +13,7 @@ from reviewkit.sandbox.tools import Tool
 
 _NAMES = {"python": ("python", "python3"), "node": ("node",)}
 _NO_INSTALL = """case "$1" in install|i|ci)
-    echo "Packages were installed beforehand, so npm has nothing to do." >&2; exit;;
+    echo "Packages are installed beforehand, so npm does nothing." >&2; exit;;
 esac
 """
 
@@ -34,8 +34,9 @@ def furnish(
             folder.add_tool("bin/npm", f'#!/bin/sh\n{_NO_INSTALL}exec {shlex.quote(str(path))} "$@"\n')
         else:
             (folder.root / "tools/bin" / name).symlink_to(path)
-    if packages and (python := runtime.interpreter("python")):
-        # These two files make `tools` a virtual environment, which holds whatever PYTHONPATH is set to.
+    if python := runtime.interpreter("python"):
+        # These make `tools` a virtual environment. It holds whatever PYTHONPATH is set to, and keeps Python
+        # from finding installed packages, which Landlock would let it see and not read.
         folder.add_tool(
             "pyvenv.cfg", f"home = {python.executable.parent}\ninclude-system-site-packages = false\n"
         )

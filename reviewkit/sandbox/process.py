@@ -104,7 +104,7 @@ class Process(Protocol):
         """Tell the command that no more lines are coming."""
 
     def await_listener(self, deadline: float = math.inf) -> bool:
-        """Whether, by the deadline, the command listens on `port` and has accepted every connection."""
+        """Whether, by the deadline, the command has listened on `port` and left no connection waiting."""
 
     def connect(self, deadline: float = math.inf) -> socket.socket | None:
         """A connection to `port`, as soon as the command listens. None if it ends or the deadline passes."""

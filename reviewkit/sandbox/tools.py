@@ -37,6 +37,11 @@ class Tool:
     options: Mapping[str, str] = field(default_factory=dict)
     """By program, shell words that it is always given. `{heap_mb}` is most of the memory limit."""
 
+    @property
+    def has_headers(self) -> bool:
+        """Whether it brings the system's headers, as a C compiler does."""
+        return _HEADERS[0] in self.shown
+
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
 

@@ -22,7 +22,7 @@ JAVA = """public class Main { public static void main(String[] args) {
 GO = 'package main\nimport "fmt"\nfunc main() { var a, b int; fmt.Scan(&a, &b); fmt.Println(a + b) }\n'
 LIGHT = {
     "c": {"main.c": C, "Makefile": "sum: main.c\n\t$(CC) -o $@ $<\n", "build.sh": "make", "run.sh": "./sum"},
-    "python": {"build.sh": "", "run.sh": "python3 sum.py", "sum.py": "print(sum(map(int, input().split())))"},
+    "python": {"run.sh": "python3 sum.py", "sum.py": "print(sum(map(int, input().split())))"},
 }
 HEAVY = {
     "go": {"go.mod": "module sum\n", "main.go": GO, "build.sh": "go build", "run.sh": "./sum"},
@@ -128,11 +128,16 @@ def test_hanging_commands_cost_only_their_own_check_and_are_not_all_waited_out(p
     assert graded.starts == 3
 
 
-def test_a_missing_package_is_ungraded_and_named_unless_none_are_allowed(packet, tmp_path):
-    files = {"run.sh": "python main.py", "main.py": "import left_pad"}
+@pytest.mark.parametrize("isolation", BACKENDS)
+def test_a_missing_package_is_ungraded_and_named_unless_none_are_allowed(
+    packet, tmp_path, monkeypatch, isolation
+):
+    monkeypatch.setenv("REVIEWKIT_SANDBOX", isolation)
+    # The grader's own Python has it.
+    files = {"run.sh": "pip install pandas && python main.py", "main.py": "import pandas"}
     graded = grade(packet, files, [GREETS])
     assert graded.statuses == {"a": "error"}
-    assert "imports left_pad" in graded.reason("a")
+    assert "imports pandas" in graded.reason("a")
     strict = make_packet(tmp_path, "a", CHECKS, entry='file = "run.sh"', runtime='dependencies = "none"')
     assert grade(strict, files, [GREETS]).statuses == {"a": "fail"}
 
@@ -158,7 +163,7 @@ def test_what_only_landlock_refuses_is_no_failure(packet):
     [
         (None, "/usr/bin/cc main.c", "runs cc, which is not installed"),
         (None, "/usr/bin/javac Main.java", "runs javac, which is not installed"),
-        (None, "python -m pip install flask", "tries to download packages"),
+        (None, "npm install left-pad", "tries to download packages"),
         ("cargo", "cargo build", "tries to download serde"),
         ("go", "go build", "tries to download example.com/absent"),
         ("go", "echo go 1.999 >> go.mod; go build", "needs a newer compiler"),

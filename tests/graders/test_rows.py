@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy
 import pytest
+from helpers import cli, new_cohort, rows, write
 from running_kit import as_tree, grade, make_packet, row, sandbox_of
 
 import reviewkit as rk
@@ -244,10 +245,13 @@ def test_the_same_bytes_get_the_same_hash_seed_from_one_secret(python):
     assert order(b"one") == order(b"one") != order(b"two")
 
 
-def test_a_run_without_a_score_can_be_cut_short(python):
-    cases = [row("a", [], 1, id="e-1")]
-    submission = new_submission(python, sandbox_of(python), {"solution.py": b"f = lambda: 1"}, cases=cases)
-    assert [each.reached for each in run_checks(python, submission, seconds=-1).outcomes] == [False]
+def test_a_run_without_a_score_is_cut_short_by_the_programs_own_time(python):
+    cases = [row("a", [0.3], None, id=f"e-{number}") for number in range(9)]
+    files = {"solution.py": b"from time import sleep as f"}
+    submission = new_submission(python, sandbox_of(python), files, cases=cases)
+    reached = [each.reached for each in run_checks(python, submission, seconds=0.75).outcomes]
+    assert reached[:2] + reached[4:] == [True] * 2 + [False] * 5
+    assert submission.journal.patience.is_over
 
 
 # Tracing
@@ -345,3 +349,10 @@ def test_a_typescript_syntax_error_names_its_line(typescript):
     graded = grade(packet, "\nexport function f( {", [row("a", [], 1)], sandbox=sandbox_of(packet, packages))
     assert graded.statuses == {"a": "fail"}
     assert "src/main.ts, line 2" in graded.outcomes[0].got
+
+
+def test_a_cohort_installs_the_compiler_for_a_typescript_entry(tmp_path):
+    write(tmp_path, {"cases.jsonl": '{"args": [{"size": 2}], "expect": ["Red", 4, 1]}'})
+    cli("packet", "new", tmp_path / "p", "--entry", "src/main.ts:f", "--cases", tmp_path / "cases.jsonl")
+    cohort = new_cohort(tmp_path, {"enums": TYPESCRIPT}, packet=tmp_path / "p", grade=True)
+    assert rows(cohort)["enums"]["verdict"] == "advance"

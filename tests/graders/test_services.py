@@ -15,6 +15,13 @@ def a(submission, case):
 
 b = a
 
+def together(submission, case):
+    from concurrent.futures import ThreadPoolExecutor
+
+    with submission.serve("sh", "run.sh") as client, ThreadPoolExecutor(4) as pool:
+        got = sorted(pool.map(lambda _: client.get("/").json(), range(4)))
+    require(got == [1, 2, 3, 4], "A request was lost.", got=got)
+
 def model(submission, case):
     played = Endpoint(lambda request: Reply({"heard": request.path}))
     with submission.serve("sh", "run.sh", env={"MODEL": played.url}, endpoints=[played]) as client:
@@ -57,7 +64,11 @@ FILES = {"run.sh": "python server.py", "server.py": SERVER}
 def packet(tmp_path_factory):
     limits = "row_seconds = 0.4\nrun_seconds = 3"
     return make_packet(
-        tmp_path_factory.mktemp("service"), ["a", "b", "model"], CHECKS, entry=ENTRY, limits=limits
+        tmp_path_factory.mktemp("service"),
+        ["a", "b", "together", "model"],
+        CHECKS,
+        entry=ENTRY,
+        limits=limits,
     )
 
 
@@ -135,6 +146,10 @@ def test_a_server_may_listen_on_any_address_that_includes_loopback(tmp_path, hos
     assert grade(packet, {"run.sh": "node server.js", "server.js": source}, [get("/")]).statuses == {
         "a": "pass"
     }
+
+
+def test_a_check_may_send_requests_from_several_threads(packet):
+    assert grade(packet, FILES, [rk.Case(check="together")]).statuses == {"together": "pass"}
 
 
 def test_a_service_can_call_an_endpoint_that_the_grader_plays(packet):

@@ -77,7 +77,7 @@ def test_files_outside_cannot_be_read_or_changed(sandbox, tmp_path):
 def test_the_graders_process_and_environment_are_out_of_reach(sandbox, monkeypatch):
     monkeypatch.setenv("GRADERS_OWN", "1")
     names = json.loads(run(sandbox, "import json, os; print(json.dumps([*os.environ]))").stdout)
-    ours = {"PATH", "HOME", "TMPDIR", "LANG", "PWD", "PYTHONDONTWRITEBYTECODE"}
+    ours = {"PATH", "HOME", "TMPDIR", "LANG", "PWD", "PYTHONDONTWRITEBYTECODE", "PIP_NO_INDEX"}
     if sandbox.isolation == "landlock":
         ours |= {"LOGNAME", "GIT_CONFIG_NOSYSTEM", "GIT_ATTR_NOSYSTEM"}
     assert set(names) <= ours

@@ -1,5 +1,7 @@
 """Inside the sandbox: load the candidate's function, and answer one row a line on the channel."""
 
+from __future__ import annotations
+
 import importlib.util
 import os
 import sys
@@ -7,8 +9,11 @@ from collections import deque
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from itertools import islice
 from json import dumps, loads
-from types import FrameType
-from typing import Any
+
+TYPE_CHECKING = False  # typing is slow to import.
+if TYPE_CHECKING:
+    from types import FrameType
+    from typing import Any
 
 MOST_ITEMS = 1_000_000
 """Taken from an iterator, which may never end."""

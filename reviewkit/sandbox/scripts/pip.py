@@ -5,4 +5,4 @@ import sys
 if __name__ == "__main__":
     if "install" not in sys.argv:
         sys.exit("pip: not found")
-    print("Packages were installed beforehand, so pip has nothing to do.", file=sys.stderr)
+    print("Packages are installed beforehand, so pip does nothing.", file=sys.stderr)
