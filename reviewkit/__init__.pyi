@@ -1,6 +1,12 @@
 from .agents.bench import BenchRun as BenchRun
 from .agents.bench import bench as bench
 from .agents.client import ModelClient as ModelClient
+from .agents.drafting import DraftRun as DraftRun
+from .agents.drafting import draft_cases as draft_cases
+from .agents.drafts import Draft as Draft
+from .agents.drafts import freeze_draft as freeze_draft
+from .agents.drafts import reject_draft as reject_draft
+from .agents.drafts import waiting_drafts as waiting_drafts
 from .agents.judge import JudgeRun as JudgeRun
 from .agents.judge import judge as judge
 from .agents.live import pin_hosted as pin_hosted

@@ -3,13 +3,18 @@
 import contextlib
 import hashlib
 import math
+import os
 import socket
+import ssl
+import subprocess
+import sys
 import threading
 import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from reviewkit import Endpoint, InputError, PinError, Reply, hosted
+from reviewkit import Endpoint, EndpointError, InputError, ModelClient, PinError, Reply, hosted
 from reviewkit.hosted import fetch, pin
 
 BOM = b"\xef\xbb\xbf"
@@ -124,3 +129,54 @@ def test_bad_input_is_told_apart_from_a_broken_pin(tmp_path):
             pin(url)
     with pytest.raises(PinError, match="more than 2 bytes"):
         fetch(str(tmp_path / "a"), most_bytes=2)
+
+
+@pytest.fixture
+def secure(tmp_path):
+    """An https server on loopback, and its certificate, which it signed itself."""
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    words = ["openssl", *request.split(), "-keyout", key, "-out", certificate]
+    subprocess.run(words, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok")
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield f"https://127.0.0.1:{server.server_port}", certificate
+        server.shutdown()
+
+
+def test_a_certificate_failure_is_named_and_ssl_cert_file_mends_it(secure, host, monkeypatch):
+    url, certificate = secure
+    client = ModelClient(url, "local")
+    with pytest.raises(PinError, match=r"certificate that is not trusted \(self.signed.*SSL_CERT_FILE"):
+        pin(url)
+    with pytest.raises(EndpointError, match="certificate that is not trusted"):
+        client.send("GET", "/", {}, b"")
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    assert fetch(url)[1] == client.send("GET", "/", {}, b"").body == b"ok"
+    with pytest.raises(PinError, match="TLS handshake"):
+        pin(host(Reply()).url.replace("http", "https"))
+    monkeypatch.setenv("SSL_CERT_FILE", f"{certificate}.absent")
+    with pytest.raises(PinError, match="SSL_CERT_FILE names no file"):
+        pin(url)
+
+
+def test_a_proxy_is_used_or_else_named_as_the_fault(host, monkeypatch):
+    proxy = host(Reply(b"ok"))
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setitem(sys.modules, "socksio", None)
+    monkeypatch.setenv("ALL_PROXY", proxy.url)
+    assert fetch("http://fixture.test/a")[1] == b"ok"
+    for scheme, cause in {"socks5": "SOCKS proxy.*socksio", "socks4": "proxy that cannot be used"}.items():
+        monkeypatch.setenv("ALL_PROXY", proxy.url.replace("http", scheme))
+        with pytest.raises(PinError, match=cause):
+            pin("http://fixture.test/a")
+        assert fetch(proxy.url)[1] == b"ok"

@@ -1,27 +1,31 @@
-"""The one client for a real model endpoint, which serves the relay and a judge."""
+"""The one client for a real model endpoint, which serves the relay, the judge and drafting."""
 
-import contextlib
 import json
 import os
+import random
 import re
+import threading
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from email.utils import parsedate_to_datetime
-from typing import Any, Literal, cast
+from collections.abc import Callable, Generator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any, cast
 from urllib.parse import urlsplit
 
+from reviewkit.agents import wires
+from reviewkit.agents.outages import TRY_LATER, Outage, outage_in, quoted
+from reviewkit.agents.wires import ROUTES, Reading, Wire
 from reviewkit.errors import EndpointError, InputError
 from reviewkit.hosted import NoResponse, Response, exchange
 from reviewkit.records import Usage, suggest
 
-Wire = Literal["chat", "responses", "anthropic"]
+MASKED_KEY = "[credential]"
 
-_ROUTES = {"chat": "/chat/completions", "responses": "/responses", "anthropic": "/messages"}
-_INPUT_FIELDS = ("prompt_tokens", "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-_PAUSES = (0.5, 1.0)
-_LONGEST_PAUSE = 10.0
-_LARGEST_REPLY = 32 << 20
+_PAUSES: tuple[float, ...] = (0.5, 1, 2, 4, 8, 8, 8, 8)
+"""Seconds before each retry. These, the two retries and the longest wait are the official clients'."""
+_RETRIES = 2
+_LONGEST_WAIT = 120
+_LARGEST_REPLY = 64 << 20
 _SHORTEST_KEY = 8
 """A local server takes any word for a key, and masking one as short as `x` would garble its replies."""
 _CHECK_SETTINGS = "Check MODEL_BASE_URL, MODEL_API_KEY, MODEL_API and the model's name."
@@ -32,14 +36,28 @@ class Completion:
     text: str
     cut_off: bool
     usage: Usage
+    prompt_cut: bool = False
+    """Whether the server counted too few tokens to have read the whole question."""
+
+
+@dataclass(frozen=True)
+class Patience:
+    """How hard to try."""
+
+    insistent: bool = False
+    """Whether to go on past two retries, since giving up would waste the calls before this one."""
+    deadline: float | None = None
+    """On the monotonic clock. No wait goes past it."""
+    stop: threading.Event = field(default_factory=threading.Event)
+    on_retry: Callable[[Outage], None] = lambda outage: None
 
 
 class ModelClient:
-    """A model endpoint and its key. `timeout` is the most seconds that one attempt may take."""
+    """A model endpoint and its key. `timeout` is the most seconds for a reply, or for a gap in a stream."""
 
     def __init__(self, base_url: str, key: str, wire: Wire = "chat", timeout: float = 120) -> None:
-        if wire not in _ROUTES:
-            raise InputError(f"MODEL_API is {wire!r}, which is not known.", suggest(wire, list(_ROUTES)))
+        if wire not in ROUTES:
+            raise InputError(f"MODEL_API is {wire!r}, which is not known.", suggest(wire, list(ROUTES)))
         if not re.fullmatch(r"(?i)https?://(?:[\w.-]+|\[[0-9a-f:.]+\])(?::\d+)?(?:[/?]\S*)?", base_url):
             raise InputError(
                 "MODEL_BASE_URL is not a plain http(s) URL.",
@@ -48,6 +66,9 @@ class ModelClient:
         if not re.fullmatch(r"[!-~]+", key):
             raise InputError("MODEL_API_KEY holds a space or an odd character.", "Copy the key again.")
         self._base, self._key = urlsplit(base_url), key
+        forms = (rf"(?:\\?{re.escape(each)}|(?i:\\u00|%)(?i:{ord(each):x}))" for each in key)
+        self._key_forms = re.compile("".join(forms).encode())
+        self._was_reached = False
         self.base_path = self._base.path.rstrip("/")
         self.wire, self.timeout = wire, timeout
 
@@ -66,7 +87,7 @@ class ModelClient:
         self, model: str, system: str, user: str, max_tokens: int, temperature: float | None = None
     ) -> Completion:
         """Ask one question."""
-        request = {"model": model, **_question(self.wire, system, user, max_tokens)}
+        request = {"model": model, **wires.question(self.wire, system, user, max_tokens)}
         if temperature is not None:
             request["temperature"] = temperature
         response = self._post(request)
@@ -75,23 +96,62 @@ class ModelClient:
             request["max_completion_tokens"] = request.pop("max_tokens")
             response = self._post(request)
         if response.status != 200:
-            said = " ".join(response.body.decode("utf-8", "replace").split())[:300]
+            said = quoted(response.body.decode("utf-8", "replace"))
             raise EndpointError(
-                f"The model endpoint answered with status {response.status}: {said!r}.", _CHECK_SETTINGS
+                f"The model endpoint answered with status {response.status}: {said}.", _CHECK_SETTINGS
             )
         try:
-            text, cut_off = _answer(self.wire, json.loads(response.body))
+            text = wires.answer(self.wire, json.loads(response.body))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             cause = f"The model endpoint's reply is not in the {self.wire} format."
             raise EndpointError(cause, _CHECK_SETTINGS) from None
-        return Completion(self._masked(text.encode("utf-8", "replace")).decode(), cut_off, usage_in(response))
+        reading, text = Reading().read(response.body), self._masked(text.encode("utf-8", "replace")).decode()
+        prompt_cut = _is_too_few(reading.usage.input_tokens, f"{system} {user}")
+        return Completion(text, reading.cut_off, reading.usage, prompt_cut)
 
-    def send(self, method: str, target: str, headers: Mapping[str, str], body: bytes) -> Response:
+    def send(
+        self,
+        method: str,
+        target: str,
+        headers: Mapping[str, str],
+        body: bytes,
+        *,
+        patience: Patience | None = None,
+        streams: bool = False,
+    ) -> Response:
         """Send a request for a path on the endpoint's host, with the key and with retries.
 
-        A failure of the endpoint is an `EndpointError` with a fixed sentence. A complaint about the
-        request, such as a 400, is returned.
+        A failure of the endpoint is an `EndpointError`. A complaint about the request, such as a 400, is
+        returned. With `streams`, server-sent events come one at a time in the response's `stream`.
         """
+        patience, retries = patience or Patience(), 0
+        while True:
+            try:
+                return self._try(method, target, headers, body, patience.stop, streams)
+            except Outage as outage:
+                # An address that has never answered is more likely wrong than busy.
+                most = len(_PAUSES) if patience.insistent and self._was_reached else _RETRIES
+                if not outage.passing or retries == most or patience.stop.is_set():
+                    raise
+                wait = _PAUSES[retries] * random.uniform(0.75, 1) if outage.wait is None else outage.wait
+                if wait > (patience.deadline - time.monotonic() if patience.deadline else _LONGEST_WAIT):
+                    asked = f"It asked for a wait of {wait:.0f} s, and there" if outage.wait else "There"
+                    cause = f"{outage.cause} {asked} was no time for another try."
+                    raise Outage(cause, outage.next_step) from None
+                patience.on_retry(outage)
+                if patience.stop.wait(wait):
+                    raise
+                retries += 1
+
+    def _try(
+        self,
+        method: str,
+        target: str,
+        headers: Mapping[str, str],
+        body: bytes,
+        stop: threading.Event,
+        streams: bool,
+    ) -> Response:
         url = f"{self._base.scheme}://{self._base.netloc}{target}"
         if self._base.query:
             url += ("&" if "?" in target else "?") + self._base.query
@@ -99,43 +159,32 @@ class ModelClient:
             headers = {"anthropic-version": "2023-06-01", **headers, "x-api-key": self._key}
         else:
             headers = {**headers, "authorization": f"Bearer {self._key}"}
-        for pause in (*_PAUSES, None):
-            try:
-                response = exchange(
-                    method, url, headers, body, seconds=self.timeout, most_bytes=_LARGEST_REPLY
-                )
-            except NoResponse as fault:
-                failure, retry_after = str(fault), ""
-            else:
-                if response.status < 500 and response.status not in (408, 409, 429):
-                    return self._accepted(response)
-                failure = f"answered with status {response.status}"
-                retry_after = response.headers.get("retry-after", "")
-            if pause is not None:
-                time.sleep(seconds_to_wait(retry_after, pause))
-        raise EndpointError(f"The model endpoint {failure}.", "Check MODEL_BASE_URL, or try again later.")
+        bounds: dict[str, Any] = {"seconds": self.timeout, "most_bytes": _LARGEST_REPLY, "stop": stop}
+        try:
+            got = exchange(method, url, headers, body, streams=streams, **bounds)
+        except NoResponse as fault:
+            raise Outage(
+                f"The model endpoint {fault}.", fault.remedy or TRY_LATER, not fault.remedy
+            ) from None
+        self._was_reached = True
+        whole = self._masked(got.body)
+        if outage := outage_in(Response(got.status, got.headers, whole)):
+            raise outage
+        kind = self._masked(got.headers.get("content-type", "application/json").encode("ascii", "replace"))
+        stream = self._masked_events(got.stream) if got.stream else None
+        return Response(got.status, {"content-type": kind.decode()}, whole, stream)
 
-    def _accepted(self, response: Response) -> Response:
-        # A refusal's body is dropped, since it often quotes a part of the key.
-        if response.status in (401, 403):
-            cause = f"The model endpoint refused the key, with status {response.status}."
-            raise EndpointError(cause, "Check MODEL_API_KEY and MODEL_API.")
-        if 300 <= response.status < 400:
-            raise EndpointError("The model endpoint redirected.", "Set MODEL_BASE_URL to its final address.")
-        kind = self._masked(
-            response.headers.get("content-type", "application/json").encode("ascii", "replace")
-        )
-        return replace(response, headers={"content-type": kind.decode()}, body=self._masked(response.body))
+    def _masked_events(self, chunks: Generator[bytes, None, None]) -> Generator[bytes, None, None]:
+        """Whole events, so that a key which arrives in two pieces is still found."""
+        with closing(chunks):
+            yield from map(self._masked, wires.events(chunks))
 
     def _masked(self, data: bytes) -> bytes:
         """`data` without the key, even where JSON or a URL escapes some of its characters."""
-        if len(self._key) < _SHORTEST_KEY:
-            return data
-        forms = (rf"(?:\\?{re.escape(each)}|(?i:\\u00|%)(?i:{ord(each):x}))" for each in self._key)
-        return re.sub("".join(forms).encode(), b"[credential]", data)
+        return data if len(self._key) < _SHORTEST_KEY else self._key_forms.sub(MASKED_KEY.encode(), data)
 
     def _post(self, request: Mapping[str, Any]) -> Response:
-        route = _ROUTES[self.wire]
+        route = ROUTES[self.wire]
         path = self.base_path.removesuffix(route)
         # OpenAI-style base URLs end in the version by custom, and Anthropic-style ones stop short of it.
         if not self.base_path or (self.wire == "anthropic" and not path.endswith("/v1")):
@@ -145,63 +194,20 @@ class ModelClient:
         )
 
 
-def seconds_to_wait(retry_after: str, default: float) -> float:
-    """What a `retry-after` header asks for, in seconds or as a date, up to a cap."""
-    try:
-        if re.fullmatch(r"\d+(\.\d+)?", retry_after):
-            asked = float(retry_after)
-        else:
-            asked = parsedate_to_datetime(retry_after).timestamp() - time.time()
-    except (ValueError, OverflowError):
-        return default
-    return min(max(asked, 0), _LONGEST_PAUSE)
+def required_client(who: str) -> ModelClient:
+    """The environment's endpoint, with the ten minutes that the official clients allow a reply."""
+    if (client := ModelClient.from_environment()) is None:
+        raise InputError(f"{who} needs a model.", "Set MODEL_BASE_URL and MODEL_API_KEY.")
+    client.timeout = 600
+    return client
 
 
-def usage_in(response: Response) -> Usage:
-    """One call's usage, from a reply in any of the wire formats, whole or streamed."""
-    counts: dict[str, int] = {}
-    for event in _events(response.body):
-        for holder in (event, event.get("message"), event.get("response")):
-            usage = holder.get("usage") if isinstance(holder, dict) else None
-            for name, count in usage.items() if isinstance(usage, dict) else ():
-                if type(count) is int:
-                    counts[name] = max(count, counts.get(name, 0))  # A stream repeats running totals.
-    # A gateway may report one count under the names of two formats.
-    taken = counts.get("prompt_tokens") or sum(counts.get(name, 0) for name in _INPUT_FIELDS)
-    given = counts.get("completion_tokens") or counts.get("output_tokens", 0)
-    return Usage(calls=1, input_tokens=taken, output_tokens=given, uncounted=0 if taken or given else 1)
-
-
-def _events(body: bytes) -> Iterator[dict[str, Any]]:
-    """The JSON objects in a body: itself, or the data of each server-sent event."""
-    for text in re.findall(rb"(?m)^data:(.*)", body) or [body]:
-        with contextlib.suppress(ValueError, RecursionError):
-            if isinstance(event := json.loads(text), dict):
-                yield event
-
-
-def _question(wire: Wire, system: str, user: str, max_tokens: int) -> dict[str, Any]:
-    asked = {"role": "user", "content": user}
-    if wire == "responses":
-        return {"instructions": system, "input": user, "max_output_tokens": max_tokens, "store": False}
-    if wire == "anthropic":
-        return {"system": system, "messages": [asked], "max_tokens": max_tokens}
-    return {"messages": [{"role": "system", "content": system}, asked], "max_tokens": max_tokens}
-
-
-def _answer(wire: Wire, reply: Any) -> tuple[str, bool]:
-    """A reply's text, and whether it was cut off."""
-    if wire == "responses":
-        if reply.get("error"):
-            raise ValueError("the response failed")
-        parts = [part for item in reply["output"] for part in item.get("content") or ()]
-        return _text_of(parts), reply.get("status") == "incomplete"
-    if wire == "anthropic":
-        return _text_of(reply["content"]), reply.get("stop_reason") == "max_tokens"
-    choice = reply["choices"][0]
-    content = choice["message"].get("content") or ""
-    return content if isinstance(content, str) else _text_of(content), choice.get("finish_reason") == "length"
-
-
-def _text_of(parts: Any) -> str:
-    return "".join(part["text"] for part in parts if part["type"] in ("text", "output_text"))
+def _is_too_few(tokens: int, text: str) -> bool:
+    """Whether a server that counted `tokens` must have dropped some of `text`, as local ones silently do."""
+    # Tokenizers split at about these places, and at others besides.
+    pieces = len(re.findall(r"[^\W\d_]+|\d+|[^\w\s]+", text))
+    fewest = min(pieces * 0.75, len(text) / 6)
+    if tokens < 500:  # No window is so small. A server may have left out what it had cached.
+        return tokens > 0 and fewest > 2048
+    fills_a_window = tokens.bit_count() == 1
+    return tokens < (pieces if fills_a_window else fewest)

@@ -6,12 +6,10 @@ from reviewkit.agents.client import ModelClient
 from reviewkit.agents.relay import Relay
 from reviewkit.batch.steps import Grading
 from reviewkit.cohort.cohort import Cohort, CohortLike, log
-from reviewkit.cohort.running import locate_entry, sandbox_for
+from reviewkit.cohort.running import CannotRunError, submission_for
 from reviewkit.errors import InputError
-from reviewkit.graders.findings import Evidence, Failure
-from reviewkit.graders.submission import Submission
+from reviewkit.graders.findings import Evidence, Failure, Unobserved, Unsettled
 from reviewkit.hosted import Pin, fetch
-from reviewkit.packet.running import run_setup
 
 MOST_CALLS = 5
 _SECONDS_FOR_THE_MODEL = 120
@@ -27,7 +25,7 @@ def pin_hosted(cohort: CohortLike, url: str, expect: str | None = None) -> Pin:
             "That URL holds a credential, and cohort.toml is public.", "Use one that needs none."
         )
     with Cohort.open(cohort).locked() as opened:
-        opened.settings.replace(hosted=found).save(opened.path / "cohort.toml")
+        opened.settings.replace(hosted=found).save(opened.layout.settings)
     return found
 
 
@@ -54,7 +52,7 @@ class Live:
         result = self.cohort.result(candidate)
         if result is None or result.cause:
             return
-        relay = Relay(self.client, MOST_CALLS) if self.client else None
+        relay = Relay(self.client, MOST_CALLS, seconds=_SECONDS_FOR_THE_MODEL) if self.client else None
         shown = self._try(candidate, relay) if relay or self.hosted is not None else []
         lines = [_status(relay)]
         if pinned := self.cohort.settings.hosted:
@@ -68,22 +66,18 @@ class Live:
 
     def _try(self, candidate: str, relay: Relay | None) -> list[Evidence]:
         cohort, packet = self.cohort, self.cohort.sealed.materials.packet
-        record, sandbox, hook = (
-            cohort.candidate(candidate),
-            sandbox_for(cohort),
-            packet.checks.function("live"),
-        )
+        hook, unfinished = packet.checks.function("live"), "The advisory run did not finish"
         assert hook
-        files, entry = locate_entry(cohort, record, cohort.files(candidate, record.digest))
-        patient = sandbox.limited(
-            run_seconds=sandbox.limits.run_seconds + (_SECONDS_FOR_THE_MODEL if relay else 0)
-        )
-        prepared = run_setup(packet, cohort.settings.runtime_major)
-        submission = Submission(files, entry, patient, cohort.public_cases(), cohort.handout, prepared)
+        try:
+            submission = submission_for(cohort, cohort.candidate(candidate), cohort.public_cases())
+        except CannotRunError as error:
+            return [Evidence(title=unfinished, text=str(error))]
+        seconds = submission.sandbox.limits.run_seconds + (_SECONDS_FOR_THE_MODEL if relay else 0)
+        submission.sandbox = submission.sandbox.limited(run_seconds=seconds)
         try:
             hook(submission, relay, self.hosted)
-        except Failure as failure:
-            submission.show(Evidence(title="The advisory run did not finish", text=failure.reason))
+        except (Failure, Unobserved, Unsettled) as ending:
+            submission.show(Evidence(title=unfinished, text=ending.reason))
         except Exception as error:
             raise packet.checks.blame(error, "failed in live") from None
         return submission.evidence

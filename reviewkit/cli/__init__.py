@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from reviewkit.cli import adding, agents, care, cohort, packet, reports, review, serving
+from reviewkit.cli import adding, agents, care, cohort, drafts, packet, reports, review, serving
 from reviewkit.cli.printing import Notices, say_error
 from reviewkit.errors import ReviewkitError
 from reviewkit.version import __version__
@@ -42,6 +42,7 @@ class _ByUser(TyperGroup):
 app = typer.Typer(cls=_ByUser, no_args_is_help=True, **_PLAIN)  # type: ignore[arg-type]
 for _group in (cohort.app, adding.app, reports.app, serving.app, review.app, care.app, agents.app):
     app.add_typer(_group)
+packet.app.add_typer(drafts.app)
 app.add_typer(packet.app, name="packet")
 
 

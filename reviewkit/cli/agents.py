@@ -46,14 +46,17 @@ def bench(
     rows = []
     for each in run.subjects:
         scores = ", ".join(f"{score:g}" for score in each.summary.scores)
-        rows.append(
-            (each.summary.name, len(each.trials), each.cleared, each.within_reach, *each.tokens, scores)
-        )
+        counts = (len(each.trials), len(each.without_calls), each.cleared, each.within_reach)
+        rows.append((each.summary.name, *counts, *each.tokens, each.usage.uncounted, scores))
     if rows:
-        say_table(
-            ["subject", "trials", "clear the bar", "could, if marked", "tokens in", "tokens out", "scores"],
-            rows,
-        )
+        counted = ["trials", "made no call", "clear the bar", "could, if marked"]
+        say_table(["subject", *counted, "tokens in", "tokens out", "calls not counted", "scores"], rows)
+    for each in run.subjects:
+        if (lost := each.unstored).calls:
+            say(
+                f"The tokens of {each.summary.name} include {lost.input_tokens} in and {lost.output_tokens} "
+                "out from trials that were excluded or killed."
+            )
     say(f"Trials added: {len(run.added)}. Open {run.index}")
     finish(run.problems)
 

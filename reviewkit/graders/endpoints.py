@@ -7,7 +7,7 @@ import socket
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 from typing import Any
@@ -48,7 +48,7 @@ class Request:
 
 @dataclass(frozen=True, repr=False)
 class Reply:
-    """A response. Bytes and text are sent as they are, and anything else as JSON."""
+    """A response. Bytes and text are sent as they are, a generator's as they come, and the rest as JSON."""
 
     body: object = b""
     status: int = 200
@@ -58,6 +58,8 @@ class Reply:
 
     @property
     def content(self) -> bytes:
+        if isinstance(self.body, Generator):
+            return b""  # A stream is not kept.
         return to_bytes(self.body if isinstance(self.body, str | bytes) else json.dumps(self.body))
 
 
@@ -171,14 +173,24 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(self.command, self.path, self.headers.items(), self._body(), time.time())
         reply = request.reply = self._answer(request)
         self._stopping.wait(min(reply.delay, threading.TIMEOUT_MAX))
-        body = reply.content
-        headers = {"content-type": "application/json", "content-length": str(len(body))}
         request.replied = time.time()
+        if isinstance(reply.body, Generator):
+            with contextlib.closing(reply.body) as pieces:
+                self._send_head(reply, {"transfer-encoding": "chunked"})
+                for piece in filter(None, map(to_bytes, pieces)):
+                    self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece))
+                self.wfile.write(b"0\r\n\r\n")
+        else:
+            body = reply.content
+            self._send_head(reply, {"content-length": str(len(body))})
+            self.wfile.write(b"" if self.command == "HEAD" else body)
+
+    def _send_head(self, reply: Reply, framing: Mapping[str, str]) -> None:
         self.send_response(reply.status)
-        for name, value in (headers | {name.lower(): reply.headers[name] for name in reply.headers}).items():
+        own = {name.lower(): value for name, value in reply.headers.items()}
+        for name, value in {"content-type": "application/json", **framing, **own}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(b"" if self.command == "HEAD" else body)
 
     do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = _respond
 

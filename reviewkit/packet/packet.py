@@ -25,6 +25,8 @@ from reviewkit.sandbox.limits import Limits
 from reviewkit.sandbox.sandbox import Sandbox
 
 REFERENCE = "reference"
+FROZEN_DRAFTS = "drafts/frozen.jsonl"
+"""In sealed/: the drafts that a person accepted. They join whatever `draw` yields."""
 
 _TRIES = 6
 """Draws that must agree before a packet is said not to vary, since a small choice repeats by chance."""
@@ -169,6 +171,8 @@ class Packet:
             cases = [Case(**json.loads(line)) for line in drawn.splitlines()]
         except Exception as error:
             raise self.checks.blame(error, "failed to draw cases") from None
+        if FROZEN_DRAFTS in self.sealed_files:
+            cases += read_cases(self.sealed_path / FROZEN_DRAFTS)
         ids = [check.id for check in self.manifest.checks]
         if stray := next((case.check for case in cases if case.check not in ids), None):
             raise PacketError(f"A case is drawn for {stray!r}, which packet.toml lacks.", suggest(stray, ids))

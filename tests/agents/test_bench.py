@@ -1,6 +1,5 @@
 """Agents as candidates: real commands in the real sandbox, and scripted endpoints on loopback."""
 
-import contextlib
 import json
 import shlex
 import shutil
@@ -8,49 +7,16 @@ import subprocess
 import sysconfig
 import time
 from pathlib import Path
-from random import Random
 
 import pytest
 from helpers import CHECKS, MANIFEST, RIGHT, cli, command, ids, new_cohort, new_packet, published, rows, write
+from scripted import KEY, ROUTES, model, model_reply
 
 import reviewkit as rk
-from reviewkit import Endpoint, Reply
-from reviewkit.agents import client as models
+from reviewkit import Reply
 from reviewkit.files import bundled
 
-KEY = rk.planted_key(Random(1))
 SOLVE = f"printf %s {shlex.quote(RIGHT)} > solution.py"
-ROUTES = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "anthropic": "/v1/messages"}
-
-
-def model_reply(wire, text, cut_off=False):
-    """A reply that used 7 tokens in and 3 out."""
-    usage = {"input_tokens": 7, "output_tokens": 3}
-    if wire == "responses":
-        output = [{"type": "reasoning"}, {"content": [{"type": "output_text", "text": text}]}]
-        return Reply({"output": output, "status": "incomplete" if cut_off else "completed", "usage": usage})
-    if wire == "anthropic":
-        stop = "max_tokens" if cut_off else "end_turn"
-        return Reply({"content": [{"type": "text", "text": text}], "stop_reason": stop, "usage": usage})
-    choice = {"message": {"content": text}, "finish_reason": "length" if cut_off else "stop"}
-    return Reply({"choices": [choice], "usage": {"prompt_tokens": 7, "completion_tokens": 3}})
-
-
-@contextlib.contextmanager
-def model(script, wire="chat"):
-    """A scripted endpoint, which the environment names as the real one."""
-    endpoint = Endpoint(script)
-    endpoint.reservation.listen()
-    stop = endpoint.serve(endpoint.reservation)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(models, "_PAUSES", (0, 0))
-        patch.setenv("MODEL_BASE_URL", endpoint.url + "/v1")
-        patch.setenv("MODEL_API_KEY", KEY)
-        patch.setenv("MODEL_API", wire)
-        try:
-            yield endpoint
-        finally:
-            stop()
 
 
 @pytest.fixture
@@ -98,7 +64,7 @@ def test_a_killed_bench_keeps_its_finished_trials(cohort):
     assert trial(cohort, "slow/1") == first
 
     # As if killed between storing a trial's files and its record.
-    rk.Cohort(cohort).candidate_path(ids(cohort)["slow/2"]).unlink()
+    rk.Cohort(cohort).layout.candidate(ids(cohort)["slow/2"]).unlink()
     rk.bench(cohort, slow, trials=3)
     assert [len(trial(cohort, name).attempts) for name in rows(cohort)] == [1, 1, 1]
     cli("verify", cohort)

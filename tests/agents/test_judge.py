@@ -19,7 +19,7 @@ from helpers import (
     statuses,
     write,
 )
-from test_bench import KEY, ROUTES, model, model_reply
+from scripted import KEY, ROUTES, model, model_reply
 
 import reviewkit as rk
 from reviewkit import Reply
@@ -106,6 +106,8 @@ def test_a_bad_reply_is_an_error_and_is_retried(cohort):
         (model_reply("chat", answer(quotes=[" "])), "not in the submission"),
         (model_reply("chat", f"The README says {PLANTED}"), "not the JSON"),
         (model_reply("chat", PLANTED), "copied from the submission"),
+        (model_reply("chat", f"<think>It says </think>{PLANTED}"), "copied from the submission"),
+        (model_reply("chat", f"<think>Perhaps {answer()}</think>"), "not the JSON"),
     ]
     for reply, cause in replies:
         with model(reply):
@@ -116,6 +118,28 @@ def test_a_bad_reply_is_an_error_and_is_retried(cohort):
     with model(model_reply("chat", answer(points=0, quotes=[]))):
         assert rk.judge(cohort).problems == []
     assert proposal(cohort).points == 0
+
+
+@pytest.mark.parametrize("start", ["<think>\n", ""], ids=["tagged", "opened-by-the-template"])
+def test_the_answer_after_the_reasoning_counts(cohort, start):
+    reply = (
+        f"{start}Not {PLANTED}, nor </think> this.\n</think>\n\n```json\n{answer(reason='A </think>.')}\n```"
+    )
+    with model(model_reply("chat", reply)):
+        assert rk.judge(cohort, "tiny").problems == []
+    assert proposal(cohort).points == 2
+
+
+def test_a_server_that_cuts_the_prompt_short_gives_no_proposal(cohort, tmp_path):
+    prose = "The cache is cleared whenever a price changes, so no order sees an old one.\n" * 500
+    rk.add(cohort, write(tmp_path / "Quillfeather", {"solution.py": RIGHT, "README.md": prose}))
+    rk.grade(cohort)
+    for counted in (2050, 4096, 8192):
+        with model(model_reply("chat", answer(), taken=counted)):
+            (problem,) = rk.judge(cohort, "tiny").problems
+        assert "cut the prompt short" in problem and proposal(cohort).points is None
+    with model(model_reply("chat", answer(), taken=9000)):
+        assert rk.judge(cohort).problems == []
 
 
 def test_a_dead_endpoint_stops_the_run(graded):

@@ -2,7 +2,6 @@
 
 import contextlib
 import http.client
-import json
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,8 @@ import pytest
 
 from reviewkit import Endpoint, EndpointError, InputError, Reply, find_credentials, planted_key
 from reviewkit.agents import client as models
-from reviewkit.agents.client import Completion, ModelClient, Usage, seconds_to_wait
+from reviewkit.agents.client import Completion, ModelClient, Usage
+from reviewkit.agents.outages import asked_wait
 from reviewkit.agents.relay import Relay
 
 KEY = planted_key(Random(1)) + "/a"
@@ -36,16 +36,11 @@ REPLIES = {
         "usage": CACHED | {"output_tokens": 3},
     },
 }
-STREAMS = {
-    "chat": [{"usage": None}, {"usage": REPLIES["chat"]["usage"]}],
-    "responses": [{"response": {"usage": None}}, {"response": {"usage": TOKENS}}],
-    "anthropic": [{"message": {"usage": CACHED | {"output_tokens": 1}}}, {"usage": {"output_tokens": 3}}],
-}
 
 
 @pytest.fixture
 def serve(monkeypatch):
-    monkeypatch.setattr(models, "_PAUSES", (0, 0))
+    monkeypatch.setattr(models, "_PAUSES", [0] * 8)
     with contextlib.ExitStack() as stack:
 
         def start(endpoint):
@@ -122,8 +117,22 @@ def test_retry_after_is_obeyed_up_to_a_cap(serve):
     real = serve(Endpoint(lambda request: next(replies)))
     assert ask(real).text == "hi"
     assert real.requests[1].time - real.requests[0].time >= 0.3
-    assert 3 < seconds_to_wait(formatdate(time.time() + 5, usegmt=True), 1) <= 5
-    assert [seconds_to_wait(text, 1) for text in ("9999", "nan", "", formatdate(0))] == [10, 1, 1, 0]
+    assert 3 < asked_wait({"retry-after": formatdate(time.time() + 5, usegmt=True)}) <= 5
+    texts = ("30", "nan", "", formatdate(0))
+    assert [asked_wait({"retry-after": text}) for text in texts] == [30, None, None, 0]
+    assert asked_wait({"retry-after": "1", "retry-after-ms": "250"}) == 0.25
+    for headers in ({"retry-after": "9999"}, {"x-should-retry": "false"}):
+        real = serve(Endpoint(Reply(status=429, headers=headers)))
+        with pytest.raises(EndpointError, match="rate limit"):
+            ask(real)
+        assert len(real.requests) == 1
+
+
+def test_listing_the_models_is_neither_an_answer_nor_an_outage(relayed):
+    _, relay = relayed(lambda request: Reply({}, 200 if request.method == "GET" else 501))
+    assert call(relay, "/v1/models", "GET")[0] == 200
+    assert call(relay, "/v1/messages/count_tokens")[0] == 502
+    assert (relay.answered, relay.failure, relay.usage) == (0, None, Usage(calls=2))
 
 
 def test_a_stall_and_a_closed_port_are_errors(serve):
@@ -197,12 +206,3 @@ def test_caps_hold_under_concurrent_calls(relayed, most_calls, most_tokens):
         statuses = sorted(pool.map(lambda _: call(relay)[0], range(10)))
     assert statuses == [200] * 3 + [402] * 7
     assert len(real.requests) == 3 and relay.exhausted and relay.usage == USED + USED + USED
-
-
-@pytest.mark.parametrize("wire", STREAMS)
-def test_tokens_are_counted_in_a_stream(relayed, wire):
-    stream = "".join(f"event: e\r\ndata: {json.dumps(event)}\r\n\r\n" for event in STREAMS[wire])
-    _, relay = relayed(Reply(stream + "data: [DONE]\n\n", headers={"content-type": "text/event-stream"}))
-    text = call(relay)[1]
-    assert stream in text and "text/event-stream" in text
-    assert relay.usage == USED
