@@ -86,7 +86,7 @@ def dependencies(root: Path, rounds: int) -> None:
     assert all(each.ruling.verdict == "advance" for each in rk.standings(cohort))
     print(
         f"10 candidates with equal dependencies: {sum(name == 'six.py' for name, _ in before)} installed in "
-        f"{first.cpu:.2f} CPU s; a regrade installs or builds {len(made() - before)} in {second.cpu:.2f} CPU s"
+        f"{first.cpu:.2f} CPU s; a regrade makes {len(made() - before)} in {second.cpu:.2f} CPU s"
     )
 
 

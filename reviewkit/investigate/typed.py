@@ -108,7 +108,8 @@ def _depth(value: object) -> int:
 
 def last_step(example: Example) -> tuple[Exchange | None, str]:
     """An example's last command or service, and what to type for it: its line, or the service's requests."""
-    step, requests = None, []
+    step = None
+    requests: list[str] = []
     for each in recorded_in(example):
         if each.kind in ("command", "service"):
             step, requests = each, []

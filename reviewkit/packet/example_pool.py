@@ -41,7 +41,8 @@ def _variations(
     packet: Packet, secret: bytes, sandbox: Sandbox, checks: list[str], rows: list[Case]
 ) -> list[Case]:
     """Those on which the reference returns cleanly, and then passes the check with its own answer."""
-    reserved, cases = packet.reserved_inputs(secret, sandbox), []
+    reserved = packet.reserved_inputs(secret, sandbox)
+    cases: list[Case] = []
     for check in checks:
         own = ([row for row in rows if row.check == check] or rows)[:_MOST_PUBLIC_ROWS]
         base = Case(check=check, data=own[0].data, tolerance=max(row.tolerance for row in own))

@@ -155,7 +155,7 @@ class Loader(unittest.TestLoader):
     def loadTestsFromTestCase(self, testCaseClass: type[unittest.TestCase]) -> unittest.TestSuite:
         # Before Python 3.14, unittest tries to make an abstract class, and the whole file is lost.
         is_abstract = inspect.isabstract(testCaseClass)
-        return self.suiteClass() if is_abstract else super().loadTestsFromTestCase(testCaseClass)
+        return unittest.TestSuite() if is_abstract else super().loadTestsFromTestCase(testCaseClass)
 
 
 def load(file: Path, tree: Path) -> Any:
