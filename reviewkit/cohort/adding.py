@@ -11,8 +11,7 @@ from reviewkit.cohort.candidates import Candidate, Choice
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.entries import locate_entry, missing_entry
 from reviewkit.cohort.events import person_key
-from reviewkit.cohort.register import Added
-from reviewkit.cohort.register import Register
+from reviewkit.cohort.register import Added, Register
 from reviewkit.cohort.reviews import required
 from reviewkit.errors import InputError
 from reviewkit.files import StrPath, Tree, decode
