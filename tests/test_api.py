@@ -42,7 +42,7 @@ def test_reviewing_needs_nothing_of_linux(graded):
     shutil.rmtree(graded / "sealed")
     code = """
         import os, select, signal, sys
-        import IPython, ipywidgets, pandas, filelock  # These have ways of their own on other systems.
+        import IPython, ipywidgets, pandas, filelock, psutil  # These have ways of their own on other systems.
         for module in ("fcntl", "resource", "pwd", "grp", "termios", "pty", "ctypes"):
             sys.modules[module] = None
         posix = "fork getuid geteuid mkfifo killpg setsid sched_getaffinity"

@@ -64,7 +64,9 @@ def test_a_killed_bench_keeps_its_finished_trials(cohort):
     assert trial(cohort, "slow/1") == first
 
     # As if killed between storing a trial's files and its record.
-    rk.Cohort(cohort).layout.candidate(ids(cohort)["slow/2"]).unlink()
+    layout, second = rk.Cohort(cohort).layout, ids(cohort)["slow/2"]
+    layout.candidate(second).unlink()
+    layout.result(second).unlink()
     rk.bench(cohort, slow, trials=3)
     assert [len(trial(cohort, name).attempts) for name in rows(cohort)] == [1, 1, 1]
     cli("verify", cohort)

@@ -60,7 +60,8 @@ def test_an_outage_in_mid_trial_excludes_it_with_its_cause_and_keeps_its_tokens(
     with model(SOLVED):
         (subject,) = rk.bench(cohort, {"small": TWO_CALLS}).subjects
     assert (subject.cleared, subject.tokens) == (1, (77, 33))
-    assert "77 in, 33 out" in index(cohort) and "1 call that could not be counted" in index(cohort)
+    # Neither the broken stream nor the page of HTML said what it had used.
+    assert "77 in, 33 out" in index(cohort) and "2 calls that could not be counted" in index(cohort)
     cli("verify", cohort)
 
 

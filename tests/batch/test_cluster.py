@@ -53,7 +53,8 @@ def test_a_cluster_gives_a_local_runs_results_despite_a_killed_worker_and_an_unf
     add_cell(cohort, pause)
     local = shutil.copytree(cohort, tmp_path / "local")
 
-    other_python = write(tmp_path / "bin", {"python": "#!/bin/sh\necho Python 3.99.0\n"}) / "python"
+    shim = "#!/bin/sh\n[ $1 = --version ] && echo Python 3.99.0 || echo $0\n"
+    other_python = write(tmp_path / "bin", {"python": shim}) / "python"
     add_workers({"REVIEWKIT_PYTHON": str(other_python)})
     refused = cli("grade", cohort, "--scheduler", address, code=1).stderr
     assert "is left out: This cohort is pinned" in refused

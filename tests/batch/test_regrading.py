@@ -83,7 +83,7 @@ def test_named_candidates_are_graded_and_the_others_left(graded, tmp_path):
 
 
 def test_status_says_who_hit_a_limit_and_why_someone_is_held(graded, tmp_path):
-    flood = "shout = lambda text: 'x' * 30_000_000 if text == 'hi' else text.upper()"
+    flood = "shout = lambda text: [b'x' * 10**8 for _ in range(40)] if text == 'hi' else text.upper()"
     (added,) = rk.add(graded, write(tmp_path / "flood", {"solution.py": flood})).added
     held = ids(graded)["right"]
     (graded / f"reviews/{held}-cut.json").write_text("{")

@@ -36,7 +36,9 @@ def test_five_commands_take_a_folder_of_submissions_to_a_spreadsheet(tmp_path):
     write(tmp_path / "inbox/empty-handed", {"README.md": "Sorry."})
     cli("init", "spring", "--packet", "packet", cwd=tmp_path)
     cli("handout", "spring", "handout.zip", cwd=tmp_path)
-    assert "no solution.py" in cli("add", "spring", *(tmp_path / "inbox").iterdir(), cwd=tmp_path).stderr
+    assert (
+        "solution.py is missing" in cli("add", "spring", *(tmp_path / "inbox").iterdir(), cwd=tmp_path).stderr
+    )
     assert "3/3" in cli("grade", "spring", cwd=tmp_path).stderr
     exported = cli("export", "spring", "--format", "csv", "--names", cwd=tmp_path).stdout
 
@@ -186,7 +188,7 @@ def test_a_large_or_repetitive_submission_stops_no_report(graded, tmp_path):
         ).added
     assert rk.grade(graded).problems == []
     page = (graded / f"reports/{added.id}.html").read_text()
-    assert "12 more files do not fit" in page
+    assert "12 more files did not fit" in page
     assert "Binary or long file" in page
 
 
@@ -333,7 +335,7 @@ def test_stock_papermill_runs_the_notebook_and_writes_no_result(graded, tmp_path
     subprocess.run(
         [*papermill, "-p", "cohort", graded, "-p", "candidate", candidate], check=True, capture_output=True
     )
-    assert "Needs review" in (tmp_path / "out.ipynb").read_text()
+    assert "The function returned the wrong value." in (tmp_path / "out.ipynb").read_text()
     assert rk.read_tree(graded) == before
     unset = subprocess.run([*papermill, "--engine", "reviewkit"], capture_output=True, text=True)
     assert unset.returncode == 1

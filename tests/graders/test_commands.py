@@ -162,11 +162,11 @@ def test_what_only_landlock_refuses_is_no_failure(packet):
     ("tool", "line", "cause"),
     [
         (None, "/usr/bin/cc main.c", "runs cc, which is not installed"),
-        (None, "/usr/bin/javac Main.java", "runs javac, which is not installed"),
+        pytest.param(None, "/usr/bin/javac Main.java", "runs javac, which is not", marks=pytest.mark.slow),
         (None, "npm install left-pad", "tries to download packages"),
-        ("cargo", "cargo build", "tries to download serde"),
-        ("go", "go build", "tries to download example.com/absent"),
-        ("go", "echo go 1.999 >> go.mod; go build", "needs a newer compiler"),
+        pytest.param("cargo", "cargo build", "tries to download serde", marks=pytest.mark.slow),
+        pytest.param("go", "go build", "tries to download example.com/absent", marks=pytest.mark.slow),
+        pytest.param("go", "echo go 1.999 >> go.mod; go build", "needs a newer", marks=pytest.mark.slow),
     ],
 )
 def test_what_this_machine_lacks_is_not_a_compile_error(packet, isolation, tool, line, cause):

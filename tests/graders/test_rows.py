@@ -341,7 +341,7 @@ def test_typescript_is_an_entry_and_its_lines_are_the_source_s(typescript, monke
     packet, packages = typescript
     [call] = traced(packet, TYPESCRIPT | {"package.json": manifest}, [[{"size": 2}]], packages)
     assert (call.error and call.error.got, call.value) == (None, ["Red", 4, 1])
-    assert call.lines["src/main.ts"] == [8, 9, 11, 12, 15]
+    assert call.lines["src/main.ts"] == [7, 8, 9, 11, 12, 15]
 
 
 def test_a_typescript_syntax_error_names_its_line(typescript):

@@ -47,8 +47,10 @@ def new_command_packet(
     programs = [each[0] for each in (build_argv, argv) if each and "/" not in each[0]]
     tools = list(dict.fromkeys([*(name for name in programs if name not in _IN_EVERY_SANDBOX), *tools]))
     runtime = RUNTIMES.get(argv[0].removesuffix("3"), {"language": "any"}) | {"tools": tools}
-    # What a build makes is not sent, so the entry file is then one that the build names.
-    file = _file_named(build_argv or argv)
+    # What a build makes is not sent, so the entry file is one that the build names, or else a start script.
+    file = _file_named(argv)
+    if build_argv and not file.endswith(".sh"):
+        file = _file_named(build_argv)
     stub = _PROGRAM_STUBS.get(PurePosixPath(file).suffix)
     advice = _SHELL_ADVICE if "sh" in programs else ""
     shown = [
