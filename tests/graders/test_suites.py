@@ -563,7 +563,7 @@ def test_a_packet_with_handed_out_and_hidden_tests_is_proved(packet):
 def test_a_cohort_grades_by_the_list_that_it_stored(tmp_path, packet):
     solutions = {
         "right": RIGHT,
-        "wrong": WRONG,
+        "wrong": {"calc.py": "def double(n): return 3 * n"},
         "needs-a-package": {"calc.py": "from fastcalc import double"},
     }
     cohort = new_cohort(tmp_path, solutions, packet=packet)
