@@ -27,7 +27,8 @@ from reviewkit.graders.findings import Evidence, Lead
 from reviewkit.graders.submission import Submission
 from reviewkit.packet.examples import find_examples
 from reviewkit.packet.manifest import Check
-from reviewkit.packet.running import CheckRun, Outcome, conclude, measured, run_checks
+from reviewkit.packet.outcome import Outcome
+from reviewkit.packet.running import CheckRun, conclude, measured, run_checks
 from reviewkit.packet.telling import input_text
 from reviewkit.sandbox.limits import BREACHES
 from reviewkit.sandbox.sandbox import Sandbox

@@ -18,7 +18,7 @@ from reviewkit.cohort.running import (
 from reviewkit.cohort.standings import assess
 from reviewkit.errors import InputError, PinError, SandboxError
 from reviewkit.graders.findings import Evidence
-from reviewkit.packet.running import Outcome
+from reviewkit.packet.outcome import Outcome
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.views import CandidateViews
 

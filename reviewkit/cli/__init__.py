@@ -64,7 +64,7 @@ def _reviewkit(
 def _tune_process() -> None:
     """Savings that a library may not make in its caller's process."""
     # jsonschema takes a second to load these optional grammars, and no notebook's schema uses them.
-    for name in ("rfc3987_syntax", "isoduration"):
+    for name in ("rfc3987_syntax", "rfc3986_validator", "isoduration"):
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]
     # Nearly every object comes from an import, and lives to the end.
     gc.set_threshold(200_000)

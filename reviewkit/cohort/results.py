@@ -7,8 +7,8 @@ from pydantic import Field
 from reviewkit.graders.findings import Evidence, Lead
 from reviewkit.leaks import Span
 from reviewkit.packet.example import Example
+from reviewkit.packet.outcome import Outcome
 from reviewkit.packet.rubric import Status
-from reviewkit.packet.running import Outcome
 from reviewkit.records import Model, Record, Since
 
 

@@ -16,7 +16,8 @@ from reviewkit.graders.entry import Entry
 from reviewkit.graders.submission import Submission
 from reviewkit.intake.dependencies.store import Dependencies, digest_packages, resolve_dependencies
 from reviewkit.packet.building import build
-from reviewkit.packet.running import Outcome, new_submission, run_rows_alone
+from reviewkit.packet.outcome import Outcome
+from reviewkit.packet.running import new_submission, run_rows_alone
 from reviewkit.pins import Runtime, digest_json, find_runtime
 from reviewkit.records import Record
 from reviewkit.sandbox.sandbox import Sandbox

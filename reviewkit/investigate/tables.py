@@ -37,7 +37,8 @@ class ReadableFrame(pd.DataFrame):
             return "" if is_missing else telling_part(value if isinstance(value, str) else show_value(value))
 
         shown = self if len(self) <= _MOST_ROWS else self.iloc[:_MOST_ROWS]
-        rows = [list(map(cell, row)) for row in shown.itertuples(name=None)]
+        values = shown.to_numpy(dtype=object).tolist()
+        rows = [list(map(cell, [label, *row])) for label, row in zip(shown.index, values, strict=True)]
         return View(render("runs.frame", [self.index.name or "", *self.columns], rows, len(self)))
 
 

@@ -12,8 +12,9 @@ from reviewkit.graders.findings import Failure, OverLimit
 from reviewkit.graders.submission import Submission
 from reviewkit.leaks import HiddenValues, strings_in
 from reviewkit.packet.example import Example, Sample
+from reviewkit.packet.outcome import Outcome
 from reviewkit.packet.packet import Packet
-from reviewkit.packet.running import CheckRun, Outcome, run_checks, show_value
+from reviewkit.packet.running import CheckRun, run_checks, show_value
 from reviewkit.packet.telling import input_text, map_strings, telling_part
 
 S = TypeVar("S", bound=Sample)

@@ -7,11 +7,11 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 from random import Random
+from typing import TYPE_CHECKING
 
 from reviewkit.errors import InputError, PacketError, PinError
 from reviewkit.files import StrPath, Tree, bundled, decode, read_text, walk
 from reviewkit.graders.cases import Case, dump_cases, read_cases
-from reviewkit.graders.labels import Labels
 from reviewkit.leaks import HiddenValues, planted_key
 from reviewkit.packet.checks import ChecksFile, load_checks_file
 from reviewkit.packet.definitions import define_checks
@@ -22,7 +22,9 @@ from reviewkit.packet.tables import HiddenTable, HiddenValuesAndTables, find_hid
 from reviewkit.pins import Runtime, digest_tree, find_runtime
 from reviewkit.records import suggest
 from reviewkit.sandbox.limits import Limits
-from reviewkit.sandbox.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    from reviewkit.sandbox.sandbox import Sandbox
 
 REFERENCE = "reference"
 FROZEN_DRAFTS = "drafts/frozen.jsonl"
@@ -116,29 +118,29 @@ class Packet:
             )
         return runtime
 
-    def draw(self, secret: bytes, sandbox: Sandbox | None = None) -> list[Case]:
+    def draw(self, secret: bytes, sandbox: "Sandbox | None" = None) -> list[Case]:
         """The scored cases: the public ones in order, then the hidden ones. One secret always draws the same.
 
         `sandbox` is where a suite lists its tests. Without one, it is set up if it is needed.
         """
         return scored_cases(self.pool(secret, sandbox), secret, self.manifest.sample)
 
-    def pool(self, secret: bytes, sandbox: Sandbox | None = None) -> list[Case]:
+    def pool(self, secret: bytes, sandbox: "Sandbox | None" = None) -> list[Case]:
         """All that `draw` in checks.py yields, before any sample is taken, and with the spare rows."""
         return self._call_draw(Random(_seed(secret, b"draw")), sandbox)
 
-    def varies(self, sandbox: Sandbox | None = None) -> bool:
+    def varies(self, sandbox: "Sandbox | None" = None) -> bool:
         """Whether the hidden cases depend on a cohort's secret."""
         draws = (filter(is_hidden, self.pool(bytes([secret]), sandbox)) for secret in range(_TRIES))
         first = sorted(map(input_key, next(draws)))
         is_sampled = self.manifest.sample is not None and self.manifest.sample < len(first)
         return is_sampled or any(sorted(map(input_key, other)) != first for other in draws)
 
-    def reserved_inputs(self, secret: bytes, sandbox: Sandbox | None = None) -> Reserved:
+    def reserved_inputs(self, secret: bytes, sandbox: "Sandbox | None" = None) -> Reserved:
         """What no example may be: `case in packet.reserved_inputs(secret)`."""
         return self._second_draw(secret, sandbox)[1]
 
-    def example_pool(self, secret: bytes, sandbox: Sandbox | None = None) -> list[Case]:
+    def example_pool(self, secret: bytes, sandbox: "Sandbox | None" = None) -> list[Case]:
         """Cases that may be shown: the spare rows, and what a second draw generates afresh."""
         second, reserved = self._second_draw(secret, sandbox)
         free = {
@@ -148,7 +150,7 @@ class Packet:
         }
         return [case.replace(id=f"e-{number}") for number, case in enumerate(free.values(), start=1)]
 
-    def _second_draw(self, secret: bytes, sandbox: Sandbox | None) -> tuple[list[Case], Reserved]:
+    def _second_draw(self, secret: bytes, sandbox: "Sandbox | None") -> tuple[list[Case], Reserved]:
         own, other = PoolWatcher(_seed(secret, b"draw")), PoolWatcher(_seed(secret, b"examples"))
         taken, second = self._call_draw(own, sandbox), self._call_draw(other, sandbox)
         for name in self.sealed_files:
@@ -158,7 +160,7 @@ class Packet:
         # What both draws could pick from was not generated, so a later cohort may pick it too.
         return second, Reserved(taken, own.rows() & other.rows())
 
-    def _call_draw(self, rng: Random, sandbox: Sandbox | None) -> list[Case]:
+    def _call_draw(self, rng: Random, sandbox: "Sandbox | None") -> list[Case]:
         from reviewkit.packet.trying import reference_for_suites  # It needs this module.
 
         draw = self.checks.function("draw")
@@ -178,7 +180,7 @@ class Packet:
             raise PacketError(f"A case is drawn for {stray!r}, which packet.toml lacks.", suggest(stray, ids))
         return cases
 
-    def definitions(self, sandbox: Sandbox | None = None) -> dict[str, str]:
+    def definitions(self, sandbox: "Sandbox | None" = None) -> dict[str, str]:
         """For each check, a hash that is equal in two packets only if the check means the same in both."""
         secret = b"definition"
         cases = scored_cases(self.pool(secret, sandbox), secret, sample=None)
@@ -193,6 +195,8 @@ class Packet:
         """The labels of a packet that measures a metric, with the names of their files."""
         if not any(check.metric for check in self.manifest.checks):
             return []
+        from reviewkit.graders.labels import Labels  # It loads the sandbox, which readers do without.
+
         labels = [each for each in self.checks.globals() if isinstance(each, Labels)]
         return find_hidden_tables(self.sealed_files, labels)
 

@@ -8,9 +8,7 @@ import math
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from reviewkit.files import Tree, read_tree, write_tree
 from reviewkit.graders.cases import Case
@@ -33,9 +31,9 @@ from reviewkit.graders.retries import Patience
 from reviewkit.graders.submission import Submission
 from reviewkit.packet.building import build
 from reviewkit.packet.manifest import Check
+from reviewkit.packet.outcome import Outcome
 from reviewkit.packet.packet import Packet
 from reviewkit.packet.rubric import Interval, Status, mean_with_interval
-from reviewkit.records import Model, Since
 from reviewkit.sandbox.limits import Breach
 from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.sandbox.scratch import scratch_folder
@@ -45,22 +43,6 @@ _NO_CASES = "No case was drawn for this check."
 _SHORT_OF_FULL = "The measured value does not earn full points."
 _NO_SPACE = "The grader's disk is full. Free some space, or set TMPDIR, and grade again."
 _LONGEST_VALUE = 100_000
-
-
-class Outcome(Model):
-    """How one case went. For a hidden case, `expected` and `got` are sealed."""
-
-    case: str
-    check: str
-    status: Status
-    reason: str = ""
-    expected: str = ""
-    got: str = ""
-    value: Annotated[float | None, Since(2)] = None
-    """What the check gave to `submission.measure`."""
-    interval: Annotated[Interval | None, Since(2)] = None
-    reached: bool = Field(default=True, exclude=True)
-    """False for a case that failed untried, because its check had used up its time. It is not stored."""
 
 
 @dataclass(frozen=True, repr=False)

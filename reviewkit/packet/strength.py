@@ -15,8 +15,9 @@ from reviewkit.errors import InputError, PacketError
 from reviewkit.files import StrPath, Tree, decode
 from reviewkit.graders.cases import Case
 from reviewkit.packet.mutations import LANGUAGES, Mutation, is_well_formed, mutations
+from reviewkit.packet.outcome import Outcome
 from reviewkit.packet.packet import REFERENCE, Packet
-from reviewkit.packet.running import Outcome, run_checks
+from reviewkit.packet.running import run_checks
 from reviewkit.packet.trying import grade_files, packet_sandbox, submission_of
 from reviewkit.sandbox.sandbox import Sandbox
 

@@ -6,11 +6,14 @@ A few rows prove nothing, since good predictions have most of them. Only the who
 import contextlib
 import re
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from reviewkit.files import Tree
-from reviewkit.graders.labels import Labels
 from reviewkit.graders.predictions import BadTable, Table, class_name, read_table
 from reviewkit.leaks import HiddenValues, Needles, Span
+
+if TYPE_CHECKING:
+    from reviewkit.graders.labels import Labels
 
 _SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 _WORD = re.compile(r"[\w+-]+(?:\.[\w+-]+)*")
@@ -73,7 +76,7 @@ class HiddenTable:
         return f" {' '.join(word.removesuffix('.0') for word in words if word not in self._header)} "
 
 
-def find_hidden_tables(sealed: Tree, labels: Iterable[Labels]) -> list[tuple[str, HiddenTable]]:
+def find_hidden_tables(sealed: Tree, labels: Iterable["Labels"]) -> list[tuple[str, HiddenTable]]:
     """The CSV files under sealed/ but for those of solutions, and the two columns that `labels` score."""
     tables = [(each.path.name, each.two_columns()) for each in labels if len(each.header) > 2]
     for name, data in sealed.items():

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 from reviewkit.graders.cases import Case
 from reviewkit.graders.findings import Evidence
+from reviewkit.packet.outcome import Outcome
 from reviewkit.packet.rubric import Interval, Ruling, Status
-from reviewkit.packet.running import Outcome, show_value
+from reviewkit.packet.running import show_value
 
 _LONGEST_QUOTE = 1500
 

@@ -1,5 +1,6 @@
 """Templates, escaping and highlighting."""
 
+import contextlib
 import functools
 import html
 import re
@@ -14,11 +15,19 @@ from reviewkit.files import printable
 from reviewkit.packet.manifest import tidy_points
 from reviewkit.reports.exchanges import given, told
 from reviewkit.reports.highlighting import highlight
+from reviewkit.version import __version__
 
 if TYPE_CHECKING:
     import jinja2
 
 _TEMPLATES = Path(__file__).parent / "templates"
+_CODE = re.compile(r"`+([^`]+)`+")
+_TAGS_AS_TEXT = {
+    re.compile(r"(?s)<details[^<>]*><summary.*?</summary>|(?<!\s)\s*\n\s*"): " ",
+    re.compile(r"</(?:p|tr|li|h\d|div|dd|pre|section)>"): "\n",
+    re.compile(r"</(?:t[dh]|dt|small)>|<br>"): "  ",
+    re.compile(r"<[^<>]*>"): "",
+}
 
 
 @functools.cache
@@ -30,7 +39,15 @@ def stylesheet() -> Markup:
 def environment() -> "jinja2.Environment":
     import jinja2
 
+    class BesideTheSource(jinja2.FileSystemBytecodeCache):
+        """Compiled templates are kept as Python keeps its own, where the folder can be written."""
+
+        def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+            with contextlib.suppress(OSError):
+                super().dump_bytecode(bucket)
+
     made = jinja2.Environment(
+        bytecode_cache=BesideTheSource(str(_TEMPLATES.parent / "__pycache__"), f"{__version__}-%s.jinja"),
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
         auto_reload=False,
@@ -101,7 +118,7 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _with_code(text: str) -> Markup:
-    return Markup(re.sub(r"`+([^`]+)`+", r"<code>\1</code>", escape(printable(text))))
+    return Markup(_CODE.sub(r"<code>\1</code>", escape(printable(text))))
 
 
 class View:
@@ -122,7 +139,7 @@ class View:
         return {"text/html": self._repr_html_()}, {"reviewkit": True} if self._in_report else {}
 
     def __repr__(self) -> str:
-        text = re.sub(r"(?s)<details[^<>]*><summary.*?</summary>|(?<!\s)\s*\n\s*", " ", self.body)
-        text = re.sub(r"</(?:p|tr|li|h\d|div|dd|pre|section)>", "\n", text)
-        text = html.unescape(re.sub(r"<[^<>]*>", "", re.sub(r"</(?:t[dh]|dt|small)>|<br>", "  ", text)))
-        return "\n".join(line.strip() for line in text.split("\n") if line.strip())
+        text = str(self.body)
+        for tags, replacement in _TAGS_AS_TEXT.items():
+            text = tags.sub(replacement, text)
+        return "\n".join(line.strip() for line in html.unescape(text).split("\n") if line.strip())

@@ -7,7 +7,7 @@ from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.standings import standing
 from reviewkit.errors import InputError
 from reviewkit.leaks import find_credentials, mask
-from reviewkit.packet.running import Outcome
+from reviewkit.packet.outcome import Outcome
 from reviewkit.packet.telling import input_text
 from reviewkit.records import now
 
