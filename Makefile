@@ -41,6 +41,7 @@ else
 	"$(CONDA)" env create --yes --quiet --prefix "$(CURDIR)/.conda" --file environment.yml
 endif
 	$(ENV)/bin/python -m pip install --quiet --constraint requirements.lock --editable ".[dev]"
+	$(ENV)/bin/python -m compileall -q reviewkit
 	touch $@
 
 lock:

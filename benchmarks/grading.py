@@ -7,6 +7,7 @@ installed into environments of their own.
 """
 
 import argparse
+import compileall
 import functools
 import json
 import shutil
@@ -135,6 +136,7 @@ def packets(root: Path, rounds: int) -> None:
     here, released = Path(__file__).resolve().parent.parent, root / "released"
     subprocess.run(["git", "archive", "-o", root / "released.zip", FIRST_RELEASE], cwd=here, check=True)
     shutil.unpack_archive(root / "released.zip", released)
+    compileall.compile_dir(released / "reviewkit", quiet=1)
 
     def cpu_each(release: Path, name: str) -> float:
         folder, packet = Path(tempfile.mkdtemp(dir=root)), rk.Packet(release / "fixtures" / name)

@@ -43,7 +43,7 @@ def demo(folder: StrPath, packets: Sequence[str] = (), progress: Progress | None
     plans = {Path(folder, each.manifest.name): (each, _sample(each, 4)) for each in usable}
     first = next(iter(plans))
     second = first.with_name(f"{first.name}-autumn")
-    plans |= {first: (usable[0], usable[0].solution_names()), second: (usable[0], _sample(usable[0], 6))}
+    plans |= {first: (usable[0], _sample(usable[0], 12)), second: (usable[0], _sample(usable[0], 6))}
 
     runs = {}
     for path in [second, *(path for path in plans if path != second)]:
