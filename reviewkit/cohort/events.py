@@ -1,10 +1,11 @@
 """What people, and a model judge, have said. One file an event, so that copies merge by copying."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, Field
 
+from reviewkit.files import printable
 from reviewkit.graders.findings import Evidence
 from reviewkit.packet.manifest import Check, Points
 from reviewkit.records import Model, Record, Since, Usage, now
@@ -78,6 +79,10 @@ class Event(Record):
             run = run.replace(title=words(run.title), text=words(run.text), table=table)
         quotes = tuple(map(quoted, self.quotes))
         return self.replace(text=words(self.text), author=quoted(self.author), quotes=quotes, evidence=run)
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        """What a notebook shows when a cell has saved one."""
+        printer.text(printable(f"The {self.kind} of {self.author} on {self.candidate} is saved. {self.text}"))
 
     def is_by(self, author: str) -> bool:
         return person_key(self.author) == person_key(author)

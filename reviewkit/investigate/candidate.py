@@ -274,8 +274,9 @@ class OpenCandidate:
         from IPython.core.getipython import get_ipython
 
         code = editable_call(self._example(number) if self.replayable else None, number, self._cohort)
-        if (shell := get_ipython()) and not Stage.current():
+        if (shell := get_ipython()) and getattr(shell, "kernel", None) and not Stage.current():
             shell.set_next_input(code)
+            return View(render("runs.hint", "The call is in a new cell below, ready to change."))
         return View(render("runs.editable", code), in_report=True)
 
     def _recorded(self, like: int | Example) -> list[Exchange]:

@@ -72,12 +72,12 @@ class Run:
         return View(body + self.where().body if with_lines and self.lines else body, in_report=True)
 
     def where(self) -> View:
-        """The source with the lines that ran and, for an example, where it parts from its passing twin."""
+        """The source with the lines that ran. For an example, the files where it parts from its twin."""
         twin = self.example.twin.lines if self.example and self.example.twin else None
+        parted = [name for name, lines in self.lines.items() if twin and twin.get(name) != lines]
+        names = parted or list(self.lines)
         files = (
-            [each for each in shown_files(self.cohort, self.candidate) if each.name in self.lines]
-            if self.lines
-            else []
+            [each for each in shown_files(self.cohort, self.candidate) if each.name in names] if names else []
         )
         parts = (
             lines_view(each, self.lines[each.name], twin.get(each.name, []) if twin else None)
