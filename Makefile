@@ -10,11 +10,12 @@ PYTHON ?= python3
 demo: $(READY)
 	$(RUN) reviewkit demo demo
 
+# Many tests wait on a clock or a browser, so three workers suit two cores.
 test: $(READY)
-	$(RUN) pytest -n 2 --dist loadfile -m "not slow"
+	$(RUN) pytest -n 3 --dist loadfile -m "not slow"
 
 test-all: $(READY)
-	$(RUN) pytest -n 2 --dist loadfile
+	$(RUN) pytest -n 3 --dist loadfile
 
 lint: $(READY)
 	$(RUN) ruff check .

@@ -41,6 +41,7 @@ def cluster(tmp_path):
         yield client.scheduler.address, add_workers
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_a_local_runs_results_despite_a_killed_worker_and_an_unfit_one(tmp_path, cluster):
     address, add_workers = cluster
     solutions = SOLUTIONS | {f"more-{n}": {"solution.py": RIGHT + "#" * n} for n in range(1, 8)}

@@ -389,6 +389,7 @@ describe('double', () => {
 """
 
 
+@pytest.mark.slow
 def test_an_exercise_with_its_spec_beside_the_source_runs_as_shipped(exercise):
     handout = {
         "package.json": '{"type": "module", "scripts": {"test": "jest ./*"}}',

@@ -424,6 +424,7 @@ def test_a_server_that_never_listens_is_given_up_on(isolation, code, exit_code, 
 
 if os.geteuid() == 0:
 
+    @pytest.mark.slow
     def test_the_contract_holds_for_an_ordinary_user():
         project = Path(__file__).resolve().parents[2]
         needed = [*project.iterdir(), Path(sys.prefix), Path(sys.base_prefix)]
