@@ -167,6 +167,8 @@ def _is_due(cohort: Cohort, candidate: Candidate, template: Template, sandbox: S
     if result is None or result.faulty or staleness(cohort, candidate, result):
         return True
     can_see_now = not result.pins.watched and (sandbox is None or sandbox.can_watch)
+    if sandbox and sandbox.isolation != result.pins.isolation:  # What one skips, another may run.
+        can_see_now |= any(check.status == "skipped" for check in result.checks)
     is_outdated = (result.pins.notebook, result.pins.tools) != (template.digest, cohort.settings.tools)
     return can_see_now or is_outdated or not cohort.layout.notebook(candidate.id).exists()
 

@@ -95,4 +95,6 @@ class Settings(Record):
 
     @property
     def runtime(self) -> str:
+        if self.language == "any":
+            return self.runtime_major  # It names each interpreter.
         return f"{self.language} {self.runtime_major}".strip() if self.language else "no runtime"

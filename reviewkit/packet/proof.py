@@ -174,7 +174,7 @@ def _solution_problems(manifest: Manifest, tried: list[TriedSolution]) -> Iterat
             yield from _reference_problems(each, failed)
             continue
         if each.name == HANDOUT:
-            if counted and not (failed | faulty) & counted:
+            if counted and not (failed | faulty | each.having("skipped")) & counted:
                 yield "The untouched hand-out passes every scored check."
         else:
             yield from _known_bad_problems(each, failed, set(manifest.known_bad.get(each.name, ())))

@@ -170,9 +170,16 @@ def test_under_landlock_a_service_is_skipped_and_never_failed(tmp_path, monkeypa
     monkeypatch.setenv("REVIEWKIT_SANDBOX", "landlock")
     draw = "def draw(rng):\n    yield Case(check='a', data={'path': '/'}, expect=1)\n"
     packet = make_packet(tmp_path / "packet", "a", CHECKS + draw, entry=ENTRY)
-    row = rows(new_cohort(tmp_path, {"right": FILES}, packet=packet.path, grade=True))["right"]
+    cohort = new_cohort(tmp_path, {"right": FILES}, packet=packet.path, grade=True)
+    row = rows(cohort)["right"]
     assert statuses(row) == {"a": "skipped"}
     assert row["verdict"] not in ("below-bar", "advance")
+    assert rk.grade(cohort).graded == []
+    assert "hand-out passes" not in " ".join(rk.check_packet(packet).problems)
+
+    monkeypatch.setenv("REVIEWKIT_SANDBOX", "bubblewrap")
+    assert rk.grade(cohort).graded == [row["id"]]
+    assert statuses(rows(cohort)["right"]) != {"a": "skipped"}
 
 
 SEARCH = """
