@@ -334,6 +334,7 @@ class OpenCandidate:
             stderr=log.stderr,
             exit_code=last.exit_code,
             status=last.status,
+            headers=last.reply_headers,
             written=dict(list(last.written.items())[:_MOST_WRITTEN]),
             steps=[each.model_dump(exclude_defaults=True) for each in made] if len(own) > 1 else [],
         )

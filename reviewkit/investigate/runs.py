@@ -15,6 +15,7 @@ from reviewkit.graders.findings import Evidence
 from reviewkit.packet.example import Example
 from reviewkit.packet.running import show_value
 from reviewkit.packet.telling import telling_part
+from reviewkit.reports.exchanges import headers_text
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.views import lines_view
 
@@ -38,6 +39,8 @@ class Run:
     exit_code: int | None = None
     status: int | None = None
     """The HTTP status of a service's last reply."""
+    headers: dict[str, str] = field(default_factory=dict)
+    """Of that reply, with names in lower case."""
     written: dict[str, str] = field(default_factory=dict)
     lines: dict[str, list[int]] = field(default_factory=dict)
     """By file, the lines that a function ran."""
@@ -52,6 +55,7 @@ class Run:
         has_value = self.error is None and self.exit_code is None and bool(self.input)
         parts = [
             ("Status", str(self.status or "")),
+            ("Headers", headers_text(self.headers)),
             ("Got", show_value(self.value) if has_value else ""),
             ("Error", self.error or ""),
             ("Exit code", "" if self.exit_code is None else str(self.exit_code)),

@@ -9,6 +9,7 @@ from reviewkit.packet.example import Sample
 
 JSON = "application/json"
 _SENT_ANYWAY = {"host", "accept-encoding", "connection", "content-length", "transfer-encoding", "user-agent"}
+_IN_EVERY_REPLY = _SENT_ANYWAY | {"content-type", "date", "keep-alive", "server"}
 
 
 def variables_text(env: Mapping[str, str]) -> str:
@@ -41,6 +42,11 @@ def describe(made: Exchange) -> str:
     return "\n".join([f"{variables_text(made.env)} {command_line(made.argv, made.cwd)}".strip(), *extras])
 
 
+def headers_text(headers: Mapping[str, str]) -> str:
+    """The headers of a reply that tell something, such as where a redirect leads."""
+    return "\n".join(f"{name}: {text}" for name, text in headers.items() if name not in _IN_EVERY_REPLY)
+
+
 def given(sample: Sample) -> str:
     """An example's input: the commands and requests that it made, if it made any."""
     made = (Exchange(**each) for each in sample.exchanges)
@@ -66,5 +72,5 @@ def told(exchange: Mapping[str, Any]) -> list[tuple[str, str]]:
         ]
     reply = "No reply came." if made.status is None else f"{made.status} {made.reply}".strip()
     if made.kind == "request":
-        return [("Sent", describe(made)), ("It answered", reply)]
+        return [("Sent", describe(made)), ("It answered", reply), ("With", headers_text(made.reply_headers))]
     return [("It asked", f"{made.method} {made.url}{made.path} {made.body}".strip()), ("It was told", reply)]

@@ -47,7 +47,7 @@ def same(text): return text
 class Echo(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         body = same(self.rfile.read(int(self.headers["content-length"])))
-        self.send_response(200); self.end_headers(); self.wfile.write(body)
+        self.send_response(200); self.send_header("ETag", "v1"); self.end_headers(); self.wfile.write(body)
 if sys.argv[1:]:
     http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Echo).serve_forever()
 print(open("in.txt").read() + input() + same(urllib.request.urlopen(os.environ["URL"]).read()).decode())
@@ -169,7 +169,7 @@ def test_commands_and_requests_replay_on_a_copy(tmp_path):
     user.click("2. two words")
     user.type("Your input", user.box("Your input").value + "\nPOST /echo one more")
     user.click("Run")
-    assert 'Status200Got"one"' in user.text
+    assert 'Status200Headersetag: v1Got"one"' in user.text
 
 
 @pytest.mark.parametrize(
