@@ -248,14 +248,16 @@ class Cohort:
 
     def masks(self, candidate: str, digest: str) -> list[FileMask] | None:
         """What to hide in an attempt, graded or not, in path order. None if this copy cannot know."""
+        record = AttemptMasks.load_if_whole(self.layout.masks(candidate))
+        stored = record.attempts.get(digest) if record else None
         with contextlib.suppress(PinError):
             if (result := self.result(candidate)) and result.pins.submission == digest and result.files:
-                return result.files
+                # `forget` stores masks for a name that may not have been known at the grading.
+                return max(result.files, stored or [], key=_how_much_is_masked)
         with contextlib.suppress(PinError):
             if self.has_sealed and self.sealed.person(candidate):
                 return self.sealed.file_masks(candidate, self.files(candidate, digest))
-        stored = AttemptMasks.load_if_whole(self.layout.masks(candidate))
-        return stored.attempts.get(digest) if stored else None
+        return stored
 
     # Results
 
@@ -372,6 +374,10 @@ CohortLike = StrPath | Cohort
 def _load_settings(path: Path, text: str) -> Settings:
     """Parsed once for each `text` that the file has had, since each notebook opens the cohort again."""
     return Settings.load(path)
+
+
+def _how_much_is_masked(masks: list[FileMask]) -> int:
+    return sum(len(each.spans) + each.name.count("[") for each in masks)
 
 
 def _has_files(folder: Path) -> bool:

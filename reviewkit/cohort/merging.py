@@ -142,9 +142,11 @@ def _reviews_in(copy: Path) -> Iterator[tuple[str, bytes]]:
     try:
         with zipfile.ZipFile(copy) as archive:
             names = {each.filename.replace("\\", "/"): each for each in archive.infolist()}
-            members = {name: each for name, each in names.items() if _is_review(name)}
             settings = Layout(Path()).settings.name
-            _refuse_empty(copy, bool(members) or any(name.endswith(settings) for name in names), len(members))
+            roots = [name.removesuffix(settings) for name in names if name.rpartition("/")[2] == settings]
+            root = min(roots, key=len, default="")
+            members = {name: each for name, each in names.items() if _is_review(name.removeprefix(root))}
+            _refuse_empty(copy, bool(members or roots), len(members))
             for name, member in sorted(members.items()):
                 with archive.open(member) as stream:
                     yield name.rpartition("/")[2], stream.read(_LARGEST_REVIEW + 1)

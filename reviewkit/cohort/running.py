@@ -102,10 +102,7 @@ def submission_for(
         packet, seed = cohort.sealed.materials.packet, cohort.sealed.derived("hash seeds")
         return new_submission(packet, sandbox, files, cases=cases, entry=entry, built=built, seed=seed)
 
-    stored = Prepared.load_if_whole(cohort.layout.prepared(cohort.settings.packet_pin))
-    if stored and stored.files is None:
-        cause = "This copy cannot run the code, which needs files that only sealed/ may hold."
-        raise CannotRunError(cause, "Run it on the lead's copy.")
+    stored = shareable_setup(cohort)
     prepared = stored.tree() if stored else {}
     made = new_submission(
         cohort.packet, sandbox, files, cases=cases, entry=entry, prepared=prepared, built=built
@@ -120,6 +117,15 @@ def submission_for(
         if not entry.function:
             log.warning("If the packet prepares files for each run, this copy lacks them. %s", next_step)
     return made
+
+
+def shareable_setup(cohort: Cohort) -> Prepared | None:
+    """What the packet's setup makes, if it is stored. Refused if only the lead may read it."""
+    stored = Prepared.load_if_whole(cohort.layout.prepared(cohort.settings.packet_pin))
+    if stored and stored.files is None:
+        cause = "This copy cannot run the code, which needs files that only sealed/ may hold."
+        raise CannotRunError(cause, "Run it on the lead's copy.")
+    return stored
 
 
 def rerun_public_rows(cohort: Cohort, candidate: Candidate, submission: Submission) -> list[Outcome] | None:

@@ -1,20 +1,21 @@
 """`share`: one reviewer's copy of a cohort, as a zip."""
 
-import json
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from reviewkit.cohort.cells import read_cells
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.events import Event
 from reviewkit.cohort.layout import Trait, names_with
 from reviewkit.cohort.results import Blanked, BlankedFile
 from reviewkit.cohort.reviews import required
 from reviewkit.cohort.running import check_files
+from reviewkit.cohort.templates import without_outputs
 from reviewkit.errors import InputError
 from reviewkit.files import PARTIAL, StrPath, as_text, decode, is_litter, partial_path, to_bytes, walk
-from reviewkit.leaks import find_credentials
+from reviewkit.leaks import Needles, find_credentials
 from reviewkit.pins import digest_bytes
 
 
@@ -58,7 +59,7 @@ def _contents(cohort: Cohort, reviewer: str, left_out: list[str]) -> Iterator[tu
     for path in _files(cohort):
         data = path.read_bytes()
         if path.parent == layout.templates and path.suffix == ".ipynb":
-            data = _without_outputs(path, data)  # A workbench that was saved shows its user's marks.
+            data = to_bytes(without_outputs(path))  # A workbench that was saved shows its user's marks.
         # What is pinned and came from the packet or a registry is public, and the copy needs it whole.
         is_public = layout.name_of(path).split("/")[0] in names_with(Trait.UNAUDITED)
         if is_public or not (find_credentials(text := decode(data)) or cohort.seal.leaks(path.name, text)):
@@ -98,9 +99,9 @@ def _submission(cohort: Cohort, candidate: str, left_out: list[str]) -> Iterator
         blanked = dict(earlier.files) if earlier else {}
         for name, data in cohort.files(candidate, digest).items():
             text = decode(data)
-            if spans := [*find_credentials(text), *cohort.seal.find(text)]:
+            if spans := _secrets_in(cohort, name, data):
                 letters = list(text)
-                for start, end, _ in spans:
+                for start, end in spans:
                     letters[start:end] = [each if each == "\n" else "x" for each in letters[start:end]]
                 shown = "\0" if as_text(data) is None else "".join(letters)
                 blanked[name] = BlankedFile(sha256=digest_bytes(data), text=shown)
@@ -113,12 +114,13 @@ def _submission(cohort: Cohort, candidate: str, left_out: list[str]) -> Iterator
             yield layout.blanked(candidate, digest), to_bytes(Blanked(files=blanked).to_text())
 
 
-def _without_outputs(path: Path, data: bytes) -> bytes:
-    try:
-        notebook = json.loads(data)
-        notebook["metadata"].pop("widgets", None)
-        for cell in (cell for cell in notebook["cells"] if cell["cell_type"] == "code"):
-            cell.update(outputs=[], execution_count=None)
-    except (ValueError, LookupError, TypeError, AttributeError):
-        raise InputError(f"{path} is not a notebook.", "Repair it, or copy it from a new cohort.") from None
-    return to_bytes(json.dumps(notebook, indent=1, ensure_ascii=False))
+def _secrets_in(cohort: Cohort, name: str, data: bytes) -> list[tuple[int, int]]:
+    """Where a file has secrets. A notebook's JSON splits a long key, so its cells are read too."""
+
+    def find(text: str) -> list[tuple[int, int]]:
+        return [(start, end) for start, end, _ in (*find_credentials(text), *cohort.seal.find(text))]
+
+    text, cells = decode(data), read_cells(name, data)
+    found = [cells.text[start:end] for start, end in find(cells.text)] if cells else []
+    lines = {line for secret in found for line in map(str.strip, secret.split("\n")) if len(line) > 3}
+    return [*find(text), *((at, at + len(line)) for at, line in Needles(lines).find(text))]

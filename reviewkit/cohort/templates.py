@@ -77,3 +77,15 @@ def refresh(cohort: CohortLike) -> dict[str, Refreshed]:
     """Bring a cohort's unedited notebooks up to this release, and say what became of each."""
     with Cohort.open(cohort).locked() as opened:
         return install_templates(opened.layout)
+
+
+def without_outputs(path: Path) -> str:
+    """A notebook's text, less whatever it showed when it was saved."""
+    try:
+        notebook = json.loads(read_text(path))
+        notebook["metadata"].pop("widgets", None)
+        for cell in (cell for cell in notebook["cells"] if cell["cell_type"] == "code"):
+            cell.update(outputs=[], execution_count=None)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise InputError(f"{path} is not a notebook.", "Repair it, or copy it from a new cohort.") from None
+    return json.dumps(notebook, indent=1, ensure_ascii=False)

@@ -13,7 +13,7 @@ from typing import Any
 from reviewkit.batch.stage import Stage
 from reviewkit.batch.steps import Grading
 from reviewkit.cohort.cohort import Cohort, CohortLike
-from reviewkit.cohort.running import submission_for
+from reviewkit.cohort.running import shareable_setup, submission_for
 from reviewkit.cohort.showing import masked_output
 from reviewkit.cohort.standings import Standing, assess, standing
 from reviewkit.errors import InputError, ReviewkitError
@@ -33,7 +33,7 @@ from reviewkit.packet.running import show_value
 from reviewkit.packet.telling import input_text, map_strings
 from reviewkit.reports.exchanges import describe, given
 from reviewkit.reports.rendering import View, render
-from reviewkit.reports.tables import check_rows, kind_rows
+from reviewkit.reports.tables import check_rows, examples_of, kind_rows
 from reviewkit.reports.views import CandidateViews
 
 _LONGEST = 100_000
@@ -102,8 +102,7 @@ class OpenCandidate:
 
     @property
     def _examples(self) -> list[Example]:
-        result = self._standing.result
-        return result.examples if result and self._standing.checks else []
+        return examples_of(self._standing)
 
     @functools.cached_property
     def replayable(self) -> list[Example]:
@@ -292,6 +291,8 @@ class OpenCandidate:
 
     @functools.cached_property
     def _submission(self) -> Submission:
+        if os.environ.get("REVIEWKIT_SERVED"):  # A link allows no more than a shared copy does.
+            shareable_setup(self._cohort)
         return submission_for(self._cohort, self._standing.candidate)
 
     def _ready(self, files: Overlay | None = None) -> Submission:

@@ -10,7 +10,8 @@ from reviewkit.files import decode
 from reviewkit.graders.cases import Case, same_json
 from reviewkit.graders.findings import Failure, OverLimit
 from reviewkit.graders.submission import Submission
-from reviewkit.leaks import HiddenValues, strings_in
+from reviewkit.leaks import HiddenValues, find_credentials, strings_in
+from reviewkit.leaks import mask as mask_spans
 from reviewkit.packet.example import Example, Sample
 from reviewkit.packet.outcome import Outcome
 from reviewkit.packet.packet import Packet
@@ -179,9 +180,9 @@ def _describe(submission: Submission, pairs: list[tuple[_Tried, _Tried | None]])
             input=telling_part(input_text(case), input_text(beside.case) if beside else ""),
             args=case.args,
             expected=case.expect if case.args is not None else outcome.expected,
-            got=got if len(show_value(got)) <= _LONGEST_VALUE else telling_part(show_value(got)),
+            got=got if len(show_value(got)) <= _LONGEST_VALUE else _cut(show_value(got)),
             shown_expected=telling_part(outcome.expected, outcome.got),
-            shown_got=telling_part(shown_got, outcome.expected),
+            shown_got=_cut(shown_got, outcome.expected),
             exchanges=[
                 made.model_dump(exclude_defaults=True) for made in each.run.exchanges.get(case.id, ())
             ],
@@ -197,6 +198,11 @@ def _describe(submission: Submission, pairs: list[tuple[_Tried, _Tried | None]])
             origin="variation" if failure.case.id.startswith(VARIED) else "draw",
             twin=sample(twin, failure) if twin and repeats(twin) else None,
         )
+
+
+def _cut(answer: str, beside: str = "") -> str:
+    """Credentials are masked first, since a cut could leave a part that is not recognised."""
+    return telling_part(mask_spans(answer, find_credentials(answer)), beside)
 
 
 def _answer(tried: _Tried) -> Any:

@@ -139,7 +139,7 @@ class Reader:
                     self._url(beside, _PICTURES[_suffix(beside)]), description or beside.name
                 )
             if _DATA_URL.fullmatch(url := pictures.get(address, address)):
-                return self._picture(url, description)
+                return self._picture(None if self._is_secret(_content_of(url)) else url, description)
             return render("documents.absent_picture", description)
 
         return candidate_html(markup, picture)
@@ -153,9 +153,12 @@ class Reader:
             return None
         # An SVG is text, so what was found in it can be masked.
         data = to_bytes(file.text) if "svg" in media_type and file.text and not file.cut else file.data
-        if self._hidden.holds(text := decode(data)) or find_credentials(text):
-            return None
-        return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+        return (
+            None if self._is_secret(data) else f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+        )
+
+    def _is_secret(self, data: bytes) -> bool:
+        return self._hidden.holds(text := decode(data)) or bool(find_credentials(text))
 
     def _if_room(self, url: str | None) -> Markup | None:
         if url is None or (size := len(url) * 3 // 4) > self._room:
@@ -163,6 +166,11 @@ class Reader:
         self._room -= size
         # Base64 needs no escaping, but it can spell a hidden value such as a run of one letter.
         return None if self._hidden.holds(url) else Markup(url)
+
+
+def _content_of(url: str) -> bytes:
+    letters = url.partition(",")[2].replace("=", "")
+    return base64.b64decode(f"{letters}A===" if len(letters) % 4 == 1 else f"{letters}===")
 
 
 def _table(text: str, cut: bool) -> Markup:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.masking import SourceFile
-from reviewkit.cohort.showing import shown_files
+from reviewkit.cohort.showing import masked_output, shown_files
 from reviewkit.cohort.similar import Match, load_resemblances
 from reviewkit.cohort.standings import VERDICTS, Standing, ranks, standings
 from reviewkit.files import to_bytes
@@ -163,7 +163,9 @@ class CandidateViews:
     def pins(self) -> View:
         """What was graded and with what, down to each dependency that was installed."""
         digest = self.standing.result.pins.dependencies if self.standing.result else None
-        installed = stored_listing(self.cohort.layout.dependencies, digest)
+        installed = list(stored_listing(self.cohort.layout.dependencies, digest))
+        if installed and self.files:  # A package that they sent with their work may bear their name.
+            installed = masked_output(self.cohort, self.standing.candidate, "\n".join(installed)).split("\n")
         return _view("candidate.pins", self.cohort, self.standing, installed)
 
     def quoted(self, markup: Markup) -> Markup:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reviewkit.batch.publish import publish
-from reviewkit.cohort.candidates import ID_PATTERN, Person
+from reviewkit.cohort.candidates import ID_PATTERN, Attempt, Person
 from reviewkit.cohort.cohort import BadResultError, Cohort, CohortLike
 from reviewkit.cohort.events import Event, Receipt, person_key
 from reviewkit.cohort.layout import Trait, names_with
@@ -15,6 +15,7 @@ from reviewkit.cohort.masking import find_emails
 from reviewkit.cohort.names import Names, Vocabulary
 from reviewkit.cohort.results import AttemptMasks
 from reviewkit.cohort.similar import load_resemblances
+from reviewkit.cohort.templates import without_outputs
 from reviewkit.errors import InputError
 from reviewkit.files import PARTIAL, decode, read_tree, remove, walk, write_atomic
 from reviewkit.intake.dependencies.store import prune_dependencies
@@ -118,7 +119,7 @@ def _keep_masks(cohort: Cohort, them: _Someone) -> None:
 
 
 def _scrub_records(cohort: Cohort, them: _Someone) -> None:
-    """Take them out of what people wrote: reviews of others, and the leads' reasons."""
+    """Take them out of what people wrote: reviews of others, commit logs and the leads' reasons."""
     for path in cohort.layout.review_files():
         try:
             event = Event.load(path)
@@ -130,11 +131,17 @@ def _scrub_records(cohort: Cohort, them: _Someone) -> None:
             scrubbed.save(path)
     for other in map(cohort.candidate, cohort.ids() if cohort.has_sealed else ()):
         choices = [each.replace(reason=them.removed_from(each.reason)) for each in other.choices]
-        if choices != other.choices:
-            cohort.save_candidate(other.replace(choices=choices))
+        attempts = [_scrubbed_log(each, them) for each in other.attempts]
+        if (scrubbed_record := other.replace(choices=choices, attempts=attempts)) != other:
+            cohort.save_candidate(scrubbed_record)
     amendments = [each.replace(reason=them.removed_from(each.reason)) for each in cohort.settings.amendments]
     if amendments != cohort.settings.amendments:
         cohort.settings.replace(amendments=amendments).save(cohort.layout.settings)
+
+
+def _scrubbed_log(attempt: Attempt, them: _Someone) -> Attempt:
+    commits = tuple(each.replace(subject=them.removed_from(each.subject)) for each in attempt.commits)
+    return attempt.replace(commits=commits)
 
 
 def _scrub_derived(cohort: Cohort, them: _Someone) -> None:
@@ -146,8 +153,8 @@ def _scrub_derived(cohort: Cohort, them: _Someone) -> None:
     # A workbench or a scratch notebook that was saved after use may have their work in its outputs.
     for path in (*layout.templates.glob("*.ipynb"), *layout.scratch.rglob("*.ipynb")):
         if them.id.encode() in path.read_bytes():
-            with contextlib.suppress(ValueError):  # The search that follows names one that cannot be read.
-                write_atomic(path, _without_outputs(path).replace(them.id, "[forgotten]"))
+            with contextlib.suppress(InputError):  # The search that follows names one that cannot be read.
+                write_atomic(path, without_outputs(path).replace(them.id, "[forgotten]"))
     if layout.dependencies.exists():  # A set can hold a package that they sent with their work.
         prune_dependencies(layout.dependencies, _dependencies_in_use(cohort))
     if cohort.has_sealed and layout.access_log.exists():
@@ -161,16 +168,6 @@ def _dependencies_in_use(cohort: Cohort) -> set[str | None]:
             result = cohort.result(candidate)
             used.add(result.pins.dependencies if result else None)
     return used
-
-
-def _without_outputs(path: Path) -> str:
-    import nbformat
-
-    notebook = nbformat.read(path, as_version=4)
-    notebook.metadata.pop("widgets", None)
-    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
-        cell.update(outputs=[], execution_count=None)
-    return str(nbformat.writes(notebook))
 
 
 def _everything(cohort: Cohort) -> Iterator[tuple[str, str]]:

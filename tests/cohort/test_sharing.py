@@ -1,11 +1,15 @@
 """A reviewer's copy goes out as a zip, and its reviews come back."""
 
+import base64
 import json
 import shutil
+import subprocess
 import zipfile
 from random import Random
 
-from helpers import RIGHT, cli, ids, markers, rows, write
+import nbformat
+import pytest
+from helpers import CHECKS, MANIFEST, RIGHT, cli, ids, markers, new_cohort, new_packet, published, rows, write
 
 import reviewkit as rk
 
@@ -100,3 +104,59 @@ def test_a_forgotten_person_does_not_come_back_with_a_copy(graded, tmp_path):
     rk.forget(graded, candidate, yes=True)
     assert rk.merge(graded, copy).added == []
     assert rk.verify(graded).problems == []
+
+
+def test_a_key_of_several_lines_in_a_notebook_is_blanked_and_one_in_a_plot_is_left_out(graded, tmp_path):
+    body, key = base64.b64encode(Random(2).randbytes(48)).decode(), rk.planted_key(Random(1))
+    begin, end = (f"-----{word} PRIVATE KEY-----" for word in ("BEGIN", "END"))
+    plot = nbformat.v4.new_output("display_data", {"image/svg+xml": f"<svg><text>{key}</text></svg>"})
+    cell = nbformat.v4.new_code_cell(f'KEY = """{begin}\n{body}\n{end}"""', outputs=[plot])
+    notebook = nbformat.writes(nbformat.v4.new_notebook(cells=[cell]))
+    (added,) = rk.add(graded, write(tmp_path / "careless", {"solution.py": RIGHT, "a.ipynb": notebook})).added
+    rk.grade(graded)
+    assert "svg+xml;base64" not in (graded / f"reports/{added.id}.html").read_text()
+    copy = unpacked(graded, tmp_path / "b", B)
+    assert [name for name, data in rk.read_tree(copy).items() if body.encode() in data] == []
+    assert "KEY = " in rk.open_candidate(copy, added.id).files["a.ipynb"]
+
+
+def test_a_copy_is_found_however_deep_it_lies_in_a_zip(graded, tmp_path):
+    copy = unpacked(graded, tmp_path / "back/home/Downloads/for-b", B)
+    rk.note(copy, ids(graded)["right"], "Found", by=B)
+    merged = rk.merge(graded, shutil.make_archive(tmp_path / "returned", "zip", tmp_path / "back"))
+    assert [each.text for each in merged.added] == ["Found"]
+
+
+def test_a_link_cannot_read_a_sealed_file_that_the_setup_lays_in(tmp_path, monkeypatch):
+    setup = "def setup(workspace):\n    import shutil\n"
+    setup += "    shutil.copy(__file__.replace('checks.py', 'key.txt'), workspace)\n"
+    packet = new_packet(tmp_path / "packet", checks=CHECKS + setup, **{"sealed/key.txt": "The answers"})
+    cohort = new_cohort(tmp_path, {"one": {"solution.py": RIGHT}}, packet=packet, grade=True)
+    assert rk.open_candidate(cohort, ids(cohort)["one"]).shell("cat key.txt").stdout == "The answers"
+    monkeypatch.setenv("REVIEWKIT_SERVED", "1")
+    with pytest.raises(rk.ReviewkitError, match="only sealed/ may hold"):
+        rk.open_candidate(cohort, ids(cohort)["one"]).shell("cat key.txt")
+
+
+def test_a_forgotten_latecomer_is_masked_in_work_that_was_graded_before_they_came(graded, tmp_path):
+    work = write(tmp_path / "early", {"solution.py": f"{RIGHT}# With Zebulon Quarry\n"})
+    git = ["git", "-C", work, "-c", "user.name=a", "-c", "user.email=a@example.org"]
+    for words in (["init"], ["add", "."], ["commit", "-m", "Pair with Zebulon Quarry"]):
+        subprocess.run([*git, *words], check=True, capture_output=True)
+    (early,) = rk.add(graded, work).added
+    rk.grade(graded)
+    (late,) = rk.add(graded, write(tmp_path / "Zebulon Quarry", {"solution.py": RIGHT})).added
+    rk.forget(graded, late.id, yes=True)
+    page = (graded / f"reports/{early.id}.html").read_text()
+    assert "Pair with" in page and "Quarry" not in page
+
+
+def test_a_credential_is_masked_before_a_long_example_is_cut(tmp_path):
+    key = rk.planted_key(Random(1))
+    said = " ".join(map(str, range(200))) + f" {key} " + "and so on " * 10
+    said = said[: said.index(key) + 84]
+    source = f"shout = lambda text: {said!r} if text.startswith('zq') else text.upper()"
+    packet = new_packet(tmp_path / "packet", f"format = 2\nexamples = true\n{MANIFEST}")
+    cohort = new_cohort(tmp_path, {"one": {"solution.py": source}}, packet=packet, grade=True)
+    assert rk.standing(cohort, ids(cohort)["one"]).result.examples
+    assert [name for name, text in published(cohort).items() if key[4:] in text] == []
