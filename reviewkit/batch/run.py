@@ -111,7 +111,9 @@ def _seconds_for_a_cell(cohort: Cohort) -> int:
     """Enough for every check to run out of time, and to be tried again."""
     manifest = cohort.packet.manifest
     building = _SECONDS_FOR_A_BUILD if manifest.entry.build else 0
-    return 300 + building + int(6 * manifest.limits.run_seconds * len(manifest.checks))
+    # Rows share their check's time, while any other case has time of its own.
+    runs = 6 * len(manifest.checks) + 2 * sum(case.args is None for case in cohort.sealed.materials.cases)
+    return 300 + building + int(runs * manifest.limits.run_seconds)
 
 
 def _check_submissions(cohort: Cohort, records: list[Candidate]) -> tuple[list[Candidate], list[str]]:

@@ -17,7 +17,8 @@ _NO_PACKAGE = re.compile(
     re.MULTILINE,
 )
 _NO_PROGRAM = re.compile(
-    r": (?:exec: )?(\w[\w.+-]*): (?:command )?not found$"
+    r"(?:: (?:line )?\d+|\bsh): (?:exec: )?(\w[\w.+-]*): not found$|: (\w[\w.+-]*): command not found$"
+    r"|spawn(?:Sync)? (\w[\w.+-]*) ENOENT|in _execute_child\n.*\nFileNotFoundError: .*: '(\w[\w.+-]*)'$"
     r"|(?:failed to execute|env:|^make(?:\[\d+\])?:) ['\u2018]?(\w[\w.+-]*)['\u2019]?: No such file"
     r"|\d: (?:exec: )?(\w[\w.+-]*): Permission denied$",  # Landlock shows a program that it will not run.
     re.MULTILINE,
@@ -138,7 +139,8 @@ class Causes:
         files, handout = self._submission.files, self._submission.handout
         names = set()
         for name, data in files.items():
-            if data != handout.get(name) and (_SOURCE.search(name) or name.endswith(".ipynb")):
+            is_code = _SOURCE.search(name) or name.endswith(".ipynb") or data.startswith(b"#!")
+            if is_code and data != handout.get(name):
                 for source, listed, quoted, started in _IMPORTS.findall(decode(data)):
                     names |= {source, quoted, quoted.partition(".")[0], started}
                     names |= set(re.findall(r"(?:^|,) *(\w+)", listed))

@@ -75,6 +75,7 @@ class _Server:
         self._rows, self._waiting = Rows(), deque(cases)
         self._spent: defaultdict[str, float] = defaultdict(float)
         self._hangs: Counter[str] = Counter()
+        self._own_endings: Counter[str] = Counter()
         self._tries: defaultdict[str, Tries] = defaultdict(lambda: Tries(self._patience))
         self._restarted_for: str | None = None
         # The process outlasts what the checks may spend, so that only their own budgets ever end it.
@@ -201,15 +202,23 @@ class _Server:
                     self._spent[case.check] -= answer.seconds
                 answer.doubt = self._tries[case.id].doubt
         self._restarted_for = None
-        if ended and self._deserves_another_try(*served[-1], run, was_alone=len(served) == 1):
-            again.insert(0, served[-1][0])
+        if ended and self._deserves_another_try(served, run):
+            again.insert(0, last := served[-1][0])
+            # The check's other rows follow at once, to show whether it can do this to itself.
+            self._waiting = deque(sorted(self._waiting, key=lambda each: each.check != last.check))
         elif ended:
             self._charge(*served[-1])
         if run.breach and served and served[-1][0] not in again:
             self._rows.breaches.add(run.breach)
         self._waiting.extendleft(reversed(again))
 
-    def _deserves_another_try(self, case: Case, answer: Answer, run: Run, was_alone: bool) -> bool:
+    def _deserves_another_try(self, served: list[tuple[Case, Answer]], run: Run) -> bool:
+        (case, answer), was_alone = served[-1], len(served) == 1
+        if not was_alone and not run.disturbed and all(each.check == case.check for each, _ in served):
+            # A function that works only once in a process would pass every retry.
+            self._own_endings[case.check] += 1
+            if self._own_endings[case.check] > 1:
+                return False
         is_lost = self._hangs[case.check] and case.check not in self._journal.partial
         if is_lost and run.breach == "time" and not (run.disturbed and run.disturbed.certain):
             return False

@@ -77,7 +77,9 @@ class Service:
                 *requests,
                 *heard(),
             ]
-            trail.said.append(self.log)
+            # The log of a service that answers well does not excuse a wrong answer.
+            if not self.process.running or any((each.status or 500) >= 500 for each in requests):
+                trail.said.append(self.log)
 
     def _wait_until_it_listens(self) -> None:
         # No connection is made to find out: a server written with bare sockets may die of an empty one.

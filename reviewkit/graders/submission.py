@@ -269,7 +269,9 @@ class Submission:
         for run in trail.runs:
             self.journal.used(run.shares)
             self.breaches |= {run.breach} if run.breach else set()
-            trail.said += [run.stderr[-4000:]] if run.refused else []
+            # A pipeline ends well though a program in it could not start, and then prints nothing.
+            is_silent = run.succeeded and not run.stdout.strip()
+            trail.said += [run.stderr[-4000:]] if run.refused or is_silent else []
         trail.runs = []
         return trail
 

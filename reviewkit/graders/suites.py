@@ -174,11 +174,10 @@ class Suite:
             )
 
     def _run_for_check(self, submission: Submission, case: Case) -> SuiteRun:
-        return (
-            submission.once(self._run_check, case.check)
-            if case in submission.cases
-            else self._run_cases(submission, [case])
-        )
+        # With partial credit, a test that hangs must not cost the others of its check either.
+        if case in submission.cases and case.check not in submission.journal.partial:
+            return submission.once(self._run_check, case.check)
+        return self._run_cases(submission, [case])
 
     def _run_check(self, submission: Submission, check: str) -> SuiteRun:
         return self._run_cases(submission, [each for each in submission.cases if each.check == check])

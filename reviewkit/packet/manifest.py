@@ -40,10 +40,6 @@ class Metric(Model):
     zero: float = Field(strict=True, allow_inf_nan=False)
     full: float = Field(strict=True, allow_inf_nan=False)
 
-    @property
-    def lower_is_better(self) -> bool:
-        return self.full < self.zero
-
     def share(self, value: float) -> float:
         """The part of the points that a value earns: linear from `zero` to `full`, and clamped."""
         # Rounded, so that a mean which is `full` but for float dust earns everything.

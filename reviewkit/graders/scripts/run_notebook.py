@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import asyncio
 import builtins
+import contextlib
 import importlib.util
 import json
 import linecache
@@ -40,7 +41,8 @@ class Shell:
 
     def getoutput(self, line: str) -> list[str]:
         # There is no network, and the packages are there already.
-        return [] if INSTALLS.search(line) else subprocess.getoutput(line).splitlines()
+        steps = ["true " if INSTALLS.search(step) else step for step in re.split(r"(&&|;)", line)]
+        return subprocess.getoutput("".join(steps)).splitlines()
 
     def run_line_magic(self, name: str, line: str) -> Any:
         if name == "time":
@@ -55,7 +57,10 @@ class Shell:
             os.environ[setting[1]] = setting[2]
         elif name == "run":
             sys.argv = shlex.split(line)
-            self.namespace.update(runpy.run_path(sys.argv[0], run_name="__main__"))
+            if sys.argv[0].startswith("-") or sys.argv[0].endswith(".ipynb"):
+                sys.exit(UNKNOWN_MAGIC)
+            with contextlib.suppress(SystemExit):  # It ends the script, and not the notebook.
+                self.namespace.update(runpy.run_path(sys.argv[0], run_name="__main__"))
         elif name in ("mkdir", "cp", "mv", "rm"):
             self.system(f"{name} {line}")
         return None  # The rest, such as %matplotlib and %pip, change only what is shown or installed.

@@ -13,8 +13,6 @@ from reviewkit.files import Tree, decode
 from reviewkit.intake.dependencies.wanted import FOREIGN, MALFORMED, Wanted, find, inside
 from reviewkit.pins import digest_bytes
 
-MANIFESTS = ("package.json",)
-
 _NAME = r"(?:@[\w~-][\w.~-]*/)?[\w~][\w.~-]*"
 _VERSION = r"\d+\.\d+\.\d+[\w.+-]*"
 # Without a slash or a colon, and unless it ends like an archive, npm can only take it for versions or a tag.

@@ -16,8 +16,6 @@ from packaging.version import Version
 from reviewkit.files import Tree, decode
 from reviewkit.intake.dependencies.wanted import FOREIGN, MALFORMED, Wanted, find, inside, shown
 
-MANIFESTS = ("requirements.txt", "pyproject.toml")
-
 _LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml")
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(.+)")
 _EDITABLE = re.compile(r"^(?:-e|--editable)[\s=]*")

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import platform
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -14,7 +14,7 @@ from pydantic import Field
 from reviewkit.files import Tree, partial_path, remove, walk
 from reviewkit.intake.dependencies import node, python
 from reviewkit.intake.dependencies.installers import CORRECT_IT, InstallError, installing
-from reviewkit.intake.dependencies.wanted import Wanted, find
+from reviewkit.intake.dependencies.wanted import Wanted
 from reviewkit.pins import Runtime, digest_bytes, digest_json, digest_tree, find_runtime
 from reviewkit.records import Record
 
@@ -108,14 +108,16 @@ def _read(files: Tree, language: str, python_version: str, entry: str | None) ->
     """Each ecosystem's declarations, from the root, or else from the first folder on the way to the entry."""
     folders = [re.sub(r"^\.$", "", str(each)) for each in reversed(PurePosixPath(entry or "entry").parents)]
 
-    def home(manifests: Collection[str]) -> str:
-        return next((each for each in folders if any(find(files, each, name) for name in manifests)), "")
+    def first(read: Callable[[str], Wanted]) -> Wanted:
+        """A manifest that holds only a linter's settings must not hide the one below it."""
+        found = list(map(read, folders))
+        return next((each for each in found if each.specs or each.vendored or each.problems), found[0])
 
     wanted = {}
     if language != "node":
-        wanted["python"] = python.read_python(files, home(python.MANIFESTS), python_version)
+        wanted["python"] = first(lambda folder: python.read_python(files, folder, python_version))
     if language != "python":
-        wanted["node"] = node.read_node(files, home(node.MANIFESTS))
+        wanted["node"] = first(lambda folder: node.read_node(files, folder))
     return wanted
 
 
