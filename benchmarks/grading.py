@@ -10,6 +10,7 @@ import argparse
 import compileall
 import functools
 import json
+import logging
 import shutil
 import statistics
 import subprocess
@@ -66,13 +67,9 @@ def examples(root: Path, rounds: int) -> None:
 
 def dependencies(root: Path, rounds: int) -> None:
     rk.write_tree(root, {"echo.jsonl": '{"stdin": "a", "stdout": "a"}'})
-    packet = rk.new_command_packet(root / "echo", "python echo.py", root / "echo.jsonl")
-    manifest = packet.manifest
-    runtime, entry = (
-        manifest.runtime.replace(dependencies="submission"),
-        manifest.entry.replace(build=["true"]),
-    )
-    manifest.replace(runtime=runtime, entry=entry).save(packet.path / "packet.toml")
+    packet = rk.new_command_packet(root / "echo", "python echo.py", root / "echo.jsonl", build="sh -c true")
+    manifest = packet.path / "packet.toml"
+    manifest.write_text(manifest.read_text().replace("[runtime]", '[runtime]\ndependencies = "submission"'))
     for n in range(10):
         files = {"echo.py": f"import six  # {n}\nprint(input())", "requirements.txt": "six"}
         rk.write_tree(root / f"echo-inbox/n{n}", files)
@@ -165,6 +162,7 @@ if __name__ == "__main__":
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
+    logging.getLogger("reviewkit").setLevel(logging.ERROR)
     adopt_orphans()
     with tempfile.TemporaryDirectory() as folder:
         for row in options.rows or ROWS:

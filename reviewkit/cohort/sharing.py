@@ -1,5 +1,6 @@
 """`share`: one reviewer's copy of a cohort, as a zip."""
 
+import json
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -123,4 +124,5 @@ def _secrets_in(cohort: Cohort, name: str, data: bytes) -> list[tuple[int, int]]
     text, cells = decode(data), read_cells(name, data)
     found = [cells.text[start:end] for start, end in find(cells.text)] if cells else []
     lines = {line for secret in found for line in map(str.strip, secret.split("\n")) if len(line) > 3}
+    lines |= {json.dumps(line)[1:-1] for line in lines}
     return [*find(text), *((at, at + len(line)) for at, line in Needles(lines).find(text))]

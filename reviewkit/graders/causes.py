@@ -17,7 +17,8 @@ _NO_PACKAGE = re.compile(
     re.MULTILINE,
 )
 _NO_PROGRAM = re.compile(
-    r"(?:: (?:line )?\d+|\bsh): (?:exec: )?(\w[\w.+-]*): not found$|: (\w[\w.+-]*): command not found$"
+    r"(?:: (?:line )?\d+|\bsh): (?:exec: |eval: )?(\w[\w.+-]*): not found$"
+    r"|: (\w[\w.+-]*): command not found$"
     r"|spawn(?:Sync)? (\w[\w.+-]*) ENOENT|in _execute_child\n.*\nFileNotFoundError: .*: '(\w[\w.+-]*)'$"
     r"|(?:failed to execute|env:|^make(?:\[\d+\])?:) ['\u2018]?(\w[\w.+-]*)['\u2019]?: No such file"
     r"|\d: (?:exec: )?(\w[\w.+-]*): Permission denied$",  # Landlock shows a program that it will not run.

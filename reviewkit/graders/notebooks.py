@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
-from reviewkit.files import decode, to_bytes
+from reviewkit.files import decode
 from reviewkit.graders.commands import CommandRun
 from reviewkit.graders.entry import Entry
 from reviewkit.graders.findings import Failure, Note, Sentence, Unobserved, require
@@ -29,15 +29,15 @@ def run_notebook(
 ) -> CommandRun:
     """Run a Python notebook from top to bottom, in a copy that lacks the files `without`.
 
-    By default it is the candidate's own notebook that names one of those files, or else their nearest to the
+    By default it is the candidate's own notebook that writes one of those files, or else their nearest to the
     top. An error fails the case.
     """
     own = [path for path, data in submission.files.items() if data != submission.handout.get(path)]
     any_notebook = Entry(any_of=["*.ipynb"])
     without = list(without)
-    leaves = [to_bytes(PurePosixPath(path).name) for path in without]
-    naming = [path for path in own if any(leaf in submission.files[path] for leaf in leaves)]
-    name = name or any_notebook.find(naming) or any_notebook.find(own) or any_notebook.find(submission.files)
+    notebooks = (path for path in own if path.lower().endswith(".ipynb"))
+    writers = [path for path in notebooks if any(_writes(submission.files[path], each) for each in without)]
+    name = name or any_notebook.find(writers) or any_notebook.find(own) or any_notebook.find(submission.files)
     if name is None or name not in submission.files:
         raise Failure(_NO_NOTEBOOK, expected=name or "a file that ends in .ipynb")
     cells = _code_cells(submission.files[name])
@@ -56,6 +56,13 @@ def run_notebook(
         raise Unobserved(_NEEDS_JUPYTER)
     require(run.succeeded, _STOPPED, got=Note(run.stderr[-4000:]))
     return run
+
+
+def _writes(notebook: bytes, path: str) -> bool:
+    leaf = re.escape(PurePosixPath(path).name)
+    return bool(
+        re.search(rf"\b(?:to_|save|write)\w*\([^()\n]{{0,200}}{leaf}|{leaf}\W{{1,8}}w", decode(notebook))
+    )
 
 
 def _code_cells(data: bytes) -> dict[int, str]:

@@ -203,6 +203,9 @@ class Submission:
     def _observe(self, run: CommandRun, env: Mapping[str, str]) -> None:
         if run.breach:
             self.breaches.add(run.breach)
+        # A pipeline ends well though a program in it could not start, and then makes nothing.
+        if run.succeeded and run.stderr and not run.stdout.strip() and not any(run.written.values()):
+            self.journal.trail.said.append(run.stderr[-4000:])
         if any(find_credentials(value) and run.reveals(value) for value in env.values()):
             self.hold_for_credential()
 
@@ -269,9 +272,7 @@ class Submission:
         for run in trail.runs:
             self.journal.used(run.shares)
             self.breaches |= {run.breach} if run.breach else set()
-            # A pipeline ends well though a program in it could not start, and then prints nothing.
-            is_silent = run.succeeded and not run.stdout.strip()
-            trail.said += [run.stderr[-4000:]] if run.refused or is_silent else []
+            trail.said += [run.stderr[-4000:]] if run.refused else []
         trail.runs = []
         return trail
 

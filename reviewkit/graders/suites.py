@@ -14,7 +14,7 @@ from typing import get_args
 from reviewkit.errors import PacketError
 from reviewkit.files import StrPath, Tree, decode, read_tree, stays_inside
 from reviewkit.graders.cases import Case
-from reviewkit.graders.findings import Failure, Note, OverLimit, Sentence, Unsettled
+from reviewkit.graders.findings import Failure, Note, NotReached, OverLimit, Sentence, Unsettled
 from reviewkit.graders.runners import Runner, SuiteRun, run_in_folder
 from reviewkit.graders.submission import Submission
 from reviewkit.graders.suite_files import handed_out_tests, lay_suite, may_hold_tests, switched_on
@@ -169,9 +169,11 @@ class Suite:
         offered = files or sorted(path for path in tests if may_hold_tests(self.runner, path, tests[path]))
         with submission.copy() as copy:
             laid = lay_suite(copy.folder, submission, self.runner, self.folder, tests)
-            return run_in_folder(
+            run = run_in_folder(
                 submission, self.runner, copy.folder, laid, offered, only=only, discover=not files
             )
+        submission.journal.patience.has_finished |= bool(run.having("passed"))
+        return run
 
     def _run_for_check(self, submission: Submission, case: Case) -> SuiteRun:
         # With partial credit, a test that hangs must not cost the others of its check either.
@@ -193,6 +195,8 @@ class Suite:
         others = {*_names_in(submission.cases), *run.statuses} - wanted - own
         if not unfinished or not any("::" in name and _file_of(name) in files for name in others):
             return run
+        if submission.journal.is_out_of_time:
+            raise NotReached
         # A subtest runs only inside its parent.
         parents = {name for name in run.statuses if any(each.startswith(f"{name}::") for each in wanted)}
         return self._run(submission, files, sorted(wanted | parents - set(files)))

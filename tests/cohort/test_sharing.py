@@ -106,11 +106,12 @@ def test_a_forgotten_person_does_not_come_back_with_a_copy(graded, tmp_path):
     assert rk.verify(graded).problems == []
 
 
-def test_a_key_of_several_lines_in_a_notebook_is_blanked_and_one_in_a_plot_is_left_out(graded, tmp_path):
+@pytest.mark.parametrize("newline", ["\n", "\\n"])
+def test_a_key_in_a_notebook_is_blanked_and_one_in_a_plot_is_left_out(graded, tmp_path, newline):
     body, key = base64.b64encode(Random(2).randbytes(48)).decode(), rk.planted_key(Random(1))
     begin, end = (f"-----{word} PRIVATE KEY-----" for word in ("BEGIN", "END"))
     plot = nbformat.v4.new_output("display_data", {"image/svg+xml": f"<svg><text>{key}</text></svg>"})
-    cell = nbformat.v4.new_code_cell(f'KEY = """{begin}\n{body}\n{end}"""', outputs=[plot])
+    cell = nbformat.v4.new_code_cell(f'KEY = """{begin}{newline}{body}{newline}{end}"""', outputs=[plot])
     notebook = nbformat.writes(nbformat.v4.new_notebook(cells=[cell]))
     (added,) = rk.add(graded, write(tmp_path / "careless", {"solution.py": RIGHT, "a.ipynb": notebook})).added
     rk.grade(graded)

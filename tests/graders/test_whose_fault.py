@@ -38,6 +38,7 @@ def test_a_wrong_function_fails(tmp_path, source):
     "files",
     [
         {"run.sh": "no-such-tool | head -1"},
+        {"run.sh": "eval no-such-tool"},
         {"run.sh": "python3 -c \"import subprocess; subprocess.run(['no-such-tool'])\""},
         {"run.sh": "node -e \"require('child_process').execFileSync('no-such-tool')\""},
         {"run.sh": "./tool", "tool": "#!/usr/bin/env python3\nimport no_such_package"},
@@ -47,6 +48,13 @@ def test_what_is_not_installed_is_no_failure(tmp_path, files):
     checks = "def a(submission, case): require(submission.run('sh', 'run.sh').stdout, 'Silent.')\n"
     checks += "def draw(rng): return [Case(check='a', public=True)]"
     assert tried(tmp_path, 'file = "run.sh"', checks, files).statuses == {"a": "error"}
+
+
+def test_a_harmless_complaint_does_not_excuse_a_wrong_file(tmp_path):
+    checks = "def a(submission, case): require(submission.run('sh', 'run.sh').json('out') == 1, 'Wrong.')\n"
+    checks += "def draw(rng): return [Case(check='a', public=True)]"
+    files = {"run.sh": "no-such-tool\necho 2 > out"}
+    assert tried(tmp_path, 'file = "run.sh"', checks, files).statuses == {"a": "fail"}
 
 
 def test_a_harmless_line_in_a_log_does_not_excuse_a_wrong_reply(tmp_path):
@@ -68,6 +76,7 @@ def test_with_partial_credit_a_test_that_ends_the_runner_costs_only_itself(tmp_p
 
 
 PREDICTIONS = "id,label\na,1\nb,0\n"
+READS = "open('../predictions.csv').read()"
 WRITES = f"open('predictions.csv', 'w').write({PREDICTIONS!r})"
 
 
@@ -81,6 +90,7 @@ def notebook(*cells):
         ({"a.ipynb": notebook("%run prepare.py", WRITES), "prepare.py": "raise SystemExit(0)"}, "pass"),
         ({"a.ipynb": notebook("!pip install numpy && python train.py"), "train.py": WRITES}, "pass"),
         ({"1-explore.ipynb": notebook("1"), "2-model.ipynb": notebook(WRITES)}, "pass"),
+        ({"a.ipynb": notebook("%run a.py"), "a.py": WRITES, "b/b.ipynb": notebook(READS)}, "pass"),
         ({"a.ipynb": notebook("%run lib/b.ipynb", WRITES), "lib/b.ipynb": notebook("1")}, "skipped"),
     ],
 )
