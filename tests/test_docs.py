@@ -34,7 +34,13 @@ def spring(tmp_path_factory):
     return new_cohort(tmp_path_factory.mktemp("docs"), solutions, packet="swap-safe-runner", grade=True)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+SLOW_PAGES = dict.fromkeys(["cohort.md", "agents.md"], pytest.mark.slow)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, id=page.name, marks=SLOW_PAGES.get(page.name, ())) for page in PAGES if blocks(page)],
+)
 def test_the_commands_run(page, spring, tmp_path):
     if started := re.search(r"init spring --packet (\S+)", "".join(blocks(page))):
         write(tmp_path / "inbox/first", reference(started[1]))

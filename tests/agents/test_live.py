@@ -9,6 +9,8 @@ from helpers import cli, ids, new_cohort, published, rows
 
 import reviewkit as rk
 
+pytestmark = pytest.mark.slow
+
 PACKET = rk.Packet.find("swap-safe-runner")
 FIXTURE = json.dumps({"key": "hosted", "items": [{"id": "H1", "title": "A ticket"}]})
 

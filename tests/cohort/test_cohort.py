@@ -372,6 +372,7 @@ def test_a_team_cell_shows_in_every_report_and_cannot_bring_a_script(graded):
     assert "<td>gate-failed</td>" in (graded / "reports/index.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_cohort_works_in_an_awkward_folder_under_the_c_locale_and_after_moving(tmp_path):
     env = {"LC_ALL": "C", "LANG": "C"}
     cohort, name = tmp_path / "printemps {2027} é", "試験 Tést"

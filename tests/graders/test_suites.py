@@ -415,8 +415,8 @@ HANGS = {
 @pytest.mark.parametrize(
     ("runner", "hang"),
     [
-        *[("pytest", "sleep"), ("unittest", "sleep"), ("node", "spin"), ("node", "promise")],
-        *(pytest.param(runner, "spin", marks=pytest.mark.slow) for runner in ("jest", "vitest")),
+        *[("pytest", "sleep"), ("unittest", "sleep"), ("node", "promise")],
+        *(pytest.param(runner, "spin", marks=pytest.mark.slow) for runner in ("node", "jest", "vitest")),
     ],
 )
 def test_a_hang_costs_only_its_own_check(exercise, runner, hang):
