@@ -294,3 +294,7 @@ class Child:
             for process in filter(tasks.is_running, self._watchdog.processes):
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(process.id, signal.SIGKILL)
+            # What was started since the watchdog last looked is still in the sandbox's session.
+            for group in tasks.groups_left_by(self._child.pid):
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(group, signal.SIGKILL)

@@ -80,6 +80,16 @@ def is_running(seen: Task) -> bool:
     return now is not None and now.started == seen.started and now.state not in b"ZX"
 
 
+def groups_left_by(leader: int) -> set[int]:
+    """The process groups in the session of a leader that has ended, unless its id is in use again."""
+    groups = set()
+    for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 (pathlib is slower)
+        with contextlib.suppress(OSError):
+            if os.getsid(int(name)) == leader:
+                groups.add(os.getpgid(int(name)))
+    return set() if task(leader) else groups
+
+
 def memory_of(pid: int) -> int:
     """Bytes that a process holds: not the libraries that it maps, but deleted files that it keeps open."""
     lines = read(f"/proc/{pid}/status").splitlines()

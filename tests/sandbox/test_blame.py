@@ -41,6 +41,17 @@ def test_a_kill_from_outside_is_a_disturbance(isolation, victim, certain):
     wait_until(lambda: not processes_with(token))
 
 
+@pytest.mark.parametrize("isolation", BACKENDS)
+def test_a_process_that_the_grader_never_saw_ends_with_a_killed_sandbox(isolation):
+    token = secrets.token_hex(8)
+    with started(sandbox_of(isolation), "import os, time; os.fork(); time.sleep(30)", token) as process:
+        wait_until(lambda: sum(token in each.cmdline()[:3] for each in tree_with(token)) == 2)
+        tree_with(token)[0].kill()
+        wait_until(lambda: not process.running)
+        process.wait()
+    wait_until(lambda: not processes_with(token), seconds=10)
+
+
 def test_a_killed_worker_is_a_disturbance():
     code = """
         import concurrent.futures, signal
