@@ -294,7 +294,7 @@ class Child:
             for process in filter(tasks.is_running, self._watchdog.processes):
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(process.id, signal.SIGKILL)
-            # What was started since the watchdog last looked is still in the sandbox's session.
+            # Under Landlock, which keeps the supervisor's session, this finds what the watchdog has not seen.
             for group in tasks.groups_left_by(self._child.pid):
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(group, signal.SIGKILL)

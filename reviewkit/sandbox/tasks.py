@@ -7,6 +7,8 @@ import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import psutil
+
 _TICKS_A_SECOND = 100  # The unit of /proc on every architecture that has a sandbox.
 _SIGCHLD = 1 << 16
 
@@ -83,10 +85,10 @@ def is_running(seen: Task) -> bool:
 def groups_left_by(leader: int) -> set[int]:
     """The process groups in the session of a leader that has ended, unless its id is in use again."""
     groups = set()
-    for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 (pathlib is slower)
+    for pid in psutil.pids():
         with contextlib.suppress(OSError):
-            if os.getsid(int(name)) == leader:
-                groups.add(os.getpgid(int(name)))
+            if os.getsid(pid) == leader:
+                groups.add(os.getpgid(pid))
     return set() if task(leader) else groups
 
 
