@@ -53,7 +53,7 @@ def test_the_interval_is_as_wide_as_theory_says_and_ignores_order():
     "data",
     [
         SENT.replace(",", ";").replace("\n", "\r\n").encode("utf-8-sig"),
-        gzip.compress(SENT.replace(",", ";").encode("utf-8-sig")),
+        gzip.compress(SENT.replace(",", ";").encode("utf-8-sig"), mtime=0),
         SENT.replace(",", "\t").encode("utf-16"),
         SENT.replace("\n", "\r"),
         "sep=;\nMy results;\n\n" + SENT.replace(",", ";") + ";\n\n",
