@@ -2,6 +2,13 @@
 
 import lazy_loader
 
+from reviewkit import extensions
+
 # The public names are listed in __init__.pyi. Each loads on first use, so that a command does not wait
 # for pandas, and a reviewer's laptop does not need Linux.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+extensions.register(
+    cluster="reviewkit.extras.cluster:run_on_cluster",
+    similarity="reviewkit.extras.similarity.cohorts",
+)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from reviewkit.batch.notebooks import EngineName
+from reviewkit.batch.executing import EngineName
 from reviewkit.batch.run import GradeRun, Progress, grade_cohort
 from reviewkit.cohort.cohort import Cohort, CohortLike
 
@@ -38,7 +38,7 @@ def grade(
 
 
 def _live_run(cohort: Cohort) -> Callable[[str], None] | None:
-    from reviewkit.agents.live import Live
+    from reviewkit.extras.agents.live import Live
 
     prepared = Live.prepare(cohort)
     return prepared.run if prepared else None

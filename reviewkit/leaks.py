@@ -137,7 +137,7 @@ def _notebook_texts(fields: dict[str, object]) -> Iterator[str]:
             yield from (text, _as_read(text)) if key == "text/html" else (text,)
 
 
-class HiddenValues:
+class Seal:
     """The values that must stay under `sealed/`, in raw, JSON-escaped and HTML-escaped form.
 
     `public` is text that anyone may read. A value found there is no secret, and is not searched for.
@@ -150,7 +150,7 @@ class HiddenValues:
             self._needles = Needles(form for each in forms.values() if not each & known for form in each)
 
     def __repr__(self) -> str:
-        return "<HiddenValues>"
+        return "<Seal>"
 
     def holds(self, text: str) -> bool:
         """Whether `text` holds a hidden value."""
@@ -183,7 +183,3 @@ class HiddenValues:
                 f"{name} was withheld because it holds a hidden value.",
                 "Remove the cell or check that shows it, then grade again.",
             )
-
-
-Seal = HiddenValues
-"""The released name."""

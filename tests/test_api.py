@@ -28,7 +28,13 @@ def test_every_public_name_loads_and_has_a_docstring_of_its_own():
 
 def test_grading_loads_no_optional_part(graded):
     code = "import sys, reviewkit as rk; rk.grade(sys.argv[1]); print(*sys.modules)"
-    optional = ("reviewkit.agents", "reviewkit.serve", "reviewkit.graders.kits", "sklearn")
+    optional = (
+        "reviewkit.extras.agents",
+        "reviewkit.extras.models",
+        "reviewkit.extras.kits",
+        "reviewkit.serve",
+        "sklearn",
+    )
     assert [name for name in python(code, graded).split() if name.startswith(optional)] == []
 
 

@@ -294,7 +294,7 @@ def test_masking_a_name_leaves_code_alone_and_reaches_short_names_and_notes(grad
     rk.choose(graded, added.id, attempt=1, by="Lead", reason="Max Li asked")
     assert (
         "Max Li"
-        not in "".join(published(graded).values()) + rk.Cohort(graded).candidate_path(added.id).read_text()
+        not in "".join(published(graded).values()) + rk.Cohort(graded).layout.candidate(added.id).read_text()
     )
     assert "[name] ([email]) did well" in (graded / f"reports/{added.id}.html").read_text()
 

@@ -29,7 +29,7 @@ def test_released_names_arguments_and_flags_are_kept():
             and required <= {each.strip("*") for each in old}
         )
 
-    released = json.loads((FROZEN / "surface-1.json").read_text())
+    released = json.loads((FROZEN / "surface.json").read_text())
     broken = {
         name: now.get(name) for name, old in released.items() if not (name in now and accepts(now[name], old))
     }

@@ -25,11 +25,11 @@ from reviewkit.errors import PinError
 from reviewkit.files import Tree
 from reviewkit.graders.findings import Evidence, Lead
 from reviewkit.graders.submission import Submission
-from reviewkit.packet.examples import find_examples
+from reviewkit.grading.examples import find_examples
+from reviewkit.grading.excerpts import input_text
+from reviewkit.grading.outcome import Outcome
+from reviewkit.grading.running import CheckRun, conclude, measured, run_checks
 from reviewkit.packet.manifest import Check
-from reviewkit.packet.outcome import Outcome
-from reviewkit.packet.running import CheckRun, conclude, measured, run_checks
-from reviewkit.packet.telling import input_text
 from reviewkit.sandbox.limits import BREACHES
 from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.version import __version__

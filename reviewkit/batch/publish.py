@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+from reviewkit.batch.executing import EngineName, preload, run_notebook
 from reviewkit.batch.local import run_locally
-from reviewkit.batch.notebooks import EngineName, preload, run_notebook
 from reviewkit.batch.stage import staging
 from reviewkit.cohort.cohort import Cohort, CohortLike, log
+from reviewkit.cohort.reviews.standings import Standing
 from reviewkit.cohort.similar import Match
-from reviewkit.cohort.standings import Standing
 from reviewkit.cohort.templates import Template
 from reviewkit.cohort.trials import unstored_usage
 from reviewkit.errors import SealError
 from reviewkit.files import write_atomic
-from reviewkit.leaks import HiddenValues
+from reviewkit.leaks import Seal
 from reviewkit.pins import digest_bytes, digest_json
 from reviewkit.records import Record
 from reviewkit.reports.pages import candidate_page, index_page, stamp_of
@@ -69,7 +69,7 @@ def publish(
     cohort: Cohort, jobs: int | None = None, engine: EngineName = "fork", force: bool = False
 ) -> Published:
     """Render each page whose inputs have changed. Call it under the cohort's lock."""
-    seal = cohort.sealed.materials.seal if cohort.has_sealed else HiddenValues()
+    seal = cohort.sealed.materials.seal if cohort.has_sealed else Seal()
     views = CohortViews(cohort, link="{}.html")
     by_id = {each.id: each for each in views.standings}
     matches: dict[str, list[Match]] = {}
@@ -129,7 +129,7 @@ def _stamp(cohort: Cohort, standing: Standing, matches: list[Match], shared: str
 
 def _write_page(
     cohort: Cohort,
-    seal: HiddenValues,
+    seal: Seal,
     path: Path,
     render: Callable[[str | None, str], str],
     notebook: str | None,
@@ -158,7 +158,7 @@ def _write_page(
 
 
 def _run_report(
-    cohort: Cohort, seal: HiddenValues, template: Template, engine: EngineName
+    cohort: Cohort, seal: Seal, template: Template, engine: EngineName
 ) -> tuple[str | None, list[str]]:
     saved = cohort.layout.cohort_report
     name = cohort.layout.name_of(saved)

@@ -7,21 +7,20 @@ from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from reviewkit.batch.cluster import run_on_cluster
 from reviewkit.batch.evaluation import pins_of
+from reviewkit.batch.executing import EngineName, preload
 from reviewkit.batch.local import run_locally
-from reviewkit.batch.notebooks import EngineName, preload
 from reviewkit.batch.publish import publish, warm_up
-from reviewkit.batch.worker import Done, Task, grade_one, retire_notebook
+from reviewkit.batch.worker import Assignment, Done, grade_one, retire_notebook
 from reviewkit.cohort.candidates import Candidate, DamagedCandidate
 from reviewkit.cohort.cohort import BadResultError, Cohort, CohortLike, log
 from reviewkit.cohort.prepared import store_prepared
 from reviewkit.cohort.results import Result
+from reviewkit.cohort.reviews.standings import Standing, staleness
 from reviewkit.cohort.running import check_files, fetch_dependencies, sandbox_for
-from reviewkit.cohort.similar import update_resemblances
-from reviewkit.cohort.standings import Standing, staleness
 from reviewkit.cohort.templates import Template
 from reviewkit.errors import InputError, PinError, ReviewkitError
+from reviewkit.extensions import extension
 from reviewkit.files import read_tree
 from reviewkit.records import build_schemas
 from reviewkit.reports.highlighting import highlight
@@ -81,7 +80,7 @@ def grade_cohort(
         due = [each for each in sound if again or _is_due(opened, each, template, sandbox)]
         store_prepared(opened)
         obstacles = {each.id: cause for each in due if (cause := fetch_dependencies(opened, each))}
-        task = Task(opened.path, engine, timeout or _seconds_for_a_cell(opened), template, obstacles)
+        task = Assignment(opened.path, engine, timeout or _seconds_for_a_cell(opened), template, obstacles)
 
         ids, unstable = [each.id for each in due], dict[str, list[str]]()
         report = progress or (lambda done, total: None)
@@ -101,7 +100,7 @@ def grade_cohort(
             )
         if advise:
             list(run_locally(advise, [each.id for each in sound], jobs))
-        update_resemblances(opened)
+        extension("similarity").update_resemblances(opened)
         published = publish(opened, jobs=jobs, engine=engine, force=force)
         problems = sorted(problems) + published.problems
         return GradeRun(ids, problems, published.standings, published.index, unstable)
@@ -176,11 +175,13 @@ def _is_due(cohort: Cohort, candidate: Candidate, template: Template, sandbox: S
 
 
 def _run(
-    cohort: Cohort, task: Task, due: list[str], jobs: int | None, scheduler: str | None
+    cohort: Cohort, task: Assignment, due: list[str], jobs: int | None, scheduler: str | None
 ) -> Generator[Done, None, None]:
     work = functools.partial(grade_one, task)
     if scheduler:
-        yield from run_on_cluster(work, due, scheduler, functools.partial(_prove_worker, task, __version__))
+        yield from extension("cluster")(
+            work, due, scheduler, functools.partial(_prove_worker, task, __version__)
+        )
     elif due:
         _warm_up(cohort, task.template)
         yield from run_locally(work, due, jobs)
@@ -190,6 +191,7 @@ def _warm_up(cohort: Cohort, template: Template) -> None:
     """Do once whatever each fork would otherwise do again."""
     preload(template)
     warm_up()
+    extension("similarity")
     cohort.sealed.load_masker()
     cohort.sealed.example_cases()
     entry = cohort.packet.manifest.entry
@@ -207,7 +209,7 @@ def _warm_up(cohort: Cohort, template: Template) -> None:
             )
 
 
-def _prove_worker(task: Task, version: str) -> str | None:
+def _prove_worker(task: Assignment, version: str) -> str | None:
     """Why this worker must not grade, if it must not."""
     if version != __version__:
         return f"it has reviewkit {__version__}, and not {version}."

@@ -8,6 +8,7 @@ from reviewkit.batch.stage import Stage
 from reviewkit.cohort.cohort import BadResultError, Cohort, CohortLike
 from reviewkit.cohort.entries import missing_entry
 from reviewkit.cohort.results import PublicFailure, Result
+from reviewkit.cohort.reviews.standings import assess
 from reviewkit.cohort.running import (
     CannotRunError,
     check_files,
@@ -15,10 +16,9 @@ from reviewkit.cohort.running import (
     sandbox_for,
     submission_for,
 )
-from reviewkit.cohort.standings import assess
 from reviewkit.errors import InputError, PinError, SandboxError
 from reviewkit.graders.findings import Evidence
-from reviewkit.packet.outcome import Outcome
+from reviewkit.grading.outcome import Outcome
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.views import CandidateViews
 

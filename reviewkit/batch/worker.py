@@ -5,21 +5,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reviewkit.batch.evaluation import Evaluation
-from reviewkit.batch.notebooks import EngineName, run_notebook
+from reviewkit.batch.executing import EngineName, run_notebook
 from reviewkit.batch.stage import Stage, staging
 from reviewkit.batch.steps import SAVING_CELL
 from reviewkit.cohort.cohort import BadResultError, Cohort
 from reviewkit.cohort.results import CheckResult, Result
-from reviewkit.cohort.similar import fingerprint_of
 from reviewkit.cohort.templates import Template
 from reviewkit.errors import SealError
+from reviewkit.extensions import extension
 from reviewkit.files import write_atomic
 from reviewkit.packet.manifest import Check
 from reviewkit.packet.rubric import earned
 
 
 @dataclass(frozen=True)
-class Task:
+class Assignment:
     """What a worker is told. It reads everything else from the cohort's folder."""
 
     cohort: Path
@@ -38,7 +38,7 @@ class Done:
     """The checks whose outcome differs from the last grading's, though no pin does."""
 
 
-def grade_one(task: Task, candidate: str) -> Done:
+def grade_one(task: Assignment, candidate: str) -> Done:
     """Run the notebook, then audit and publish what it made. The result goes last: it marks the end."""
     if task.engine == "fork" and sys.platform == "linux":
         from reviewkit.batch.engines.fork import prime
@@ -47,7 +47,7 @@ def grade_one(task: Task, candidate: str) -> Done:
     cohort = Cohort(task.cohort)
     notebook, result = _run_notebook(cohort, task, candidate)
     problems = _publish_notebook(cohort, candidate, notebook)
-    fingerprint_of(cohort, cohort.candidate(candidate))
+    extension("similarity").fingerprint_of(cohort, cohort.candidate(candidate))
 
     earlier = _same_pins_result(cohort, result)
     changed = _changed_checks(cohort, earlier, result) if earlier else []
@@ -65,7 +65,7 @@ def grade_one(task: Task, candidate: str) -> Done:
     return Done(candidate, problems, changed)
 
 
-def _run_notebook(cohort: Cohort, task: Task, candidate: str) -> tuple[str, Result]:
+def _run_notebook(cohort: Cohort, task: Assignment, candidate: str) -> tuple[str, Result]:
     saves_itself = any("grading.save()" in source for source in task.template.code)
     with staging(cohort) as folder:
         stage = Stage(folder, task.obstacles.get(candidate, ""))

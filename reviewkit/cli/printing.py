@@ -11,7 +11,7 @@ import typer
 from reviewkit.files import printable
 
 if TYPE_CHECKING:
-    from reviewkit.cohort.standings import ScoredCheck, Standing
+    from reviewkit.cohort.reviews.standings import ScoredCheck, Standing
 
 CohortArgument = Annotated[Path, typer.Argument(metavar="COHORT", help="The cohort's folder.")]
 IdArgument = Annotated[str, typer.Argument(metavar="ID", help="A candidate's id, as `status` shows it.")]
@@ -66,7 +66,7 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def say_standings(standings: Sequence["Standing"], names: Mapping[str, str] | None = None) -> None:
-    from reviewkit.cohort.standings import ranks
+    from reviewkit.cohort.reviews.standings import ranks
 
     places = ranks(standings)
 

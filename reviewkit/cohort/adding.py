@@ -12,14 +12,14 @@ from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.entries import locate_entry, missing_entry
 from reviewkit.cohort.events import person_key
 from reviewkit.cohort.register import Added, Register
-from reviewkit.cohort.reviews import required
+from reviewkit.cohort.reviews.recording import required
 from reviewkit.errors import InputError
 from reviewkit.files import StrPath, Tree, decode
-from reviewkit.graders.causes import wide_sources
+from reviewkit.grading.blame import wide_sources
 from reviewkit.intake.commits import Commit
-from reviewkit.intake.dependencies.store import declared_dependencies, installed_names
 from reviewkit.intake.sources import IntakeLimits, Source, unpack
 from reviewkit.leaks import find_credentials
+from reviewkit.prepare.dependencies.store import declared_dependencies, installed_names
 from reviewkit.records import suggest
 
 _LONGEST_SUBJECT = 200

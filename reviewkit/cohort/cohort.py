@@ -20,7 +20,7 @@ from reviewkit.cohort.settings import Settings
 from reviewkit.errors import InputError, PinError
 from reviewkit.files import StrPath, Tree, read_text, read_tree, remove, to_bytes, write_atomic
 from reviewkit.graders.cases import Case, read_cases
-from reviewkit.leaks import HiddenValues, find_credentials, mask
+from reviewkit.leaks import Seal, find_credentials, mask
 from reviewkit.packet.packet import Packet
 from reviewkit.pins import digest_bytes, digest_json, digest_tree
 from reviewkit.records import NewerFormatError, Record, suggest
@@ -69,11 +69,11 @@ class _Pinned:
         return SealedFolder(self.layout, self.packet, self.settings)
 
     @functools.cached_property
-    def seal(self) -> HiddenValues:
+    def seal(self) -> Seal:
         try:
-            return self.sealed.materials.seal if self.has_sealed else HiddenValues()
+            return self.sealed.materials.seal if self.has_sealed else Seal()
         except PinError:
-            return HiddenValues()  # A broken pin stops grading and publishing, and not reading or marking.
+            return Seal()  # A broken pin stops grading and publishing, and not reading or marking.
 
 
 class Cohort:
@@ -306,7 +306,7 @@ class Cohort:
         return text
 
     @property
-    def seal(self) -> HiddenValues:
+    def seal(self) -> Seal:
         """What no view may show. It is empty on a copy without `sealed/`, which has nothing to leak."""
         return self._pinned.seal
 
@@ -343,28 +343,6 @@ class Cohort:
             yield lock.lock_counter == 1
         finally:
             lock.release()
-
-    # Released names, for what is now spelt otherwise
-
-    has_vault, vault = has_sealed, sealed
-
-    def candidate_path(self, candidate: str) -> Path:
-        return self.layout.candidate(candidate)
-
-    def attempt_path(self, candidate: str, digest: str) -> Path:
-        return self.layout.attempt(candidate, digest)
-
-    def result_path(self, candidate: str) -> Path:
-        return self.layout.result(candidate)
-
-    def notebook_path(self, candidate: str) -> Path:
-        return self.layout.notebook(candidate)
-
-    def history_path(self, candidate: str) -> Path:
-        return self.layout.history(candidate)
-
-    def receipt_path(self, candidate: str) -> Path:
-        return self.layout.receipt(candidate)
 
 
 CohortLike = StrPath | Cohort

@@ -4,6 +4,7 @@ import secrets
 from pathlib import Path
 from typing import Any, get_args
 
+from reviewkit.authoring.proof import prove_reference
 from reviewkit.cohort.cohort import Cohort, CohortLike, log, public_pin
 from reviewkit.cohort.layout import GIT_FILES, Layout
 from reviewkit.cohort.prepared import store_prepared
@@ -13,14 +14,13 @@ from reviewkit.cohort.templates import install_templates
 from reviewkit.errors import InputError
 from reviewkit.files import StrPath, remove, write_atomic, write_tree
 from reviewkit.graders.cases import Case, dump_cases
-from reviewkit.intake.dependencies.store import digest_packages
-from reviewkit.packet.example_pool import example_cases
+from reviewkit.grading.example_pool import example_cases
 from reviewkit.packet.exposure import exposures
 from reviewkit.packet.handouts import write_handout
-from reviewkit.packet.packages import install_packages, packages_of
 from reviewkit.packet.packet import REFERENCE, Packet
-from reviewkit.packet.proof import prove_reference
 from reviewkit.pins import digest_bytes
+from reviewkit.prepare.dependencies.store import digest_packages
+from reviewkit.prepare.packages import install_packages, packages_of
 from reviewkit.records import suggest
 from reviewkit.sandbox.backend import Isolation
 from reviewkit.sandbox.sandbox import Sandbox

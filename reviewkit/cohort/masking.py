@@ -7,12 +7,12 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from reviewkit.cohort.candidates import Person
-from reviewkit.cohort.cells import read_cells
 from reviewkit.cohort.names import Names, Vocabulary
 from reviewkit.cohort.results import FileMask
 from reviewkit.files import Tree, as_text, to_bytes
 from reviewkit.graders.findings import Lead
-from reviewkit.leaks import HiddenValues, Span, find_credentials, mask
+from reviewkit.leaks import Seal, Span, find_credentials, mask
+from reviewkit.notebooks import read_cells
 from reviewkit.packet.manifest import LeadRule
 
 SHOWN = 200_000
@@ -37,7 +37,7 @@ def find_emails(text: str, among: Container[str] | None = None) -> list[Span]:
 class Masker:
     """Knows a cohort's hidden values and its people. One serves every candidate."""
 
-    def __init__(self, seal: HiddenValues, people: Mapping[str, Person], vocabulary: Vocabulary) -> None:
+    def __init__(self, seal: Seal, people: Mapping[str, Person], vocabulary: Vocabulary) -> None:
         self._seal, self._names = seal, Names(people, vocabulary)
         self._emails = {person.email.casefold() for person in people.values()}
 

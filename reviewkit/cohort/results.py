@@ -5,9 +5,9 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from reviewkit.graders.findings import Evidence, Lead
+from reviewkit.grading.example import Example
+from reviewkit.grading.outcome import Outcome
 from reviewkit.leaks import Span
-from reviewkit.packet.example import Example
-from reviewkit.packet.outcome import Outcome
 from reviewkit.packet.rubric import Status
 from reviewkit.records import Model, Record, Since
 

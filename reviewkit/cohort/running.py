@@ -14,11 +14,11 @@ from reviewkit.graders.cases import Case
 from reviewkit.graders.commands import Build
 from reviewkit.graders.entry import Entry
 from reviewkit.graders.submission import Submission
-from reviewkit.intake.dependencies.store import Dependencies, digest_packages, resolve_dependencies
-from reviewkit.packet.building import build
-from reviewkit.packet.outcome import Outcome
-from reviewkit.packet.running import new_submission, run_rows_alone
+from reviewkit.grading.outcome import Outcome
+from reviewkit.grading.running import new_submission, run_rows_alone
 from reviewkit.pins import Runtime, digest_json, find_runtime
+from reviewkit.prepare.building import build
+from reviewkit.prepare.dependencies.store import Dependencies, digest_packages, resolve_dependencies
 from reviewkit.records import Record
 from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.sandbox.tools import find_tools

@@ -16,7 +16,7 @@ from reviewkit.cohort.settings import Settings
 from reviewkit.errors import PinError
 from reviewkit.files import Tree, bundled, decode, read_tree, to_bytes
 from reviewkit.graders.cases import Case, read_cases
-from reviewkit.leaks import HiddenValues
+from reviewkit.leaks import Seal
 from reviewkit.packet.packet import Packet
 from reviewkit.pins import digest_bytes, digest_json, digest_tree
 from reviewkit.records import Record, json_text
@@ -34,7 +34,7 @@ class Materials:
     packet: Packet
     cases: list[Case]
     """Voided ones too, which must still not leak."""
-    seal: HiddenValues
+    seal: Seal
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:
@@ -126,9 +126,6 @@ class SealedFolder:
 
     def pseudonym(self, person: Person, salt: int) -> str:
         return "c-" + self.derived(json.dumps([person.name, person.email, salt])).hex()[:6]
-
-    def person_path(self, candidate: str) -> Path:
-        return self._layout.person(candidate)
 
     def person(self, candidate: str) -> Person | None:
         """None if the record is missing or damaged, which must not stop the others."""

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from reviewkit.cohort.cells import read_cells
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.events import Event
 from reviewkit.cohort.layout import Trait, names_with
 from reviewkit.cohort.results import Blanked, BlankedFile
-from reviewkit.cohort.reviews import required
+from reviewkit.cohort.reviews.recording import required
 from reviewkit.cohort.running import check_files
 from reviewkit.cohort.templates import without_outputs
 from reviewkit.errors import InputError
 from reviewkit.files import PARTIAL, StrPath, as_text, decode, is_litter, partial_path, to_bytes, walk
 from reviewkit.leaks import Needles, find_credentials
+from reviewkit.notebooks import read_cells
 from reviewkit.pins import digest_bytes
 
 

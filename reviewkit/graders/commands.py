@@ -13,7 +13,7 @@ from reviewkit.graders.exchanges import Exchange
 from reviewkit.graders.findings import UNWATCHED, NotReached, OverLimit, Sentence, Unobserved
 from reviewkit.graders.journal import Journal
 from reviewkit.sandbox.folder import Folder
-from reviewkit.sandbox.process import Run
+from reviewkit.sandbox.process import Execution
 from reviewkit.sandbox.sandbox import Sandbox
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Build:
 
 
 @dataclass(frozen=True, repr=False)
-class CommandRun(Run):
+class CommandRun(Execution):
     """What a command did, and what it left."""
 
     files: Tree
@@ -157,13 +157,13 @@ class Copy:
             "closed_endpoints": [each.url for each in endpoints if each.closed],
         }
 
-    def _begin(self, env: Mapping[str, str] | None) -> Callable[[Run], CommandRun]:
+    def _begin(self, env: Mapping[str, str] | None) -> Callable[[Execution], CommandRun]:
         """Note the folder as it is, for the returned function to find what a run wrote."""
         if self._journal.is_out_of_time:
             raise NotReached
         before, stamps = self._everything(), self.folder.stamps()
 
-        def finish(run: Run) -> CommandRun:
+        def finish(run: Execution) -> CommandRun:
             after = self._everything()
             # Writing the same bytes again is writing too.
             touched = {name for name, _ in self.folder.stamps().items() - stamps.items()}

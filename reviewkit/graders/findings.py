@@ -54,7 +54,7 @@ class NotBuilt(Failure):
         super().__init__(Sentence("The submission did not build."), got=Note(output))
 
 
-class Unsettled(Exception):
+class Undecided(Exception):
     """Something other than the work may be at fault. The check is an error, and the candidate ungraded."""
 
     def __init__(self, reason: str, *, got: object = ...) -> None:

@@ -11,7 +11,7 @@ from reviewkit.graders.exchanges import Exchange
 from reviewkit.graders.findings import Sentence
 from reviewkit.graders.retries import Patience
 from reviewkit.sandbox.limits import Breach
-from reviewkit.sandbox.process import Run
+from reviewkit.sandbox.process import Execution
 from reviewkit.sandbox.sandbox import Sandbox
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ class Trail:
 
     result: Any = None
     error: BaseException | None = None
-    runs: list[Run] = field(default_factory=list)
+    runs: list[Execution] = field(default_factory=list)
     exchanges: list[Exchange] = field(default_factory=list)
     said: list[str] = field(default_factory=list)
     """The last words of the programs that failed, which may name a cause."""

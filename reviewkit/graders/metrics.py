@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from reviewkit.errors import InputError
-from reviewkit.graders.findings import Sentence, Unsettled
+from reviewkit.graders.findings import Sentence, Undecided
 from reviewkit.records import suggest
 
 METRICS = ("accuracy", "f1", "macro-f1", "mae", "rmse", "recall@K", "mrr")
@@ -83,7 +83,7 @@ def _function(metric: str) -> Callable[..., Any]:
     try:
         from sklearn import metrics
     except ImportError:
-        raise Unsettled(_NO_SKLEARN) from None
+        raise Undecided(_NO_SKLEARN) from None
     functions: dict[str, Callable[..., Any]] = {
         "accuracy": metrics.accuracy_score,
         "f1": functools.partial(metrics.f1_score, zero_division=0),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reviewkit.graders.findings import Sentence
-from reviewkit.sandbox.process import Disturbance, Run
+from reviewkit.sandbox.process import Disturbance, Execution
 
 _MOST_TRIES = 3
 _UNSTEADY = Sentence("The submission was stopped in another way on each try. Grade again on a quiet machine.")
@@ -27,7 +27,7 @@ class Patience:
     def is_over(self) -> bool:
         return self.seconds_left <= 0
 
-    def spend(self, run: Run) -> None:
+    def spend(self, run: Execution) -> None:
         self.seconds_left -= run.seconds
 
     def gives_up(self, timeouts: int, is_partial: bool) -> bool:
@@ -44,7 +44,7 @@ class Tries:
         self.doubt: Sentence | None = None
         """After the last try: why a failure must not count."""
 
-    def again(self, runs: Sequence[Run]) -> bool:
+    def again(self, runs: Sequence[Execution]) -> bool:
         """Whether the work that made these runs needs another try."""
         self.doubt = next((Sentence(run.refused_by_sandbox) for run in runs if run.refused_by_sandbox), None)
         found = [run.disturbed for run in runs if run.disturbed]

@@ -16,7 +16,7 @@ from reviewkit.graders.typescript import node_options
 from reviewkit.sandbox.calls import Call
 from reviewkit.sandbox.folder import Folder
 from reviewkit.sandbox.limits import Breach
-from reviewkit.sandbox.process import Process, Run
+from reviewkit.sandbox.process import Execution, Process
 
 if TYPE_CHECKING:
     from reviewkit.graders.submission import Submission
@@ -55,12 +55,12 @@ def run_rows(submission: "Submission", cases: Sequence[Case], trace: bool = Fals
     return _Server(submission, cases, trace).serve()
 
 
-class _Shift(NamedTuple):
+class _ProcessReport(NamedTuple):
     """What one process did."""
 
     loaded: Answer
     served: list[tuple[Case, Answer]]
-    run: Run
+    run: Execution
 
 
 class _Server:
@@ -117,7 +117,7 @@ class _Server:
         is_spent = self._spent[check] >= self._limits.run_seconds
         return is_spent or (is_waited_out and is_lost)
 
-    def _one_process(self) -> _Shift:
+    def _one_process(self) -> _ProcessReport:
         # Every process has the same hash seed, so that a restart changes no answer.
         sandbox = self._journal.sandbox(self._submission.sandbox, "rows")
         sandbox = sandbox.limited(run_seconds=self._process_seconds)
@@ -140,8 +140,8 @@ class _Server:
         if not last.ended and run.breach == "time":  # Only a timer outlived the last row.
             run = replace(run, breach=None, disturbed=None)
         if self._trace:
-            _share_out(run, [answer for _, answer in served] or [loaded])
-        return _Shift(loaded, served, run)
+            _assign_output(run, [answer for _, answer in served] or [loaded])
+        return _ProcessReport(loaded, served, run)
 
     def _command(self, folder: Folder) -> list[str]:
         def tool(name: str) -> str:
@@ -187,7 +187,7 @@ class _Server:
         unloaded = Failure(_NOT_LOADED, got=Note("the process ended while loading"))
         return Answer(unloaded if row == "load" else Failure(_EXITED), row, ended=True)
 
-    def _conclude(self, served: list[tuple[Case, Answer]], run: Run) -> None:
+    def _conclude(self, served: list[tuple[Case, Answer]], run: Execution) -> None:
         """Keep the answers of one process, and put back the rows that the machine may have spoiled."""
         ended = bool(served) and served[-1][1].ended
         # A lack of space or memory can touch any row. What ends a process touches only its last.
@@ -212,7 +212,7 @@ class _Server:
             self._rows.breaches.add(run.breach)
         self._waiting.extendleft(reversed(again))
 
-    def _deserves_another_try(self, served: list[tuple[Case, Answer]], run: Run) -> bool:
+    def _deserves_another_try(self, served: list[tuple[Case, Answer]], run: Execution) -> bool:
         (case, answer), was_alone = served[-1], len(served) == 1
         if not was_alone and not run.disturbed and all(each.check == case.check for each, _ in served):
             # A function that works only once in a process would pass every retry.
@@ -248,7 +248,7 @@ def _detail(text: bytes) -> object:
     return Note(said) if isinstance(said, str) else ...
 
 
-def _share_out(run: Run, answers: list[Answer]) -> None:
+def _assign_output(run: Execution, answers: list[Answer]) -> None:
     """Give each traced row what it printed. The harness writes a row's id to both streams before calling."""
     for stream in ("stdout", "stderr"):
         text = getattr(run, stream)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from reviewkit.files import Tree
-from reviewkit.graders.findings import Note, Sentence, Unsettled
+from reviewkit.graders.findings import Note, Sentence, Undecided
 from reviewkit.graders.submission import Submission
 from reviewkit.graders.typescript import node_options
 from reviewkit.sandbox.folder import Folder
@@ -92,7 +92,7 @@ def run_in_folder(
     run.breach = ended.breach
     if not (ready or ended.breach or ended.disturbed):
         said = ended.stderr.strip().replace(f"{folder.work}/", "")
-        raise Unsettled(_NO_RUNNER, got=Note(f"{runner}: {_shortened(said)}"))
+        raise Undecided(_NO_RUNNER, got=Note(f"{runner}: {_shortened(said)}"))
     return run
 
 

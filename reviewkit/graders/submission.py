@@ -22,8 +22,8 @@ from reviewkit.graders.findings import (
     Note,
     NotReached,
     Sentence,
+    Undecided,
     Unobserved,
-    Unsettled,
     require,
 )
 from reviewkit.graders.journal import Journal, SharedService, Trail
@@ -242,15 +242,15 @@ class Submission:
             if journal.is_out_of_time:
                 raise NotReached
             purpose = f"{journal.case and journal.case.id} shares {len(self._memo)}"
-            trail = self.settle(purpose, lambda: work(self, *args), is_verdict=False)
-            if isinstance(trail.error, Failure | Unsettled | None):
+            trail = self.try_with_retries(purpose, lambda: work(self, *args), is_verdict=False)
+            if isinstance(trail.error, Failure | Undecided | None):
                 self._memo[key] = trail
         journal.trail.include(trail)
         if trail.error:
             raise trail.error
         return trail.result  # type: ignore[no-any-return]
 
-    def settle(self, purpose: str, work: Callable[[], object], is_verdict: bool = True) -> Trail:
+    def try_with_retries(self, purpose: str, work: Callable[[], object], is_verdict: bool = True) -> Trail:
         """Do some work, and do it again while the machine may have spoiled it. This is the grader's to call.
 
         With `is_verdict`, work that raises nothing has passed, and only a signal is reason to doubt that.

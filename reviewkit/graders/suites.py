@@ -14,7 +14,7 @@ from typing import get_args
 from reviewkit.errors import PacketError
 from reviewkit.files import StrPath, Tree, decode, read_tree, stays_inside
 from reviewkit.graders.cases import Case
-from reviewkit.graders.findings import Failure, Note, NotReached, OverLimit, Sentence, Unsettled
+from reviewkit.graders.findings import Failure, Note, NotReached, OverLimit, Sentence, Undecided
 from reviewkit.graders.runners import Runner, SuiteRun, run_in_folder
 from reviewkit.graders.submission import Submission
 from reviewkit.graders.suite_files import handed_out_tests, lay_suite, may_hold_tests, switched_on
@@ -104,7 +104,7 @@ class Suite:
             has_reference = reference.files != reference.handout
             try:
                 _listings[key] = (self._passed_by if has_reference else self._collected_from)(reference)
-            except Unsettled as fault:
+            except Undecided as fault:
                 raise PacketError(fault.reason, f"\n{fault.got}") from None
         return _listings[key]
 

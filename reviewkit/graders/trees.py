@@ -15,7 +15,7 @@ _MOST_LINES, _MOST_BYTES, _MOST_WORK = 5000, 1 << 20, 60_000_000
 
 
 @dataclass(frozen=True)
-class Comparison:
+class TreeComparison:
     """How far some trees agree. A path that one of them lacks differs."""
 
     paths: int
@@ -28,7 +28,7 @@ class Comparison:
         return equal * 1000 // self.paths / 1000 if self.paths else 0.0
 
 
-def compare_trees(*trees: Tree, ignore: Sequence[str] = (), folders: Sequence[str] = ()) -> Comparison:
+def compare_trees(*trees: Tree, ignore: Sequence[str] = (), folders: Sequence[str] = ()) -> TreeComparison:
     """Compare paths and bytes, less litter such as `.git` and `__pycache__`, and what `ignore` matches.
 
     `folders` says where each tree was built. Files that differ only by naming that folder are equal.
@@ -42,7 +42,7 @@ def compare_trees(*trees: Tree, ignore: Sequence[str] = (), folders: Sequence[st
         return len({data and with_folder_named(data, folder) for data, folder in pairs}) > 1
 
     paths = sorted({path for tree in trees for path in without_ignored(without_litter(tree), ignore)})
-    return Comparison(len(paths), list(filter(differs, paths)))
+    return TreeComparison(len(paths), list(filter(differs, paths)))
 
 
 def with_folder_named(data: bytes, folder: str) -> bytes:

@@ -11,8 +11,8 @@ from reviewkit.errors import InputError
 from reviewkit.files import StrPath
 from reviewkit.intake.links import is_url, with_scheme
 from reviewkit.intake.sources import Source
-from reviewkit.intake.tables import Readings, Row, read_tables
 from reviewkit.records import suggest
+from reviewkit.tables import Readings, Row, read_tables
 
 _FIELDS = ("name", "first", "last", "email", "source", "commit")
 # Each pattern is matched against a header's letters and digits, in lower case.

@@ -11,12 +11,12 @@ from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.running import sandbox_for
 from reviewkit.errors import InputError, ReviewkitError
 from reviewkit.files import printable
+from reviewkit.grading.running import show_value
 from reviewkit.investigate.candidate import open_candidate
+from reviewkit.investigate.frames import ReadableFrame
 from reviewkit.investigate.runs import Run
-from reviewkit.investigate.tables import ReadableFrame
 from reviewkit.investigate.typed import json_arguments
 from reviewkit.packet.drawing import canonical
-from reviewkit.packet.running import show_value
 
 _LONGEST = 20_000
 

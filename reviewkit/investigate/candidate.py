@@ -13,27 +13,27 @@ from typing import Any
 from reviewkit.batch.stage import Stage
 from reviewkit.batch.steps import Grading
 from reviewkit.cohort.cohort import Cohort, CohortLike
+from reviewkit.cohort.reviews.standings import Standing, assess, standing
 from reviewkit.cohort.running import shareable_setup, submission_for
 from reviewkit.cohort.showing import masked_output
-from reviewkit.cohort.standings import Standing, assess, standing
 from reviewkit.errors import InputError, ReviewkitError
 from reviewkit.files import to_bytes
 from reviewkit.graders.cases import Case
 from reviewkit.graders.exchanges import Exchange
-from reviewkit.graders.findings import Failure, Unobserved, Unsettled
+from reviewkit.graders.findings import Failure, Undecided, Unobserved
 from reviewkit.graders.submission import Overlay, Submission
+from reviewkit.grading.example import Example
+from reviewkit.grading.excerpts import input_text, map_strings
+from reviewkit.grading.running import show_value
+from reviewkit.investigate.frames import Files, ReadableFrame
 from reviewkit.investigate.playing import play, recorded_in, with_last_command, with_requests
 from reviewkit.investigate.runs import Run
 from reviewkit.investigate.scratch import keep_notebook
-from reviewkit.investigate.tables import Files, ReadableFrame
 from reviewkit.investigate.typed import editable_call, json_arguments, parse_requests
 from reviewkit.leaks import strings_in
-from reviewkit.packet.example import Example
-from reviewkit.packet.running import show_value
-from reviewkit.packet.telling import input_text, map_strings
 from reviewkit.reports.exchanges import describe, given
+from reviewkit.reports.loaders import check_rows, examples_of, kind_rows
 from reviewkit.reports.rendering import View, render
-from reviewkit.reports.tables import check_rows, examples_of, kind_rows
 from reviewkit.reports.views import CandidateViews
 
 _LONGEST = 100_000
@@ -312,7 +312,7 @@ class OpenCandidate:
         ready, error = self._ready(), None
         try:
             work(ready)
-        except (Failure, Unsettled) as failure:
+        except (Failure, Undecided) as failure:
             error = _said(failure)
         except Unobserved as unseen:
             raise InputError(unseen.reason, "Run it on another machine.") from None
@@ -354,7 +354,7 @@ class OpenCandidate:
         return Run(cohort, record, cohort.masked(input), **said)
 
 
-def _said(failure: Failure | Unsettled) -> str:
+def _said(failure: Failure | Undecided) -> str:
     return f"{failure.reason} {show_value(failure.got)}".strip()
 
 

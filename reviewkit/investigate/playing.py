@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from reviewkit.graders.endpoints import Endpoint, Reply, Request
 from reviewkit.graders.exchanges import Exchange
 from reviewkit.graders.submission import Submission
-from reviewkit.packet.example import Example
-from reviewkit.packet.telling import map_strings
+from reviewkit.grading.example import Example
+from reviewkit.grading.excerpts import map_strings
 
 if TYPE_CHECKING:
     import httpx

@@ -7,14 +7,14 @@ from typing import Any
 from reviewkit.cohort.candidates import Candidate
 from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.events import Event
-from reviewkit.cohort.reviews import record
+from reviewkit.cohort.reviews.recording import record
 from reviewkit.cohort.showing import shown_files
 from reviewkit.errors import InputError
 from reviewkit.files import printable
 from reviewkit.graders.findings import Evidence
-from reviewkit.packet.example import Example
-from reviewkit.packet.running import show_value
-from reviewkit.packet.telling import telling_part
+from reviewkit.grading.example import Example
+from reviewkit.grading.excerpts import excerpt
+from reviewkit.grading.running import show_value
 from reviewkit.reports.exchanges import headers_text
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.views import lines_view
@@ -67,7 +67,7 @@ class Run:
 
     def _facts(self) -> list[tuple[str, str]]:
         expected = self.example.shown_expected if self.example else ""
-        facts = [("Input", telling_part(self.input)), ("Expected", expected), *self.outcome()]
+        facts = [("Input", excerpt(self.input)), ("Expected", expected), *self.outcome()]
         return [(label, text) for label, text in facts if text]
 
     def view(self, with_lines: bool = True) -> View:

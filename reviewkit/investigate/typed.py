@@ -11,8 +11,8 @@ from reviewkit.cohort.cohort import Cohort
 from reviewkit.errors import InputError
 from reviewkit.files import printable
 from reviewkit.graders.exchanges import Exchange
+from reviewkit.grading.example import Example
 from reviewkit.investigate.playing import recorded_in
-from reviewkit.packet.example import Example
 from reviewkit.reports.exchanges import JSON, command_line, describe
 
 _REQUEST = re.compile(r"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) +(/[!-~]*)(?: (.*))?")

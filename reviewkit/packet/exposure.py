@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from reviewkit.files import Tree, decode
 from reviewkit.graders.cases import Case
-from reviewkit.leaks import HiddenValues
+from reviewkit.leaks import Seal
 from reviewkit.packet.drawing import is_hidden
 from reviewkit.packet.hidden import public_text
 from reviewkit.packet.packet import REFERENCE, Packet
@@ -33,7 +33,7 @@ def exposures(packet: Packet, cases: Sequence[Case]) -> Iterator[str]:
         for name, public in handed_out.items():
             if text in public and (sealed == answer or name != own_place):
                 yield f"{name} holds the sealed file {sealed}. Remove it from there."
-    seal = HiddenValues(packet.hidden_values(cases), public_text(cases))
+    seal = Seal(packet.hidden_values(cases), public_text(cases))
     for name, public in handed_out.items():
         if spans := seal.find(public):
             line = public.count("\n", 0, min(spans).start) + 1
@@ -54,7 +54,7 @@ def revealing_kinds(packet: Packet, cases: Sequence[Case], sandbox: Sandbox | No
     if not hidden:
         return
     public = "\n".join([public_text(cases), *map(decode, packet.public_files.values())])
-    seal = HiddenValues(packet.hidden_values(cases), public)
+    seal = Seal(packet.hidden_values(cases), public)
     # One that was put together by code is fixed only if every draw puts it together.
     written = "\n".join(
         decode(data) for name, data in packet.sealed_files.items() if not name.endswith(".py")

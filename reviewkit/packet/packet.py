@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 from reviewkit.errors import InputError, PacketError, PinError
 from reviewkit.files import StrPath, Tree, bundled, decode, read_text, walk
 from reviewkit.graders.cases import Case, dump_cases, read_cases
-from reviewkit.leaks import HiddenValues, planted_key
+from reviewkit.leaks import Seal, planted_key
 from reviewkit.packet.checks import ChecksFile, load_checks_file
 from reviewkit.packet.definitions import define_checks
 from reviewkit.packet.drawing import PoolWatcher, Reserved, input_key, is_hidden, scored_cases
 from reviewkit.packet.hidden import hidden_strings, public_text
+from reviewkit.packet.hidden_tables import HiddenTable, SealWithTables, find_hidden_tables
 from reviewkit.packet.manifest import Check, Manifest
-from reviewkit.packet.tables import HiddenTable, HiddenValuesAndTables, find_hidden_tables
 from reviewkit.pins import Runtime, digest_tree, find_runtime
 from reviewkit.records import suggest
 from reviewkit.sandbox.limits import Limits
@@ -161,7 +161,7 @@ class Packet:
         return second, Reserved(taken, own.rows() & other.rows())
 
     def _call_draw(self, rng: Random, sandbox: "Sandbox | None") -> list[Case]:
-        from reviewkit.packet.trying import reference_for_suites  # It needs this module.
+        from reviewkit.authoring.trying import reference_for_suites  # It needs this module.
 
         draw = self.checks.function("draw")
         if draw is None or not self.manifest.runs_code:
@@ -200,12 +200,12 @@ class Packet:
         labels = [each for each in self.checks.globals() if isinstance(each, Labels)]
         return find_hidden_tables(self.sealed_files, labels)
 
-    def seal(self, cases: Sequence[Case], also_public: str = "") -> HiddenValues:
+    def seal(self, cases: Sequence[Case], also_public: str = "") -> Seal:
         """The hidden values, less whatever the public half already shows."""
         public = "\n".join([also_public, public_text(cases), *map(decode, self.public_files.values())])
         if tables := [table for _, table in self.hidden_tables]:
-            return HiddenValuesAndTables(self.hidden_values(cases), public, tables)
-        return HiddenValues(self.hidden_values(cases), public)
+            return SealWithTables(self.hidden_values(cases), public, tables)
+        return Seal(self.hidden_values(cases), public)
 
     def handout(self, major: str) -> Tree:
         """What a candidate gets: the prompt and the workspace."""

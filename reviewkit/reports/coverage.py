@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from reviewkit.cohort.masking import SourceFile
-from reviewkit.packet.example import Example
+from reviewkit.grading.example import Example
 
 Rows = list[tuple[int, str]]
 

@@ -12,10 +12,10 @@ from urllib.parse import unquote
 
 from markupsafe import Markup
 
-from reviewkit.cohort.cells import read_cells
 from reviewkit.cohort.masking import SourceFile
 from reviewkit.files import decode, to_bytes
-from reviewkit.leaks import HiddenValues, find_credentials
+from reviewkit.leaks import Seal, find_credentials
+from reviewkit.notebooks import read_cells
 from reviewkit.reports.quoting import without_leaks
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.sanitising import candidate_html, from_markdown
@@ -64,17 +64,15 @@ def is_document(file: SourceFile) -> bool:
     return readable or file.as_cells or is_opaque(file)
 
 
-def render_document(
-    file: SourceFile, files: Sequence[SourceFile] = (), hidden: HiddenValues | None = None
-) -> View:
+def render_document(file: SourceFile, files: Sequence[SourceFile] = (), hidden: Seal | None = None) -> View:
     """A file as it is meant to be read, or else as source. Its pictures are looked for among `files`."""
-    return View(Reader(files, hidden or HiddenValues()).read(file))
+    return View(Reader(files, hidden or Seal()).read(file))
 
 
 class Reader:
     """Renders the files of one submission, with one allowance for all that they embed."""
 
-    def __init__(self, files: Sequence[SourceFile], hidden: HiddenValues) -> None:
+    def __init__(self, files: Sequence[SourceFile], hidden: Seal) -> None:
         self._files, self._hidden = {file.name: file for file in files}, hidden
         self._room = LARGEST_EMBEDDED
         self._placed: set[str] = set()

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from reviewkit.graders.exchanges import Exchange
-from reviewkit.packet.example import Sample
+from reviewkit.grading.example import Sample
 
 JSON = "application/json"
 _SENT_ANYWAY = {"host", "accept-encoding", "connection", "content-length", "transfer-encoding", "user-agent"}
@@ -53,7 +53,7 @@ def given(sample: Sample) -> str:
     return "\n".join(describe(each) for each in made if each.kind in ("command", "request")) or sample.input
 
 
-def told(exchange: Mapping[str, Any]) -> list[tuple[str, str]]:
+def labelled_parts(exchange: Mapping[str, Any]) -> list[tuple[str, str]]:
     """What was given, what was run or sent, and what came back. A part that was not there is empty."""
     made = Exchange(**exchange)
     if made.kind in ("command", "service"):
@@ -73,4 +73,7 @@ def told(exchange: Mapping[str, Any]) -> list[tuple[str, str]]:
     reply = "No reply came." if made.status is None else f"{made.status} {made.reply}".strip()
     if made.kind == "request":
         return [("Sent", describe(made)), ("It answered", reply), ("With", headers_text(made.reply_headers))]
-    return [("It asked", f"{made.method} {made.url}{made.path} {made.body}".strip()), ("It was told", reply)]
+    return [
+        ("It asked", f"{made.method} {made.url}{made.path} {made.body}".strip()),
+        ("It was told", reply),
+    ]

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
-from reviewkit.cohort.standings import Standing, standings
+from reviewkit.cohort.reviews.standings import Standing, standings
 from reviewkit.errors import InputError
 from reviewkit.files import printable, to_bytes
 from reviewkit.records import suggest
-from reviewkit.reports.tables import (
+from reviewkit.reports.loaders import (
     CHECK_COLUMNS,
     DETAIL_COLUMNS,
     KIND_COLUMNS,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reviewkit.cohort.cohort import Cohort
-from reviewkit.cohort.standings import Standing
+from reviewkit.cohort.reviews.standings import Standing
 from reviewkit.reports.statistics import Level, Rate, discrimination, krippendorff_alpha
 
 FEWEST_FOR_WARNINGS = 5

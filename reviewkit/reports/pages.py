@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
+from reviewkit.cohort.reviews.standings import Standing, standing
 from reviewkit.cohort.similar import Match
-from reviewkit.cohort.standings import Standing, standing
 from reviewkit.errors import InputError
 from reviewkit.records import now
+from reviewkit.reports.loaders import examples_of
 from reviewkit.reports.outputs import added_cells
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.summary import Summary
-from reviewkit.reports.tables import examples_of
 from reviewkit.reports.views import CandidateViews, CohortViews
 
 log = logging.getLogger("reviewkit")

@@ -7,13 +7,13 @@ import re
 
 from markupsafe import Markup
 
-from reviewkit.leaks import HiddenValues
+from reviewkit.leaks import Seal
 from reviewkit.reports.rendering import View, render
 
 _LINE = re.compile(r"(<div[^<>]*>)(?:(?!<div).)*?</div>")
 
 
-def without_leaks(hidden: HiddenValues, markup: Markup) -> Markup:
+def without_leaks(hidden: Seal, markup: Markup) -> Markup:
     """The markup less each line of code that shows a hidden value or, if that is not enough, a notice."""
 
     def leaks(part: str) -> bool:

@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 
 from reviewkit.files import printable
 from reviewkit.packet.manifest import tidy_points
-from reviewkit.reports.exchanges import given, told
+from reviewkit.reports.exchanges import given, labelled_parts
 from reviewkit.reports.highlighting import highlight
 from reviewkit.version import __version__
 
@@ -66,7 +66,7 @@ def environment() -> "jinja2.Environment":
         "on_scale": _on_scale,
         "percent": _percent,
         "points": _points,
-        "told": told,
+        "labelled_parts": labelled_parts,
     }
     made.globals["stylesheet"] = stylesheet
     return made

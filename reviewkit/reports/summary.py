@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, ClassVar, NamedTuple
 
 from reviewkit.cohort.cohort import Cohort
-from reviewkit.cohort.standings import VERDICTS, ScoredCheck, Standing
+from reviewkit.cohort.reviews.standings import VERDICTS, ScoredCheck, Standing
 from reviewkit.cohort.trials import NO_CALL, unstored_usage
 from reviewkit.files import printable
 from reviewkit.packet.manifest import tidy_points

@@ -9,18 +9,19 @@ from markupsafe import Markup
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.masking import SourceFile
+from reviewkit.cohort.reviews.standings import VERDICTS, Standing, ranks, standings
 from reviewkit.cohort.showing import masked_output, shown_files
 from reviewkit.cohort.similar import Match, load_resemblances
-from reviewkit.cohort.standings import VERDICTS, Standing, ranks, standings
 from reviewkit.files import to_bytes
 from reviewkit.graders.trees import diff_trees
-from reviewkit.intake.dependencies.store import stored_listing
-from reviewkit.packet.example import Example
+from reviewkit.grading.example import Example
 from reviewkit.packet.packet import REFERENCE
+from reviewkit.prepare.dependencies.store import stored_listing
 from reviewkit.records import Usage, now
 from reviewkit.reports.coverage import traced_files, traced_rows
 from reviewkit.reports.documents import Reader, is_data, is_document
 from reviewkit.reports.health import FEWEST_FOR_ALPHA, FEWEST_FOR_WARNINGS, agreement, health
+from reviewkit.reports.loaders import examples_of
 from reviewkit.reports.quoting import without_leaks
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.summary import (
@@ -32,7 +33,6 @@ from reviewkit.reports.summary import (
     subjects,
     summarise,
 )
-from reviewkit.reports.tables import examples_of
 
 _MOST_SOURCE = 600_000
 _MOST_FILES = 200

@@ -15,7 +15,7 @@ from reviewkit.sandbox.process import Process
 Isolation = Literal["bubblewrap", "landlock"]
 
 
-class Service(Protocol):
+class Reachable(Protocol):
     """A server of the grader's that a command may reach on loopback."""
 
     @property
@@ -41,7 +41,7 @@ class Job:
     folder: Folder
     mounts: Mounts
     limits: Limits
-    services: Sequence[Service]
+    services: Sequence[Reachable]
     watch: bool
     """Whether to record its file, program and network calls."""
     channel: bool

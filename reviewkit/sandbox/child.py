@@ -17,7 +17,7 @@ from reviewkit.sandbox.backend import Job
 from reviewkit.sandbox.clock import INTERVAL, Budget, Clock
 from reviewkit.sandbox.limits import Breach
 from reviewkit.sandbox.pipes import Inlet, Outlet, is_ready, transfer
-from reviewkit.sandbox.process import Disturbance, Run
+from reviewkit.sandbox.process import Disturbance, Execution
 from reviewkit.sandbox.watchdog import Watchdog
 
 _MOST_COMPLAINTS = 200
@@ -67,7 +67,7 @@ class Child:
         self.breach: Breach | None = None
         self.sandbox_died = False
         """Whether the sandbox ended by itself without having seen the command end."""
-        self._run: Run | None = None
+        self._run: Execution | None = None
         self._complaints: list[str] = []
         self._earlier_kills = blame.out_of_memory_kills()
         self._clock = Clock(served=bool(job.services))
@@ -90,7 +90,7 @@ class Child:
             start_new_session=True,
         )
 
-    def settle(self) -> list[socket.socket]:
+    def await_network(self) -> list[socket.socket]:
         """Wait until the sandbox's network is set up, and return the listeners for its services."""
         if (ready := self._launch.ready) is not None:
             self._pump(lambda: is_ready(ready, 0), self._whole, pause=0.002)
@@ -169,19 +169,19 @@ class Child:
     def time_out(self) -> None:
         self.breach = self.breach or "time"
 
-    def peek(self) -> Run:
+    def peek(self) -> Execution:
         if not self._run:
             self._ends.stdout.move()  # The attendant may be behind.
             self._ends.stderr.move()
         return self._run or (self._describe(None) if self.running else self.stop())
 
-    def wait(self, seconds: float | None = None) -> Run:
+    def wait(self, seconds: float | None = None) -> Execution:
         self._recall()
         budget = self._whole if seconds is None else Budget(self._clock, self.seconds + seconds)
         self._pump(lambda: False, budget)
         return self.stop()
 
-    def stop(self) -> Run:
+    def stop(self) -> Execution:
         with self._stopping:
             if self._run is None:
                 self._recall()
@@ -198,11 +198,11 @@ class Child:
                 self._run = self._describe(exit_code)
             return self._run
 
-    def _describe(self, exit_code: int | None) -> Run:
+    def _describe(self, exit_code: int | None) -> Execution:
         ends, watchdog = self._ends, self._watchdog
         said = (bytes(ends.stdout.data), bytes(ends.stderr.data))
         complaints = self._complaints + [line for stream in said for line in blame.complaints_in(stream)]
-        return Run(
+        return Execution(
             exit_code,
             ends.stdout.text,
             ends.stderr.text,

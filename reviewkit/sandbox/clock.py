@@ -59,7 +59,7 @@ class Clock:
         self._cores = len(os.sched_getaffinity(0))
         self._earlier_threads = set(tasks.thread_ids(os.getpid())) if served else None
         self._sampled_at, self._grader = time.monotonic(), _Grader.now()
-        self._window, self._settled, self._suspended_for = _Window(), 0.0, 0.0
+        self._window, self._earlier_windows, self._suspended_for = _Window(), 0.0, 0.0
         self._cpu, self._cpu_by_thread = 0.0, dict[int, float]()
         self._rested: dict[int, float] = {}
         self.had = 0.0
@@ -105,9 +105,9 @@ class Clock:
         self._suspended_for = self._suspended_for + gap if suspended else 0
         self.paused |= self._suspended_for > 1
         self.wall += min(gap, 1)
-        self.had = self._settled + window.had(self._cores)
+        self.had = self._earlier_windows + window.had(self._cores)
         if window.wall > _WINDOW:
-            self._window, self._settled = _Window(), self.had
+            self._window, self._earlier_windows = _Window(), self.had
 
     def _ready(self, process: Task, threads: Sequence[Task], now: float) -> int:
         """How many cores a process could use at this moment."""

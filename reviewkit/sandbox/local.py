@@ -65,7 +65,7 @@ class LocalBackend(abc.ABC):
             cleanup.callback(child.stop)
             once_started.close()
             open_services = [service for service in job.services if not service.closed]
-            for service, listener in zip(open_services, child.settle(), strict=False):
+            for service, listener in zip(open_services, child.await_network(), strict=False):
                 cleanup.callback(service.serve(listener))
             cleanup.callback(child.stop)  # An endpoint can only stop once its caller has.
             yield child

@@ -34,7 +34,7 @@ class Disturbance:
 
 
 @dataclass(frozen=True, repr=False)
-class Run:
+class Execution:
     """What a command did."""
 
     exit_code: int | None
@@ -115,11 +115,11 @@ class Process(Protocol):
     def time_out(self) -> None:
         """End the run as one that ran out of time."""
 
-    def peek(self) -> Run:
+    def peek(self) -> Execution:
         """What the command has done so far."""
 
-    def wait(self, seconds: float | None = None) -> Run:
+    def wait(self, seconds: float | None = None) -> Execution:
         """Let the command end by itself, within the run's limits or for at most `seconds` more."""
 
-    def stop(self) -> Run:
+    def stop(self) -> Execution:
         """End the command and everything that it started."""

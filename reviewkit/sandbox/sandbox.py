@@ -14,13 +14,13 @@ from reviewkit.errors import InputError, SandboxError
 from reviewkit.files import to_bytes
 from reviewkit.pins import Runtime, find_runtime
 from reviewkit.sandbox import environment
-from reviewkit.sandbox.backend import Backend, Isolation, Job, Service
+from reviewkit.sandbox.backend import Backend, Isolation, Job, Reachable
 from reviewkit.sandbox.bubblewrap import Bubblewrap
 from reviewkit.sandbox.folder import Folder, copy_folder
 from reviewkit.sandbox.landlock import Landlock
 from reviewkit.sandbox.limits import Limits
 from reviewkit.sandbox.mounts import Mounts, mounts_for
-from reviewkit.sandbox.process import Process, Run
+from reviewkit.sandbox.process import Execution, Process
 from reviewkit.sandbox.programs import system_program
 from reviewkit.sandbox.scratch import scratch_folder
 from reviewkit.sandbox.shell import with_its_shell
@@ -50,7 +50,7 @@ class Sandbox:
     dependencies: Path | None = None
     """The submission's own packages, in a folder of the same kind. They come before `packages`."""
     tools: Mapping[str, Tool] = field(default_factory=dict, hash=False)
-    observers: tuple[Callable[[Run], None], ...] = field(default=(), compare=False, repr=False)
+    observers: tuple[Callable[[Execution], None], ...] = field(default=(), compare=False, repr=False)
     hash_seeds: Iterator[int] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
@@ -92,7 +92,7 @@ class Sandbox:
     def with_dependencies(self, dependencies: Path | None) -> "Sandbox":
         return replace(self, dependencies=dependencies)
 
-    def observed(self, observer: Callable[[Run], None]) -> "Sandbox":
+    def observed(self, observer: Callable[[Execution], None]) -> "Sandbox":
         """A sandbox that also tells `observer` of each run as it ends."""
         return replace(self, observers=(*self.observers, observer))
 
@@ -122,9 +122,9 @@ class Sandbox:
         env: Mapping[str, str] | None = None,
         cwd: str = ".",
         stdin: str | bytes = b"",
-        services: Sequence[Service] = (),
+        services: Sequence[Reachable] = (),
         watch: bool = False,
-    ) -> Run:
+    ) -> Execution:
         """Run a command to its end. `cwd` is relative to the folder, and `services` are all it can reach."""
         with self.start(
             folder, argv, env=env, cwd=cwd, stdin=stdin, services=services, watch=watch
@@ -140,7 +140,7 @@ class Sandbox:
         env: Mapping[str, str] | None = None,
         cwd: str = ".",
         stdin: str | bytes = b"",
-        services: Sequence[Service] = (),
+        services: Sequence[Reachable] = (),
         watch: bool = False,
         channel: bool = False,
         listens: bool = False,
@@ -185,8 +185,6 @@ class Sandbox:
         shown = (*self.shown, *self._package_folders, prlimit)
         executables = tuple(sorted({each.executable for each in interpreters}))
         return mounts_for(executables, shown, self.hidden, tuple(of_tools))
-
-    view = mounts  # Its name in the first release.
 
     @property
     def _tools(self) -> list[Tool]:

@@ -9,7 +9,7 @@ from typing import Any
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.events import person_key
 from reviewkit.cohort.layout import TemplateName
-from reviewkit.cohort.reviews import required
+from reviewkit.cohort.reviews.recording import required
 from reviewkit.errors import InputError
 from reviewkit.files import bundled, read_text, read_tree, write_atomic, write_tree
 from reviewkit.reports.rendering import stylesheet

@@ -10,10 +10,10 @@ from reviewkit.batch.stage import staging
 from reviewkit.cohort.cohort import Cohort, CohortLike, finish_adoption
 from reviewkit.cohort.creation import freeze
 from reviewkit.cohort.layout import Layout
-from reviewkit.cohort.reviews import required
+from reviewkit.cohort.reviews.recording import required
+from reviewkit.cohort.reviews.standings import Standing, assess, staleness, standings
 from reviewkit.cohort.running import check_files, fetch_dependencies, runtime_for
 from reviewkit.cohort.settings import Amendment, Settings
-from reviewkit.cohort.standings import Standing, assess, staleness, standings
 from reviewkit.errors import InputError, PacketError, PinError
 from reviewkit.files import StrPath
 from reviewkit.graders.cases import Case, read_cases

@@ -10,7 +10,7 @@ from reviewkit.cohort.cohort import Cohort, log
 from reviewkit.cohort.creation import init
 from reviewkit.cohort.layout import Layout
 from reviewkit.cohort.register import Register
-from reviewkit.cohort.reviews import mark
+from reviewkit.cohort.reviews.recording import mark
 from reviewkit.errors import PinError
 from reviewkit.files import StrPath
 from reviewkit.intake.sources import Source, Unpacked

@@ -4,11 +4,11 @@ import getpass
 from dataclasses import dataclass
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
-from reviewkit.cohort.standings import standing
+from reviewkit.cohort.reviews.standings import standing
 from reviewkit.errors import InputError
+from reviewkit.grading.excerpts import input_text
+from reviewkit.grading.outcome import Outcome
 from reviewkit.leaks import find_credentials, mask
-from reviewkit.packet.outcome import Outcome
-from reviewkit.packet.telling import input_text
 from reviewkit.records import now
 
 

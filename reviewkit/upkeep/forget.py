@@ -18,9 +18,9 @@ from reviewkit.cohort.similar import load_resemblances
 from reviewkit.cohort.templates import without_outputs
 from reviewkit.errors import InputError
 from reviewkit.files import PARTIAL, decode, read_tree, remove, walk, write_atomic
-from reviewkit.intake.dependencies.store import prune_dependencies
 from reviewkit.leaks import Span, mask
 from reviewkit.pins import digest_bytes, digest_tree
+from reviewkit.prepare.dependencies.store import prune_dependencies
 
 BEYOND_REACH = "Copies already sent, backups and the original source are beyond this command's reach."
 

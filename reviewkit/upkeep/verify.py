@@ -12,13 +12,13 @@ from reviewkit.cohort.candidates import DamagedCandidate
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.layout import TEMPLATES, Trait, names_with
 from reviewkit.cohort.results import AttemptMasks
+from reviewkit.cohort.reviews.standings import damaged_review
 from reviewkit.cohort.running import check_files
-from reviewkit.cohort.standings import damaged_review
 from reviewkit.cohort.templates import Template
 from reviewkit.errors import InputError, PinError, SealError
 from reviewkit.files import PARTIAL, decode, is_litter, walk
-from reviewkit.intake.dependencies.store import digest_packages
-from reviewkit.leaks import HiddenValues
+from reviewkit.leaks import Seal
+from reviewkit.prepare.dependencies.store import digest_packages
 from reviewkit.records import NewerFormatError
 
 
@@ -157,7 +157,7 @@ def _seal_problems(cohort: Cohort) -> Iterator[str]:
     yield from _leaks(cohort, cohort.sealed.materials.seal)
 
 
-def _leaks(cohort: Cohort, seal: HiddenValues) -> Iterator[str]:
+def _leaks(cohort: Cohort, seal: Seal) -> Iterator[str]:
     tops = [path for path in cohort.path.iterdir() if path.name not in names_with(Trait.UNAUDITED)]
     below = (
         Path(entry)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import ipywidgets as w
 
-from reviewkit.cohort import reviews
 from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.events import CHOICES
+from reviewkit.cohort.reviews import recording
+from reviewkit.cohort.reviews.standings import Standing
 from reviewkit.cohort.showing import shown_files
-from reviewkit.cohort.standings import Standing
 from reviewkit.errors import InputError
 from reviewkit.files import printable
 from reviewkit.packet.manifest import Check
@@ -99,7 +99,7 @@ class Mark(_Points):
 
     def _record(self, by: str) -> None:
         sheet, note = self.sheet, self._why.value
-        reviews.mark(
+        recording.mark(
             sheet.cohort, sheet.standing.id, self.check.id, self._read(), by=by, note=note, seen=sheet.attempt
         )
 
@@ -112,7 +112,7 @@ class Adjudication(_Points):
     def _record(self, by: str) -> None:
         sheet, shown = self.sheet, self.sheet.standing
         details = {"by": by, "reason": self._why.value, "seen": sheet.attempt}
-        reviews.adjudicate(sheet.cohort, shown.id, self.check.id, self._read(), **details, after=shown)
+        recording.adjudicate(sheet.cohort, shown.id, self.check.id, self._read(), **details, after=shown)
 
 
 class Note(Entry):
@@ -123,7 +123,7 @@ class Note(Entry):
 
     def _record(self, by: str) -> None:
         sheet = self.sheet
-        reviews.note(sheet.cohort, sheet.standing.id, self._text.value, by=by, seen=sheet.attempt)
+        recording.note(sheet.cohort, sheet.standing.id, self._text.value, by=by, seen=sheet.attempt)
 
 
 class _Choice(Entry):
@@ -142,7 +142,7 @@ class Recommendation(_Choice):
 
     def _record(self, by: str) -> None:
         sheet = self.sheet
-        reviews.recommend(sheet.cohort, sheet.standing.id, self._choice.value, by=by, seen=sheet.attempt)
+        recording.recommend(sheet.cohort, sheet.standing.id, self._choice.value, by=by, seen=sheet.attempt)
 
 
 class Decision(_Choice):
@@ -156,7 +156,7 @@ class Decision(_Choice):
             raise InputError("No decision is chosen.", "Choose advance, hold or decline.")
         shown = self.sheet.standing
         details = {"by": by, "reason": self._reason.value, "seen": shown.digest}
-        reviews.decide(self.sheet.cohort, shown.id, self._choice.value, **details, after=shown)
+        recording.decide(self.sheet.cohort, shown.id, self._choice.value, **details, after=shown)
 
 
 class Comment(Entry):
@@ -183,7 +183,7 @@ class Comment(Entry):
             last = int(place["last"] or first)
         else:
             raise InputError(f"{typed!r} is not a place.", "Click a line's number, or write 12 or 12-15.")
-        reviews.comment(
+        recording.comment(
             sheet.cohort,
             sheet.standing.id,
             names.get(file, file),

@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import ipywidgets as w
 
-from reviewkit.cohort import reviews
 from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.events import Event
-from reviewkit.cohort.standings import Standing
+from reviewkit.cohort.reviews import recording
+from reviewkit.cohort.reviews.standings import Standing
 from reviewkit.errors import InputError
 from reviewkit.packet.manifest import Check
 from reviewkit.reports.rendering import render
@@ -54,7 +54,7 @@ class Form:
         """A button that retracts a comment or a finding, for its author alone."""
 
         def retract() -> None:
-            reviews.retract(self.sheet.cohort, event, by=self.author())
+            recording.retract(self.sheet.cohort, event, by=self.author())
             self.saved()
 
         return [status.button("Take back", retract)] if event.is_by(self.author()) else []

@@ -6,7 +6,7 @@ import ipywidgets as w
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.events import person_key
-from reviewkit.cohort.standings import Standing
+from reviewkit.cohort.reviews.standings import Standing
 from reviewkit.errors import InputError
 from reviewkit.reports.rendering import render
 from reviewkit.reports.summary import cohort_labels, compare_summaries

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import ipywidgets as w
 
-from reviewkit.cohort.standings import VERDICTS, Standing, ranks
+from reviewkit.cohort.reviews.standings import VERDICTS, Standing, ranks
 from reviewkit.reports.rendering import render
 from reviewkit.reports.views import CohortViews
 from reviewkit.widgets.controls import Status, box, field, markup

@@ -8,10 +8,10 @@ import ipywidgets as w
 from reviewkit.cohort.cohort import Cohort
 from reviewkit.errors import InputError
 from reviewkit.files import printable
+from reviewkit.grading.example import Example
 from reviewkit.investigate import typed
 from reviewkit.investigate.candidate import open_candidate
 from reviewkit.investigate.runs import Run
-from reviewkit.packet.example import Example
 from reviewkit.reports.exchanges import variables_text
 from reviewkit.reports.rendering import render
 from reviewkit.reports.views import CandidateViews

@@ -8,8 +8,8 @@ import ipywidgets as w
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.events import person_key
-from reviewkit.cohort.reviews import required
-from reviewkit.cohort.standings import Standing, standing, standings
+from reviewkit.cohort.reviews.recording import required
+from reviewkit.cohort.reviews.standings import Standing, standing, standings
 from reviewkit.investigate.scratch import keep_notebook
 from reviewkit.pins import digest_json
 from reviewkit.reports.rendering import render

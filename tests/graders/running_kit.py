@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from helpers import write
 
 import reviewkit as rk
-from reviewkit.packet.running import conclude, new_submission, run_checks
+from reviewkit.grading.running import conclude, new_submission, run_checks
 
 PRELUDE = "from reviewkit import *\n\n\ndef draw(rng):\n    return []\n\n\n"
 

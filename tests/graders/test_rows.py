@@ -11,7 +11,7 @@ from running_kit import as_tree, grade, make_packet, row, sandbox_of
 
 import reviewkit as rk
 from reviewkit.graders.cases import dump_cases
-from reviewkit.packet.running import new_submission, run_checks
+from reviewkit.grading.running import new_submission, run_checks
 
 QUICK = "row_seconds = 0.25\nrun_seconds = 0.75"
 
@@ -320,7 +320,7 @@ export function f(shape: Shape): unknown {
 
 @pytest.fixture(scope="module")
 def typescript(tmp_path_factory):
-    from reviewkit.packet.packages import temporary_packages
+    from reviewkit.prepare.packages import temporary_packages
 
     entry = 'file = "src/main.ts"\nfunction = "f"'
     packet = make_packet(tmp_path_factory.mktemp("ts"), "a", language="node", entry=entry)

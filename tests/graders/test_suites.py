@@ -15,7 +15,7 @@ import reviewkit as rk
 from reviewkit import Case, Suite, run_tests
 from reviewkit.graders import suites
 from reviewkit.graders.entry import Entry
-from reviewkit.graders.findings import Unsettled
+from reviewkit.graders.findings import Undecided
 from reviewkit.graders.typescript import COMPILER
 
 FAILED, UNFINISHED, TIME = "A test failed.", "A test never ran to its end.", "The submission ran out of time."
@@ -438,7 +438,7 @@ def test_a_hang_costs_only_its_own_check(exercise, runner, hang):
 
 @pytest.mark.parametrize("runner", ["pytest", "jest", "vitest"])
 def test_a_runner_that_is_not_installed_is_the_packets_fault(runner):
-    with pytest.raises(Unsettled, match="packages"):
+    with pytest.raises(Undecided, match="packages"):
         run_tests(submit({}, runner), runner, {"test_a.py": b""}, ["test_a.py"])
 
 

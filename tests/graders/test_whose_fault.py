@@ -5,7 +5,7 @@ import pytest
 from helpers import write
 
 import reviewkit as rk
-from reviewkit.intake.dependencies.store import declared_dependencies
+from reviewkit.prepare.dependencies.store import declared_dependencies
 
 PRELUDE = "from pathlib import Path\nfrom reviewkit import *\nHERE = Path(__file__).parent\n"
 

@@ -1,10 +1,10 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from reviewkit.grading.outcome import Outcome
+from reviewkit.grading.running import conclude
 from reviewkit.packet.manifest import Check
-from reviewkit.packet.outcome import Outcome
 from reviewkit.packet.rubric import Line, rule
-from reviewkit.packet.running import conclude
 
 ORDER = ["gate-failed", "below-bar", "needs-review", "advance"]
 

@@ -13,7 +13,7 @@ from helpers import CHECKS, MANIFEST, RIGHT, SOLUTIONS, cli, ids, markers, new_c
 
 import reviewkit as rk
 from reviewkit.cohort.candidates import Baseline
-from reviewkit.cohort.reviews import record
+from reviewkit.cohort.reviews.recording import record
 
 KINDS = """
 from reviewkit import Case, marker

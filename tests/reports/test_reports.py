@@ -12,7 +12,7 @@ import pytest
 from helpers import CHECKS, MANIFEST, RIGHT, SOLUTIONS, cli, ids, new_cohort, new_packet, write
 
 import reviewkit as rk
-from reviewkit.cohort.standings import assess
+from reviewkit.cohort.reviews.standings import assess
 from reviewkit.reports.pages import candidate_page
 
 HOSTILE = "</scRIPt ><b>x"

@@ -14,7 +14,7 @@ import pytest
 from helpers import MANIFEST, RIGHT, cli, ids, markers, new_cohort, new_packet, write
 
 import reviewkit as rk
-from reviewkit.cohort.reviews import record
+from reviewkit.cohort.reviews.recording import record
 
 A, B = "Reviewer A", "Reviewer B"
 NOTE = "A note for the team"

@@ -1,1 +1,0 @@
-"""Optional: whatever talks to a model. The core does not import it."""

@@ -1,0 +1,1 @@
+"""For a packet's author: `packet new`, `try` and `check`."""

@@ -1,0 +1,1 @@
+"""What people add to a cohort, and the standings that follow from it."""

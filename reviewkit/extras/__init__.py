@@ -1,0 +1,1 @@
+"""Optional parts, which the core never imports."""

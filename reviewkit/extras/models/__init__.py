@@ -1,0 +1,1 @@
+"""Talking to a language model: the wire formats, the client and the relay."""

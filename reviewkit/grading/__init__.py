@@ -1,0 +1,1 @@
+"""A Submission in, a Judgement out: running checks, blame and examples."""

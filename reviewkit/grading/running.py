@@ -1,0 +1,248 @@
+"""Running a packet's checks on one submission."""
+
+import errno
+import functools
+import hmac
+import json
+import math
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from reviewkit.files import Tree, read_tree, write_tree
+from reviewkit.graders.cases import Case
+from reviewkit.graders.commands import Build
+from reviewkit.graders.entry import Entry
+from reviewkit.graders.exchanges import Exchange, service_evidence
+from reviewkit.graders.findings import (
+    Evidence,
+    Failure,
+    Note,
+    NotReached,
+    OverLimit,
+    Sentence,
+    Undecided,
+    Unobserved,
+)
+from reviewkit.graders.journal import Journal, Trail
+from reviewkit.graders.retries import Patience
+from reviewkit.graders.submission import Submission
+from reviewkit.grading.blame import Causes
+from reviewkit.grading.outcome import Outcome
+from reviewkit.packet.manifest import Check
+from reviewkit.packet.packet import Packet
+from reviewkit.packet.rubric import Interval, Status, mean_with_interval
+from reviewkit.prepare.building import build
+from reviewkit.sandbox.limits import Breach
+from reviewkit.sandbox.sandbox import Sandbox
+from reviewkit.sandbox.scratch import scratch_folder
+
+_UNFIXED = "A case failed. Its reason is not a literal in checks.py, so it is not shown."
+_NO_CASES = "No case was drawn for this check."
+_SHORT_OF_FULL = "The measured value does not earn full points."
+_NO_SPACE = "The grader's disk is full. Free some space, or set TMPDIR, and grade again."
+_LONGEST_VALUE = 100_000
+
+
+@dataclass(frozen=True, repr=False)
+class CheckRun:
+    """A submission after the public cases, or after the hidden ones."""
+
+    submission: Submission
+    outcomes: list[Outcome]
+    exchanges: dict[str, list[Exchange]] = field(default_factory=dict)
+    """By case id: the commands and requests of its last try. They are as sealed as the case."""
+
+    @property
+    def usage(self) -> dict[Breach, float]:
+        """For `time`, `memory`, `processes` and `disk`, the largest share of the limit that was used."""
+        return self.submission.journal.usage
+
+
+def show_value(value: Any) -> str:
+    """A value as a reviewer should read it: JSON where it can be."""
+    if value is ...:
+        return ""
+    if isinstance(value, bytes):
+        value = Note(value.decode("utf-8", "replace"))
+    try:
+        text = value if isinstance(value, Note) else json.dumps(value, ensure_ascii=False, default=_plain)
+    except (TypeError, ValueError, RecursionError):
+        text = f"a {type(value).__name__} that cannot be shown"
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    return value.decode("utf-8", "replace") if isinstance(value, bytes) else repr(value)
+
+
+def run_setup(packet: Packet, major: str) -> Tree:
+    """What the packet's `setup` adds to a fresh hand-out. It never sees a candidate's files."""
+    setup = packet.checks.function("setup")
+    if setup is None:
+        return {}
+    handout = packet.handout(major)
+    with scratch_folder() as folder:
+        write_tree(folder, handout)
+        try:
+            setup(folder)
+        except Exception as error:
+            raise packet.checks.blame(error, "failed in setup") from None
+        return {name: data for name, data in read_tree(folder).items() if handout.get(name) != data}
+
+
+def new_submission(
+    packet: Packet,
+    sandbox: Sandbox,
+    files: Tree,
+    *,
+    cases: Sequence[Case] = (),
+    entry: Entry | None = None,
+    prepared: Tree | None = None,
+    built: Build | None = None,
+    seed: bytes = b"",
+) -> Submission:
+    """Make files ready to run. The packet's `setup` and the build are run here, unless they are given.
+
+    Hash seeds are derived from `seed`, which cannot be worked back from them.
+    """
+    entry, major = entry or packet.manifest.entry, sandbox.runtime.major
+    if prepared is None:
+        prepared = run_setup(packet, major)
+    if built is None and entry.build:
+        built = build(sandbox, files, entry)
+    partial = frozenset(check.id for check in packet.manifest.checks if check.credit == "share")
+    journal = Journal(hmac.digest(seed, b"hash seeds", "sha256"), partial)
+    handout = packet.handout(major)
+    return Submission(files, entry, sandbox, cases, handout, prepared, built=built, journal=journal)
+
+
+def run_checks(
+    packet: Packet, submission: Submission, *, seconds: float = math.inf, retry: bool = True
+) -> CheckRun:
+    """Try the submission's cases. Give it the public ones or the hidden, never both.
+
+    For a run that gives no score, `seconds` of the programs' time and no `retry` bound what it costs.
+    """
+    if seconds < math.inf or not retry:
+        submission.journal.patience = Patience(retry, seconds)
+    if (built := submission.built) and built.output:
+        submission.show(
+            Evidence(title="The build" if built.ok else "The build failed", text=built.output, kind="code")
+        )
+    run, causes = CheckRun(submission, []), _causes(packet, submission)
+    for check in packet.manifest.checks:
+        for case, trail in _try_cases(packet, submission, check):
+            run.outcomes.append(_judge(packet, causes, case, trail))
+            if trail.exchanges:
+                run.exchanges[case.id] = trail.exchanges
+            for evidence in service_evidence(case, trail.exchanges) if case.public else ():
+                submission.show(evidence)
+    return run
+
+
+def run_rows_alone(packet: Packet, submission: Submission) -> list[Outcome]:
+    """Compare function rows with their expected values, for a reader who does not have checks.py."""
+    submission.entry = submission.entry.replace(watch=False)
+    causes = _causes(packet, submission)
+    return [
+        _judge(
+            packet,
+            causes,
+            case,
+            submission.try_with_retries(case.id, functools.partial(submission.expect, case)),
+        )
+        for case in submission.cases
+    ]
+
+
+def _causes(packet: Packet, submission: Submission) -> Causes:
+    return Causes(submission, only_standard_library=packet.manifest.runtime.dependencies == "none")
+
+
+def _try_cases(packet: Packet, submission: Submission, check: Check) -> Iterator[tuple[Case, Trail]]:
+    journal, timeouts = submission.journal, 0
+    cases = [case for case in submission.cases if case.check == check.id]
+    function = packet.checks.function(check.function_name) if cases else None
+
+    def try_case() -> None:
+        # `return False` and a stray `yield` look like verdicts, and must not pass for want of an exception.
+        if function is None or function(submission, journal.case) is not None:
+            raise TypeError("a check is a plain function that calls require() and returns nothing")
+        if bool(check.metric) != bool(journal.trail.measured):
+            raise TypeError("a check calls submission.measure() if, and only if, it has a `metric`")
+
+    try:
+        for case in cases:
+            # Once the check is lost, waiting out each of its commands would only hold up the cohort.
+            is_lost = journal.patience.gives_up(timeouts, check.id in journal.partial)
+            journal.case, journal.is_out_of_time = case, is_lost or journal.patience.is_over
+            trail = submission.try_with_retries(f"{check.id} {case.id}", try_case)
+            timeouts += isinstance(trail.error, OverLimit) and trail.error.breach == "time"
+            yield case, trail
+    finally:
+        journal.stop_services()
+        journal.case, journal.is_out_of_time = None, False
+
+
+def _judge(packet: Packet, causes: Causes, case: Case, trail: Trail) -> Outcome:
+    """A case's outcome, with a reason that is safe to show."""
+    error = trail.error
+    if error is None:
+        value, interval = trail.measured or (None, None)
+        if value is None or not trail.doubts:
+            return Outcome(case=case.id, check=case.check, status="pass", value=value, interval=interval)
+        error = Undecided(trail.doubts[0])  # The value may be lower than the work deserves.
+    elif isinstance(error, Failure):
+        error = causes.explain(error, trail, case.public) or error
+    elif not isinstance(error, Unobserved | Undecided):
+        place = packet.checks.place_of(error)
+        reason = f"The check raised {type(error).__name__}{f' at {place}' if place else ''}."
+        is_disk_full = isinstance(error, OSError) and error.errno == errno.ENOSPC
+        detail = Note("".join(traceback.format_exception_only(error)).strip())
+        error = Undecided(Sentence(_NO_SPACE if is_disk_full else reason), got=detail)
+    outcome = _outcome_of(case, error)
+    return (
+        outcome if case.public or packet.checks.is_fixed(error.reason) else outcome.replace(reason=_UNFIXED)
+    )
+
+
+def _outcome_of(case: Case, finding: Failure | Unobserved | Undecided) -> Outcome:
+    status: Status = "fail" if isinstance(finding, Failure) else "error"
+    expected, got = (show_value(getattr(finding, name, ...))[:_LONGEST_VALUE] for name in ("expected", "got"))
+    return Outcome(
+        case=case.id,
+        check=case.check,
+        status="skipped" if isinstance(finding, Unobserved) else status,
+        reason=str(finding.reason),
+        expected=expected,
+        got=got,
+        reached=not isinstance(finding, NotReached),
+    )
+
+
+def measured(check: Check, outcomes: Iterable[Outcome]) -> tuple[float | None, Interval | None]:
+    """A check's value and its interval. It has none if a case failed, so failing hard ones gains nothing."""
+    own = [outcome for outcome in outcomes if outcome.check == check.id]
+    values = [outcome.value for outcome in own if outcome.value is not None]
+    if not (check.metric and own) or len(values) < len(own):
+        return None, None
+    return mean_with_interval(values, [outcome.interval for outcome in own])
+
+
+def conclude(check: Check, outcomes: Iterable[Outcome]) -> tuple[Status, str]:
+    """A check's status and reason. It passes only at full points, and a manual one is then pending."""
+    own = [outcome for outcome in outcomes if outcome.check == check.id]
+    if not own and not check.manual:
+        return "error", _NO_CASES
+    status: Status
+    for status in ("error", "fail", "skipped"):
+        if reasons := [outcome.reason for outcome in own if outcome.status == status]:
+            return status, " ".join(list(dict.fromkeys(reasons))[:3])
+    value, _ = measured(check, own)
+    if check.metric and value is not None and check.metric.share(value) < 1:
+        return "fail", _SHORT_OF_FULL
+    return "pending" if check.manual else "pass", ""

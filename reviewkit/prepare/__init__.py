@@ -1,0 +1,1 @@
+"""Files in, a Submission out: dependencies, builds, images and the start command."""

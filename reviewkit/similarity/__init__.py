@@ -1,1 +1,0 @@
-"""Optional: which submissions share code. The core reaches it only through `cohort.similar`."""

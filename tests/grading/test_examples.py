@@ -1,0 +1,126 @@
+"""Examples: failing inputs that reproduce, and that no cohort's hidden cases hold."""
+
+import json
+
+import pytest
+from helpers import CHECKS, MANIFEST, RIGHT, SOLUTIONS, ids, markers, new_cohort, new_packet, rows, write
+
+import reviewkit as rk
+from reviewkit.grading.excerpts import excerpt
+
+MERGE = """def merge(spans):
+    merged = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1][1] = max(end, merged[-1][1])
+        else:
+            merged.append([start, end])
+    return merged
+"""
+ROWS = [
+    {"check": "basics", "args": [[[1, 3], [2, 6]]], "expect": [[1, 6]], "public": True},
+    {"check": "basics", "args": [[[1, 2], [4, 5]]], "expect": [[1, 2], [4, 5]], "public": True},
+    {"check": "edges", "args": [[[1, 2], [2, 5]]], "expect": [[1, 5]], "kind": "spans that touch"},
+    {"check": "edges", "args": [[[1, 3], [3, 6]]], "expect": [[1, 6]], "kind": "spans that touch"},
+    {"check": "edges", "args": [[[1, 90], [20, 30]]], "expect": [[1, 90]], "kind": "one inside another"},
+    {
+        "check": "edges",
+        "args": [[[7, 700], [8, 9]]],
+        "expect": [[7, 700]],
+        "kind": "one inside another",
+        "spare": True,
+    },
+    {
+        "check": "long",
+        "args": [[[n, n] for n in range(0, 90, 2)]],
+        "expect": [[n, n] for n in range(0, 90, 2)],
+    },
+]
+BUGS = {
+    "right": MERGE,
+    "touching": MERGE.replace("start <=", "start <"),
+    "nested": MERGE.replace("max(end, merged[-1][1])", "end"),
+    "only-long": MERGE.replace("sorted(spans)", "sorted(spans)[:40]"),
+    "public": MERGE.replace("return merged", "return merged[:1]"),
+}
+
+
+@pytest.fixture(scope="module")
+def fixed(tmp_path_factory):
+    root = tmp_path_factory.mktemp("fixed")
+    write(root, {"cases.jsonl": "".join(json.dumps(row) + "\n" for row in ROWS)})
+    packet = rk.new_packet(root / "merge", "solution.py:merge", root / "cases.jsonl").path
+    write(packet, {"sealed/solutions/reference/solution.py": MERGE})
+    return new_cohort(
+        root, {name: {"solution.py": code} for name, code in BUGS.items()}, packet=packet, grade=True
+    )
+
+
+def answer(code, args):
+    scope = {}
+    exec(code, scope)
+    return scope["merge"](*json.loads(json.dumps(args)))
+
+
+def test_varied_public_rows_give_examples_that_reproduce_and_are_not_hidden(fixed):
+    examples = rows(fixed)["touching"]["examples"]
+    assert 1 <= len(examples) <= 3
+    for example in examples:
+        assert (example["check"], example["origin"]) == ("edges", "variation")
+        assert example["args"] not in [row["args"] for row in ROWS]
+        assert all(len(span) == 2 and span[0] <= span[1] for span in example["args"][0])
+        assert answer(MERGE, example["args"]) == example["expected"] != example["got"]
+        assert answer(BUGS["touching"], example["args"]) == example["got"]
+        assert answer(BUGS["touching"], example["twin"]["args"]) == answer(MERGE, example["twin"]["args"])
+    assert "outside the prompt" in (fixed / f"reports/{ids(fixed)['touching']}.html").read_text()
+
+
+def test_a_spare_row_of_the_kind_that_failed_comes_first_with_its_lines(fixed):
+    first = rows(fixed)["nested"]["examples"][0]
+    assert (first["args"], first["kind"], first["got"]) == (
+        [[[7, 700], [8, 9]]],
+        "one inside another",
+        [[7, 9]],
+    )
+    assert 5 in first["lines"]["solution.py"]
+
+
+def test_there_is_no_example_for_a_pass_a_public_failure_or_a_fault_that_no_input_shows(fixed):
+    table = rows(fixed)
+    assert table["right"]["examples"] == table["only-long"]["examples"] == []
+    assert "basics" not in [example["check"] for example in table["public"]["examples"]]
+
+
+def test_a_second_draw_gives_examples_and_changes_no_score(graded, tmp_path):
+    packet = new_packet(tmp_path / "packet", f"format = 2\nexamples = true\n{MANIFEST}")
+    named = "def shout(text):\n    return 'by Zebulon Quarry' if 'é' in text else text.upper()\n"
+    solutions = {"ascii-only": SOLUTIONS["ascii-only"], "Zebulon Quarry": {"solution.py": named}}
+    cohort = new_cohort(tmp_path, solutions, name="autumn", packet=packet, grade=True)
+    table, without = rows(cohort), rows(graded)["ascii-only"]
+    assert (table["ascii-only"]["checks"], without["examples"]) == (without["checks"], [])
+    (example,) = table["ascii-only"]["examples"]  # The row that is written out is every cohort's hidden case.
+    assert example["args"][0].endswith(" é")
+    assert markers(cohort).isdisjoint(rk.find_markers(json.dumps(example)))
+    assert table["Zebulon Quarry"]["examples"][0]["got"] == "by [name]"
+    assert rk.verify(cohort).problems == []
+
+
+def test_an_example_that_would_quote_a_sealed_file_is_dropped(tmp_path):
+    checks = CHECKS.replace(
+        'submission.expect(case, "A text was not upper-cased.")',
+        'submission.run("true", files={"key": open(__file__[:-9] + "key.txt").read()})'
+        "\n    submission.expect(case)",
+    )
+    key = {"sealed/key.txt": "The answers, which are long enough to be told from chance.\n"}
+    packet = new_packet(tmp_path / "packet", f"format = 2\nexamples = true\n{MANIFEST}", checks, **key)
+    solution = {"solution.py": RIGHT.replace("text.upper()", "text.upper().replace('É', '')")}
+    row = rows(new_cohort(tmp_path, {"wrong": solution}, packet=packet, grade=True))["wrong"]
+    assert (row["score"], row["examples"]) == (3, [])
+
+
+def test_a_long_input_is_shown_by_its_excerpt_and_its_length():
+    assert excerpt('{"pad": "' + "a" * 8182 + '"}') == '{"pad": "aaa…[8,182 times]"} (8,193 characters)'
+    words = " ".join(map(str, range(2000)))
+    shown = excerpt(words.replace(" 1234 ", " wrong "), words)
+    assert "1233 wrong 1235" in shown
+    assert len(shown) < 400
