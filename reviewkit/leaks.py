@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 import ahocorasick
 
 from reviewkit.errors import SealError
+from reviewkit.files import to_bytes
 
 SHORTEST_INPUT = 16
 """Shorter hidden inputs turn up by chance, so the audit does not search for them."""
@@ -183,3 +184,33 @@ class Seal:
                 f"{name} was withheld because it holds a hidden value.",
                 "Remove the cell or check that shows it, then grade again.",
             )
+
+
+Audience = Literal["lead", "team", "panel"]
+"""Who a text is for. No one sees a credential, the team no hidden value either, and the panel no name."""
+
+Finder = Callable[[str], Iterable[Span]]
+
+
+class Redactor:
+    """Masks what one audience may not see. `Cohort.redactor` makes them, and `Redactor()` is the lead's."""
+
+    def __init__(self, seal: Seal | None = None, *finders: Finder) -> None:
+        self._seal = seal
+        self._finders = (find_credentials, *([seal.find] if seal else []), *finders)
+
+    def spans(self, text: str) -> list[Span]:
+        """Where `text` holds something to mask, in order. They may overlap."""
+        return sorted({span for find in self._finders for span in find(text)}) if text else []
+
+    def redact(self, text: str, longest: int | None = None) -> str:
+        """The text with a word for each thing that is masked. Past `longest` characters, it is cut."""
+        longest = len(text) if longest is None else longest
+        # Searched before it is cut, so that no cut leaves half a secret unrecognised.
+        start = text[: 2 * longest]
+        spans = [span for span in self.spans(start) if span.start < longest]
+        shown = to_bytes(mask(start[:longest], spans)).decode()
+        if len(text) > longest:
+            shown += f"\n[{len(text) - longest} more characters]"
+        # A mask can complete a hidden value.
+        return mask(shown, self._seal.find(shown)) if self._seal and shown != text else shown

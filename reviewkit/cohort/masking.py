@@ -3,15 +3,15 @@
 import fnmatch
 import itertools
 import re
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from reviewkit.cohort.candidates import Person
 from reviewkit.cohort.names import Names, Vocabulary
 from reviewkit.cohort.results import FileMask
-from reviewkit.files import Tree, as_text, to_bytes
+from reviewkit.files import Tree, as_text
 from reviewkit.graders.findings import Lead
-from reviewkit.leaks import Seal, Span, find_credentials, mask
+from reviewkit.leaks import Finder, Needles, Redactor, Seal, Span, SpanKind, mask
 from reviewkit.notebooks import read_cells
 from reviewkit.packet.manifest import LeadRule
 
@@ -41,42 +41,42 @@ class Masker:
         self._seal, self._names = seal, Names(people, vocabulary)
         self._emails = {person.email.casefold() for person in people.values()}
 
-    def spans(self, text: str, candidate: str) -> list[Span]:
-        """Hidden values, credentials, emails, anyone's whole name, and each part of this candidate's."""
-        secrets = [*self._seal.find(text), *find_credentials(text)]
-        return sorted(
-            [*secrets, *find_emails(text), *self._names.whole(text), *self._names.parts(text, candidate)]
+    def redactor(self, candidate: str | None) -> Redactor:
+        """The panel's. In anyone's words but a candidate's own, one word is left, since it may be no name."""
+        if candidate is None:
+            return Redactor(self._seal, self._names.whole, lambda text: find_emails(text, self._emails))
+        return Redactor(
+            self._seal, self._names.whole, find_emails, lambda text: self._names.parts(text, candidate)
         )
 
     def without_people(self, text: str) -> str:
-        """A reviewer's words, less whole names and emails. A single word is left, since it may be no name."""
-        return mask(text, [*self._names.whole(text), *find_emails(text, self._emails)])
+        return self.redactor(None).redact(text)
 
     def masked(self, text: str, candidate: str, longest: int = 20_000) -> str:
-        """The start of a text about one candidate, fit to show."""
-        shown = masked_start(text, lambda start: self.spans(start, candidate), longest)
-        # A mask can complete a hidden value.
-        return mask(shown, self._seal.find(shown)) if shown != text else shown
+        return self.redactor(candidate).redact(text, longest)
 
     def file_masks(self, files: Tree, candidate: str, kept: Sequence[FileMask] = ()) -> list[FileMask]:
         """`kept` are earlier masks of the same files, which know where a forgotten person's name lies."""
-        masks = []
+        masks, redactor = [], self.redactor(candidate)
         for (name, data), earlier in itertools.zip_longest(files.items(), kept):
             as_cells = earlier.as_cells if earlier and earlier.spans else read_cells(name, data) is not None
-            spans = self.spans((shown_text(name, data, as_cells) or "")[: SHOWN + 20_000], candidate)
+            spans = redactor.spans((shown_text(name, data, as_cells) or "")[: SHOWN + 20_000])
             shown = sorted(
                 {*(span for span in spans if span.start < SHOWN), *(earlier.spans if earlier else ())}
             )
-            shown_name = self.masked(earlier.name if earlier else name, candidate)
+            shown_name = redactor.redact(earlier.name if earlier else name)
             masks.append(FileMask(name=shown_name, spans=tuple(shown), as_cells=as_cells))
         return masks
 
 
-def masked_start(text: str, find_spans: Callable[[str], Sequence[Span]], longest: int) -> str:
-    """Masked first and cut afterwards, so that no cut leaves half a secret unrecognised."""
-    start = to_bytes(text[: 2 * longest]).decode()
-    shown = _cut_and_mask(start, find_spans(start), longest)
-    return shown if len(start) <= longest else f"{shown}\n[{len(text) - longest} more characters]"
+def masked_in(files: Tree, masks: Sequence[FileMask]) -> Finder:
+    """Finds what is masked in a candidate's files, for a copy that has neither the names nor the cases."""
+    kinds: dict[str, SpanKind] = {}
+    for (name, data), its in zip(files.items(), masks, strict=False):
+        source = (shown_text(name, data, its.as_cells) or "") if its.spans else ""
+        kinds |= {source[span.start : span.end]: span.kind for span in its.spans}
+    needles = Needles(kinds)
+    return lambda text: [Span(at, at + len(word), kinds[word]) for at, word in needles.find(text)]
 
 
 def _cut_and_mask(text: str, spans: Sequence[Span], longest: int) -> str:

@@ -16,7 +16,7 @@ from reviewkit.cohort.settings import Settings
 from reviewkit.errors import PinError
 from reviewkit.files import Tree, bundled, decode, read_tree, to_bytes
 from reviewkit.graders.cases import Case, read_cases
-from reviewkit.leaks import Seal
+from reviewkit.leaks import Redactor, Seal
 from reviewkit.packet.packet import Packet
 from reviewkit.pins import digest_bytes, digest_json, digest_tree
 from reviewkit.records import Record, json_text
@@ -109,6 +109,9 @@ class SealedFolder:
             _maskers.clear()
             masker = _maskers[key] = Masker(self.materials.seal, self.people(), self.materials.vocabulary)
         return masker
+
+    def redactor(self, candidate: str | None) -> Redactor:
+        return self.masker.redactor(candidate)
 
     def signed(self, record: Record) -> str:
         """A record's text, with its signature."""

@@ -4,9 +4,9 @@ import contextlib
 
 from reviewkit.cohort.candidates import Attempt, Candidate
 from reviewkit.cohort.cohort import Cohort
-from reviewkit.cohort.masking import SourceFile, masked_files, masked_start, shown_text
+from reviewkit.cohort.masking import SourceFile, masked_files, masked_in
 from reviewkit.errors import PinError
-from reviewkit.leaks import Needles, Span, SpanKind, find_credentials
+from reviewkit.leaks import Redactor
 
 
 def shown_files(cohort: Cohort, candidate: Candidate, attempt: Attempt | None = None) -> list[SourceFile]:
@@ -23,14 +23,5 @@ def masked_output(cohort: Cohort, candidate: Candidate, text: str, longest: int 
     """The start of what a candidate's code said. It can print its own source, so the same is masked."""
     if cohort.has_sealed:
         return cohort.sealed.masker.masked(text, candidate.id, longest)
-    kinds: dict[str, SpanKind] = {}
-    files = cohort.files(candidate.id, candidate.digest).items()
-    for (name, data), its in zip(files, cohort.masks(candidate.id, candidate.digest) or (), strict=False):
-        source = (shown_text(name, data, its.as_cells) or "") if its.spans else ""
-        kinds |= {source[span.start : span.end]: span.kind for span in its.spans}
-
-    def spans(start: str) -> list[Span]:
-        found = [Span(at, at + len(word), kinds[word]) for at, word in Needles(kinds).find(start)]
-        return [*found, *find_credentials(start)]
-
-    return masked_start(text, spans, longest)
+    files, masks = cohort.files(candidate.id, candidate.digest), cohort.masks(candidate.id, candidate.digest)
+    return Redactor(None, masked_in(files, masks or ())).redact(text, longest)
