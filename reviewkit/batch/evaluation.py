@@ -20,7 +20,6 @@ from reviewkit.cohort.results import (
     Result,
 )
 from reviewkit.cohort.running import CannotRunError, sandbox_for, submission_for
-from reviewkit.cohort.showing import masked_output
 from reviewkit.errors import PinError
 from reviewkit.files import Tree
 from reviewkit.graders.findings import Evidence, Lead
@@ -185,7 +184,7 @@ class Evaluation:
         return HiddenEvidence(pins=self.result.pins, outcomes=failed)
 
     def masked(self, text: str, longest: int = 20_000) -> str:
-        return masked_output(self.cohort, self.candidate, text, longest)
+        return self.cohort.redactor("panel", self.candidate).redact(text, longest)
 
     def masked_evidence(self, evidence: Evidence) -> Evidence:
         table = [[self.masked(cell, 2000) for cell in row] for row in evidence.table[:_MOST_EVIDENCE_ROWS]]
@@ -204,7 +203,7 @@ class Evaluation:
                 **each.model_dump()
                 | {name: self.masked(getattr(each, name)) for name in ("reason", "expected", "got")},
                 label=cases[each.case].label,
-                input=self.cohort.masked(input_text(cases[each.case])[:20_000]),
+                input=self.cohort.redactor("team").redact(input_text(cases[each.case]), 20_000),
             )
             for each in failed
         ]

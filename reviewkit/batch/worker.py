@@ -90,7 +90,7 @@ def _run_notebook(cohort: Cohort, task: Assignment, candidate: str) -> tuple[str
 
 
 def _failed(cohort: Cohort, candidate: str, cause: str) -> Result:
-    unscored = Evaluation(cohort, cohort.candidate(candidate)).unscored(cohort.masked(cause))
+    unscored = Evaluation(cohort, cohort.candidate(candidate)).unscored(cohort.redactor("team").redact(cause))
     return unscored.replace(notebook_failed=True)
 
 

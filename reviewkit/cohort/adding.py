@@ -1,6 +1,5 @@
 """Adding submissions, and choosing among a candidate's attempts."""
 
-import functools
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -74,8 +73,8 @@ def _keep_log(cohort: Cohort, added: Added, commits: tuple[Commit, ...]) -> None
     record = cohort.candidate(added.id)
     attempt = next(each for each in record.attempts if each.digest == added.digest)
     if commits and not attempt.commits:
-        mask = cohort.sealed.masker.masked
-        log = tuple(each.replace(subject=mask(each.subject, added.id, _LONGEST_SUBJECT)) for each in commits)
+        redact = cohort.redactor("panel", record).redact
+        log = tuple(each.replace(subject=redact(each.subject, _LONGEST_SUBJECT)) for each in commits)
         attempts = [each.replace(commits=log) if each is attempt else each for each in record.attempts]
         cohort.save_candidate(record.replace(attempts=attempts))
 
@@ -83,7 +82,7 @@ def _keep_log(cohort: Cohort, added: Added, commits: tuple[Commit, ...]) -> None
 def _warnings(cohort: Cohort, candidate: Candidate) -> Iterator[str]:
     """What the lead can still ask the candidate to put right."""
     files, manifest = cohort.files(candidate.id, candidate.digest), cohort.packet.manifest
-    masked = functools.partial(cohort.sealed.masker.masked, candidate=candidate.id)
+    masked = cohort.redactor("panel", candidate).redact
     if cause := missing_entry(cohort, candidate, files):
         yield f"It will be ungraded. {cause}"
     for name in wide_sources(files) if manifest.runs_code else ():
@@ -141,15 +140,15 @@ def choose(
         digest = record.attempts[(attempt or record.number) - 1].digest
         names = list(opened.files(candidate, digest))
         if entry is not None and entry not in names:  # A suggestion shows the file's name masked.
-            entry = {opened.sealed.masker.masked(name, candidate): name for name in names}.get(entry, entry)
+            entry = {opened.redactor("panel", record).redact(name): name for name in names}.get(entry, entry)
         if entry is not None and entry not in names:
             raise InputError(f"That attempt has no file {entry!r}.", suggest(entry, names))
         choice = Choice(
             attempt=digest,
             entry=None if entry is None else names.index(entry),
             attempts_then=count,
-            author=opened.masked(required(by, "name")),
-            reason=opened.blind(required(reason, "reason")),
+            author=opened.redactor("team").redact(required(by, "name")),
+            reason=opened.redactor("panel").redact(required(reason, "reason")),
         )
         record = record.replace(choices=[*record.choices, choice])
         opened.save_candidate(record)

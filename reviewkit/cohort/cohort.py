@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING, TypeVar
 from reviewkit.cohort.candidates import ID_PATTERN, Attempt, Candidate, DamagedCandidate
 from reviewkit.cohort.events import Event
 from reviewkit.cohort.layout import Layout, Trait, names_with
+from reviewkit.cohort.masking import masked_in
 from reviewkit.cohort.results import AttemptMasks, Blanked, FileMask, Result
 from reviewkit.cohort.sealed import RESTORE, SealedFolder
 from reviewkit.cohort.settings import Settings
 from reviewkit.errors import InputError, PinError
 from reviewkit.files import StrPath, Tree, read_text, read_tree, remove, to_bytes, write_atomic
 from reviewkit.graders.cases import Case, read_cases
-from reviewkit.leaks import Seal, find_credentials, mask
+from reviewkit.leaks import Audience, Redactor, Seal
 from reviewkit.packet.packet import Packet
 from reviewkit.pins import digest_bytes, digest_json, digest_tree
 from reviewkit.records import NewerFormatError, Record, suggest
@@ -292,18 +293,29 @@ class Cohort:
         """Reviews in no order, with hidden values and credentials masked. A damaged one comes as its path."""
         for path in self.layout.review_files(candidate):
             event = Event.load_if_whole(path)
-            yield event.masked(self.blind, self.masked) if event else path
+            yield self.redacted(event) if event else path
+
+    def redacted(self, event: Event) -> Event:
+        """An event fit for the panel. Its author's name stays, even if a candidate has it too."""
+        return event.masked(self.redactor("panel").redact, self.redactor("team").redact)
+
+    def redactor(self, audience: Audience, candidate: Candidate | None = None) -> Redactor:
+        """What masks text for an audience. Give `candidate` for their files and whatever their code said."""
+        if audience != "panel":
+            return Redactor(self.seal if audience == "team" else None)
+        with contextlib.suppress(PinError):
+            if self.has_sealed:
+                return self.sealed.redactor(candidate.id if candidate else None)
+        if candidate is None:
+            return Redactor()
+        files, masks = self.files(candidate.id, candidate.digest), self.masks(candidate.id, candidate.digest)
+        return Redactor(None, masked_in(files, masks or ()))
 
     def masked(self, text: str) -> str:
-        """A person's own words, less any credential and, beside `sealed/`, any hidden value."""
-        return mask(text, [*self.seal.find(text), *find_credentials(text)]) if text else text
+        return self.redactor("team").redact(text)
 
     def blind(self, text: str) -> str:
-        """A note or a reason, masked and, beside `sealed/`, less candidates' whole names and emails."""
-        text = self.masked(text)
-        with contextlib.suppress(PinError):
-            return self.sealed.masker.without_people(text) if text and self.has_sealed else text
-        return text
+        return self.redactor("panel").redact(text)
 
     @property
     def seal(self) -> Seal:

@@ -26,7 +26,7 @@ def missing_entry(cohort: Cohort, candidate: Candidate, files: Tree) -> str | No
     cause = f"The entry file {entry.file} is {'the untouched stub' if beside else 'missing'}."
     guess = beside or _likely_entry(entry.file, sorted(files.keys() - handout.keys()))
     if guess and cohort.has_sealed:
-        shown = cohort.sealed.masker.masked(guess, candidate.id)
+        shown = cohort.redactor("panel", candidate).redact(guess)
         return f"{cause} If the work is in {shown}, record that with `reviewkit choose --entry`."
     return f"{cause} {ask}"
 

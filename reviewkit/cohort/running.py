@@ -7,7 +7,6 @@ from reviewkit.cohort.cohort import Cohort, log
 from reviewkit.cohort.entries import locate_entry
 from reviewkit.cohort.prepared import Prepared
 from reviewkit.cohort.sealed import RESTORE
-from reviewkit.cohort.showing import masked_output
 from reviewkit.errors import InputError, PinError, ReviewkitError
 from reviewkit.files import Tree, printable, remove
 from reviewkit.graders.cases import Case
@@ -78,7 +77,8 @@ def dependencies_of(cohort: Cohort, candidate: Candidate, fetch: bool = False) -
     store, runtime = cohort.layout.dependencies, runtime_for(cohort)
     found = resolve_dependencies(files, runtime, store, entry=entry.file or None, fetch=fetch)
     if found.cause:
-        raise CannotRunError(printable(masked_output(cohort, candidate, found.cause, 2000)), found.next_step)
+        cause = cohort.redactor("panel", candidate).redact(found.cause, 2000)
+        raise CannotRunError(printable(cause), found.next_step)
     return found
 
 

@@ -14,8 +14,7 @@ from reviewkit.grading.example import Example, Sample
 from reviewkit.grading.excerpts import excerpt, input_text, map_strings
 from reviewkit.grading.outcome import Outcome
 from reviewkit.grading.running import CheckRun, run_checks, show_value
-from reviewkit.leaks import Seal, find_credentials, strings_in
-from reviewkit.leaks import mask as mask_spans
+from reviewkit.leaks import Redactor, Seal, strings_in
 from reviewkit.packet.packet import Packet
 
 S = TypeVar("S", bound=Sample)
@@ -202,7 +201,7 @@ def _describe(submission: Submission, pairs: list[tuple[_Tried, _Tried | None]])
 
 def _cut(answer: str, beside: str = "") -> str:
     """Credentials are masked first, since a cut could leave a part that is not recognised."""
-    return excerpt(mask_spans(answer, find_credentials(answer)), beside)
+    return excerpt(Redactor().redact(answer), beside)
 
 
 def _answer(tried: _Tried) -> Any:

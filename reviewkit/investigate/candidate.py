@@ -15,7 +15,6 @@ from reviewkit.batch.steps import Grading
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.reviews.standings import Standing, assess, standing
 from reviewkit.cohort.running import shareable_setup, submission_for
-from reviewkit.cohort.showing import masked_output
 from reviewkit.errors import InputError, ReviewkitError
 from reviewkit.files import to_bytes
 from reviewkit.graders.cases import Case
@@ -343,15 +342,16 @@ class OpenCandidate:
     def _run(self, input: str, **said: Any) -> Run:
         """`said` came from the candidate's code, and is masked."""
         cohort, record = self._cohort, self._standing.candidate
+        redactor = cohort.redactor("panel", record)
 
         def masked(text: str) -> str:
-            return masked_output(cohort, record, text, _LONGEST)
+            return redactor.redact(text, _LONGEST)
 
         # Most answers hold nothing to mask, and one look at all of it is far quicker than one at each string.
         everything = "\n".join(strings_in(list(said.values())))
         if masked(everything) != everything:
             said = {name: map_strings(value, masked) for name, value in said.items()}
-        return Run(cohort, record, cohort.masked(input), **said)
+        return Run(cohort, record, cohort.redactor("team").redact(input), **said)
 
 
 def _said(failure: Failure | Undecided) -> str:

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.masking import SourceFile
 from reviewkit.cohort.reviews.standings import VERDICTS, Standing, ranks, standings
-from reviewkit.cohort.showing import masked_output, shown_files
+from reviewkit.cohort.showing import shown_files
 from reviewkit.cohort.similar import Match, load_resemblances
 from reviewkit.files import to_bytes
 from reviewkit.graders.trees import diff_trees
@@ -155,9 +155,8 @@ class CandidateViews:
     def commits(self) -> View:
         """The log of a submitted repository, without its authors."""
         # Masked again, since a subject can name someone who was added later.
-        log = [
-            (each.time, self.cohort.blind(each.subject)) for each in self.standing.candidate.attempt.commits
-        ]
+        redact = self.cohort.redactor("panel").redact
+        log = [(each.time, redact(each.subject)) for each in self.standing.candidate.attempt.commits]
         return _quoting_view(self.cohort, "source.commits", log)
 
     def pins(self) -> View:
@@ -165,7 +164,7 @@ class CandidateViews:
         digest = self.standing.result.pins.dependencies if self.standing.result else None
         installed = list(stored_listing(self.cohort.layout.dependencies, digest))
         if installed and self.files:  # A package that they sent with their work may bear their name.
-            installed = masked_output(self.cohort, self.standing.candidate, "\n".join(installed)).split("\n")
+            installed = [*map(self.cohort.redactor("panel", self.standing.candidate).redact, installed)]
         return _view("candidate.pins", self.cohort, self.standing, installed)
 
     def quoted(self, markup: Markup) -> Markup:

@@ -161,7 +161,9 @@ def _amend(
         ]
         with staging(opened) as folder:
             settings, amendment = prepare(opened, stage := Layout(folder))
-            recorded = amendment.replace(author=opened.masked(author), reason=opened.blind(reason))
+            recorded = amendment.replace(
+                author=opened.redactor("team").redact(author), reason=opened.redactor("panel").redact(reason)
+            )
             settings.replace(amendments=[*settings.amendments, recorded]).save(stage.settings)
             if not yes:
                 return Amended(_changes(graded, _preview(opened, stage, graded)), None)

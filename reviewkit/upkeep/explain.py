@@ -8,7 +8,7 @@ from reviewkit.cohort.reviews.standings import standing
 from reviewkit.errors import InputError
 from reviewkit.grading.excerpts import input_text
 from reviewkit.grading.outcome import Outcome
-from reviewkit.leaks import find_credentials, mask
+from reviewkit.leaks import Redactor
 from reviewkit.records import now
 
 
@@ -43,7 +43,7 @@ def explain(cohort: CohortLike, candidate: str) -> list[HiddenFailure]:
     sealed.log(time=now().isoformat(), user=user, command="explain", candidate=candidate)
 
     def failure(outcome: Outcome) -> HiddenFailure:
-        got = mask(outcome.got, find_credentials(outcome.got))
+        got = Redactor().redact(outcome.got)
         shown = input_text(cases[outcome.case])
         return HiddenFailure(outcome.case, outcome.check, outcome.reason, shown, outcome.expected, got)
 

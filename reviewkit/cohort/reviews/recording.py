@@ -168,7 +168,7 @@ def record(
         submission=digest,
         text=to_bytes(text).decode(),
         **details,
-    ).masked(cohort.blind, cohort.masked)
+    ).masked(cohort.redactor("panel").redact, cohort.redactor("team").redact)
     save(cohort, event)
     return event
 

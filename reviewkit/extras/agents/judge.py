@@ -182,9 +182,10 @@ def _propose(
         name = cohort.layout.name_of(transcript)
         text = f"The reply {answer}. Read {name}, then run the judge again or mark it yourself."
     else:
-        text = f"{pin.model}: {cohort.masked(answer.reason)[:_LONGEST_REASON]}"
+        redact = cohort.redactor("team").redact
+        text = f"{pin.model}: {redact(answer.reason)[:_LONGEST_REASON]}"
         text += "" if is_whole else " (The work is long or not all text, and the model saw only part of it.)"
-        details |= {"points": answer.points, "quotes": tuple(map(cohort.masked, answer.quotes))}
+        details |= {"points": answer.points, "quotes": tuple(map(redact, answer.quotes))}
     return recording.record(
         cohort, "proposal", standing.id, AUTHOR, standing.candidate.digest, text, **details
     )

@@ -101,7 +101,9 @@ class Trials:
         if run.breach:
             yield f"The subject was stopped at the {run.breach} limit."
         elif not run.succeeded:
-            said = self.cohort.blind((run.stderr.strip() or run.stdout.strip())[-20 * _LAST_WORDS :])
+            said = self.cohort.redactor("panel").redact(
+                (run.stderr.strip() or run.stdout.strip())[-20 * _LAST_WORDS :]
+            )
             words = " ".join(said.split())[-_LAST_WORDS:]
             yield f"The subject exited with status {run.exit_code}{f', saying {words!r}' if words else ''}."
         if relay is None:

@@ -20,7 +20,7 @@ from reviewkit.graders.trees import (
     without_ignored,
     without_litter,
 )
-from reviewkit.leaks import find_credentials, mask
+from reviewkit.leaks import Redactor
 from reviewkit.pins import digest_bytes
 from reviewkit.sandbox.folder import Folder
 from reviewkit.sandbox.limits import BREACHES
@@ -199,5 +199,5 @@ def _write(folder: Folder, path: str, content: bytes) -> None:
 
 def _brief(text: str) -> str:
     """One short line. Keys are masked first, since a key that is cut in two is no longer recognised."""
-    line = " ".join(mask(text, find_credentials(text)).split()).encode("utf-8", "backslashreplace").decode()
+    line = " ".join(Redactor().redact(text).split()).encode("utf-8", "backslashreplace").decode()
     return line if len(line) <= _WIDEST_CELL else line[:_WIDEST_CELL] + "..."
