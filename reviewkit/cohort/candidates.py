@@ -41,7 +41,7 @@ class Baseline(Model):
 
 
 class Candidate(Record):
-    NEWEST_FORMAT = 2
+    NEWEST_FORMAT = 3
 
     id: str = Field(pattern=f"^{ID_PATTERN}$")
     attempts: list[Attempt] = Field(min_length=1)

@@ -85,7 +85,7 @@ class FileMask(Model):
 class Result(Record):
     """One grading. It has no total, verdict or time: the first two are derived, and equal work is equal."""
 
-    NEWEST_FORMAT: ClassVar[int] = 2
+    NEWEST_FORMAT: ClassVar[int] = 3
 
     candidate: str
     pins: Pins
@@ -121,7 +121,7 @@ class Result(Record):
 class HiddenEvidence(Record):
     """Sealed: what a submission did on the hidden cases that it did not pass."""
 
-    NEWEST_FORMAT: ClassVar[int] = 2
+    NEWEST_FORMAT: ClassVar[int] = 3
 
     pins: Pins
     outcomes: list[Outcome]

@@ -52,7 +52,7 @@ class JudgePin(Model):
 
 
 class Settings(Record):
-    NEWEST_FORMAT: ClassVar[int] = 2
+    NEWEST_FORMAT: ClassVar[int] = 3
 
     packet: str
     packet_pin: str

@@ -26,6 +26,8 @@ class Entry(Model):
     """In place of `file`: patterns such as `*.pdf`, of which some file must match one."""
     build: Annotated[list[str], Since(2)] = Field(default_factory=list)
     """A command that runs once a submission. Every run starts from what it leaves."""
+    start: Annotated[Literal["any"] | None, Since(3)] = None
+    """In place of `file`: the submission says how it is built and started."""
 
     @property
     def wanted(self) -> str:
@@ -54,6 +56,10 @@ class Entry(Model):
     def _is_coherent(self) -> Self:
         if self.file and self.any_of:
             raise ValueError("give either file or any_of, not both")
+        if self.start and (self.file or self.any_of or self.build):
+            raise ValueError(
+                'with start = "any" the work says how it starts, so remove file, any_of and build'
+            )
         if self.function and not self.file:
             raise ValueError("a function needs the file that holds it")
         return self

@@ -30,6 +30,8 @@ class Trail:
     """The last words of the programs that failed, which may name a cause."""
     doubts: list[Sentence] = field(default_factory=list)
     """Why a failure must not count against the candidate."""
+    needed_a_start: bool = False
+    """Whether it rests on the work having started."""
     measured: tuple[float, tuple[float, float] | None] | None = None
 
     def include(self, shared: "Trail") -> None:
@@ -37,6 +39,7 @@ class Trail:
         self.exchanges += shared.exchanges
         self.said += shared.said
         self.doubts += shared.doubts
+        self.needed_a_start |= shared.needed_a_start
 
 
 class SharedService(NamedTuple):
@@ -55,6 +58,8 @@ class Journal:
     partial: frozenset[str] = frozenset()
     """The checks that give a share of their points for a share of their cases."""
     patience: Patience = field(default_factory=Patience)
+    starts: set[bool] = field(default_factory=set)
+    """Whether each try at starting the work succeeded. The public and the hidden run share it."""
 
     case: Case | None = None
     """The case in hand."""
@@ -69,7 +74,12 @@ class Journal:
     """By command."""
 
     def anew(self) -> "Journal":
-        return Journal(self.seed, self.partial, self.patience)
+        return Journal(self.seed, self.partial, self.patience, self.starts)
+
+    def note_start(self, started: bool) -> None:
+        """Record that the work was seen to load, answer or end well, or that it was tried and did not."""
+        self.starts.add(started)
+        self.trail.needed_a_start = True
 
     def sandbox(self, current: Sandbox, purpose: str) -> Sandbox:
         """A sandbox whose hash seeds depend on nothing but the secret and `purpose`."""

@@ -106,6 +106,10 @@ class RuntimeRange(Model):
     """What a submission may import: `packages`, its own dependencies too, or only the standard library."""
     tools: Annotated[list[str], Since(2)] = Field(default_factory=list)
     """Programs such as compilers, which are found on PATH, pinned and mounted."""
+    dockerfile: Annotated[StrictBool, Since(3)] = False
+    """Whether a submission's Dockerfile is built, and its image is what runs."""
+    models: Annotated[list[str], Since(3)] = Field(default_factory=list)
+    """Pretrained models, by their names on Hugging Face, that every run can load offline."""
 
     def admits(self, runtime: Runtime) -> bool:
         if not (self.min or self.max):
@@ -141,6 +145,13 @@ class RuntimeRange(Model):
         return f"{self.language} {self.min or 'any'} {f'to {self.max}' if self.max else 'or later'}"
 
 
+class ModelAllowance(Model):
+    """How much of the cohort's language model one run may use."""
+
+    calls: StrictInt = Field(default=20, gt=0)
+    tokens: StrictInt = Field(default=200_000, gt=0)
+
+
 class LeadRule(Model):
     """A line of submitted text that a reviewer should look at."""
 
@@ -161,7 +172,7 @@ class LeadRule(Model):
 class Manifest(Record):
     """Everything about a packet that is not code or prose."""
 
-    NEWEST_FORMAT: ClassVar[int] = 2
+    NEWEST_FORMAT: ClassVar[int] = 3
 
     name: str
     title: str = ""
@@ -179,6 +190,8 @@ class Manifest(Record):
     runtime: RuntimeRange = Field(default_factory=lambda: RuntimeRange(language="any"))
     """A packet whose checks are all manual may leave it out, and then nothing is ever run."""
     entry: Entry = Field(default_factory=Entry)
+    model: Annotated[ModelAllowance | None, Since(3)] = None
+    """With it, every run can call the cohort's language model."""
     limits: Limits = Field(default_factory=Limits)
     quick_limits: Limits | None = None
     """For the demo and `packet check`, where some solutions hang on purpose."""
@@ -209,6 +222,10 @@ class Manifest(Record):
         if not self.runs_code and not self.is_manual:
             raise ValueError(
                 "the table [runtime] is missing, and may be left out only if every check is manual"
+            )
+        if self.runtime.dockerfile and not self.entry.start:
+            raise ValueError(
+                'dockerfile = true needs start = "any" under [entry], since an image starts itself'
             )
         return self
 
