@@ -1,6 +1,7 @@
 """How the core reaches an optional part without importing it. The package's `__init__` registers them."""
 
 import pkgutil
+from collections.abc import Callable
 from typing import Any
 
 _PLACES: dict[str, str] = {}
@@ -13,3 +14,13 @@ def register(**places: str) -> None:
 
 def extension(name: str) -> Any:
     return pkgutil.resolve_name(_PLACES[name])
+
+
+def report_hooks(hook: str) -> list[Callable[..., Any]]:
+    """That function of each part that has it, among those registered under a name that ends in `_report`.
+
+    `page_section(views)` and `interview_section(views)` take a `CandidateViews`, and give a `View` or None.
+    `export_fields(cohort, standing)` gives keys for that candidate in the JSON export.
+    """
+    parts = (extension(name) for name in _PLACES if name.endswith("_report"))
+    return [getattr(part, hook) for part in parts if hasattr(part, hook)]

@@ -9,6 +9,7 @@ from typing import Literal
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.reviews.standings import Standing, standings
 from reviewkit.errors import InputError
+from reviewkit.extensions import report_hooks
 from reviewkit.files import printable, to_bytes
 from reviewkit.records import suggest
 from reviewkit.reports.loaders import (
@@ -55,6 +56,8 @@ def export(cohort: CohortLike, format: Format = "json", *, names: bool = False) 
                 "leads": leads,
                 "pins": pins,
             }
+            for fields in report_hooks("export_fields"):
+                row |= fields(opened, each)
         return to_bytes(json.dumps(rows, indent=1, ensure_ascii=False) + "\n")
     columns = [*SCORE_COLUMNS[:2], *(["name", "email"] if names else []), *SCORE_COLUMNS[2:]]
     scores = _score_table(opened, ordered, rows, columns)

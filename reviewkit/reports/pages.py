@@ -24,7 +24,8 @@ def candidate_page(
 ) -> str:
     views = CandidateViews(cohort, standing)
     parts = [views.sheet(), views.examples(), views.reviews(), views.leads(matches), views.deliverable()]
-    parts += [views.evidence(), _added(notebook), views.changes(), views.source(), views.commits()]
+    parts += [views.evidence(), views.extras(), _added(notebook)]
+    parts += [views.changes(), views.source(), views.commits()]
     return render("page.page", cohort, standing.id, [*parts, views.pins()], stamp, back=True)
 
 
@@ -69,6 +70,7 @@ def interview(cohort: CohortLike, candidate: str) -> str:
     parts = [
         View(render("page.interview", opened, views.standing)),
         views.examples(first_only=True),
+        views.extras("interview_section"),
         views.reviews(),
     ]
     return _audited(

@@ -48,7 +48,7 @@ def environment() -> "jinja2.Environment":
 
     made = jinja2.Environment(
         bytecode_cache=BesideTheSource(str(_TEMPLATES.parent / "__pycache__"), f"{__version__}-%s.jinja"),
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        loader=jinja2.FileSystemLoader([_TEMPLATES, Path(__file__).parents[1]]),
         autoescape=True,
         auto_reload=False,
         undefined=jinja2.StrictUndefined,
@@ -73,7 +73,10 @@ def environment() -> "jinja2.Environment":
 
 
 def render(macro: str, *args: Any, **kwargs: Any) -> Markup:
-    """Call a macro, named as `file.macro`. Every value that it shows is escaped."""
+    """Call a macro, named as `file.macro`. Every value that it shows is escaped.
+
+    A file outside `templates/` is named by its path in the package, as in `extras/part/file.macro`.
+    """
     file, name = macro.split(".")
     return Markup(getattr(environment().get_template(f"{file}.html").module, name)(*args, **kwargs))
 

@@ -12,6 +12,7 @@ from reviewkit.cohort.masking import SourceFile
 from reviewkit.cohort.reviews.standings import VERDICTS, Standing, ranks, standings
 from reviewkit.cohort.showing import shown_files
 from reviewkit.cohort.similar import Match, load_resemblances
+from reviewkit.extensions import report_hooks
 from reviewkit.files import to_bytes
 from reviewkit.graders.trees import diff_trees
 from reviewkit.grading.example import Example
@@ -166,6 +167,11 @@ class CandidateViews:
         if installed and self.files:  # A package that they sent with their work may bear their name.
             installed = [*map(self.cohort.redactor("panel", self.standing.candidate).redact, installed)]
         return _view("candidate.pins", self.cohort, self.standing, installed)
+
+    def extras(self, hook: str = "page_section") -> View:
+        """The sections that optional parts add."""
+        sections = filter(None, (section(self) for section in report_hooks(hook)))
+        return View("".join(self.quoted(each.body) for each in sections), in_report=True)
 
     def quoted(self, markup: Markup) -> Markup:
         return without_leaks(self.cohort.seal, markup)
