@@ -49,12 +49,6 @@ class Masker:
             self._seal, self._names.whole, find_emails, lambda text: self._names.parts(text, candidate)
         )
 
-    def without_people(self, text: str) -> str:
-        return self.redactor(None).redact(text)
-
-    def masked(self, text: str, candidate: str, longest: int = 20_000) -> str:
-        return self.redactor(candidate).redact(text, longest)
-
     def file_masks(self, files: Tree, candidate: str, kept: Sequence[FileMask] = ()) -> list[FileMask]:
         """`kept` are earlier masks of the same files, which know where a forgotten person's name lies."""
         masks, redactor = [], self.redactor(candidate)

@@ -66,7 +66,8 @@ def _contents(cohort: Cohort, reviewer: str, left_out: list[str]) -> Iterator[tu
         if is_public or not (find_credentials(text := decode(data)) or cohort.seal.leaks(path.name, text)):
             yield path, data
         else:
-            left_out.append(f"{cohort.masked(layout.name_of(path))} holds a credential or a hidden value.")
+            name = cohort.redactor("team").redact(layout.name_of(path))
+            left_out.append(f"{name} holds a credential or a hidden value.")
     for path in layout.receipt_files():
         yield path, path.read_bytes()
     for path in sorted(layout.review_files()):
@@ -76,7 +77,7 @@ def _contents(cohort: Cohort, reviewer: str, left_out: list[str]) -> Iterator[tu
             and (event.is_by(reviewer) or event.kind == "proposal")
             and not cohort.is_forgotten(event.candidate)
         ):
-            yield path, to_bytes(event.masked(cohort.blind, cohort.masked).to_text())
+            yield path, to_bytes(cohort.redacted(event).to_text())
 
 
 def _files(cohort: Cohort) -> Iterator[Path]:

@@ -17,7 +17,7 @@ from reviewkit.cohort.running import check_files
 from reviewkit.cohort.templates import Template
 from reviewkit.errors import InputError, PinError, SealError
 from reviewkit.files import PARTIAL, decode, is_litter, walk
-from reviewkit.leaks import Seal
+from reviewkit.leaks import Redactor, Seal
 from reviewkit.prepare.dependencies.store import digest_packages
 from reviewkit.records import NewerFormatError
 
@@ -168,4 +168,4 @@ def _leaks(cohort: Cohort, seal: Seal) -> Iterator[str]:
     for path in sorted(path for path in [*tops, *below] if path.is_file()):
         name = cohort.layout.name_of(path)
         if seal.leaks(name, decode(path.read_bytes())):
-            yield f"{cohort.masked(name)} holds a hidden value. Remove it, and do not send it on."
+            yield f"{Redactor(seal).redact(name)} holds a hidden value. Remove it, and do not send it on."

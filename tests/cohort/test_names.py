@@ -10,7 +10,7 @@ import reviewkit as rk
 from reviewkit.cohort.candidates import Person
 from reviewkit.cohort.masking import Masker
 from reviewkit.cohort.names import Vocabulary
-from reviewkit.cohort.showing import masked_output, shown_files
+from reviewkit.cohort.showing import shown_files
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +21,7 @@ def masked(tmp_path_factory):
 
     def masked(name, text, own=True):
         masker = Masker(rk.Seal(), {"theirs": Person(name=name)}, vocabulary)
-        return masker.masked(text, "theirs" if own else "another's")
+        return masker.redactor("theirs" if own else "another's").redact(text)
 
     return masked
 
@@ -77,4 +77,4 @@ def test_a_copy_masks_names_before_grading(graded, tmp_path):
     shutil.rmtree(graded / "sealed")
     copy = rk.Cohort(graded)
     assert shown_files(copy, copy.candidate(added.id))[0].text.startswith("# [name] wrote")
-    assert masked_output(copy, copy.candidate(added.id), "Hello from Sample") == "Hello from [name]"
+    assert copy.redactor("panel", copy.candidate(added.id)).redact("Hello from Sample") == "Hello from [name]"

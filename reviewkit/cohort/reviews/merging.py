@@ -70,7 +70,7 @@ def merge(cohort: CohortLike, copies: Iterable[StrPath] | StrPath) -> Merged:
 def _take(cohort: Cohort, name: str, event: Event, known: set[tuple[object, ...]], merged: Merged) -> None:
     if cohort.is_forgotten(event.candidate):
         return
-    event = event.masked(cohort.blind, cohort.masked)
+    event = cohort.redacted(event)
     own = cohort.layout.reviews / name
     is_own_name = re.fullmatch(rf"{re.escape(event.candidate)}-[\w-]{{1,60}}\.json", name, re.ASCII)
     repairs = is_own_name and own.exists() and Event.load_if_whole(own) is None
