@@ -23,9 +23,14 @@ EventKind = Literal[
 ]
 CHOICES = ("advance", "hold", "decline")
 
+AnchorUnit = Literal["line", "page", "step"]
 
-class Lines(Model):
-    """What a comment is about. Lines count from 1, and both ends are included."""
+
+class Anchor(Model):
+    """What a comment is about: a file's lines, a PDF's pages or the steps of an agent's log.
+
+    They count from 1, and both ends are included.
+    """
 
     file: str
     """The name as it is shown."""
@@ -34,12 +39,20 @@ class Lines(Model):
     first: int | None = Field(default=None, ge=1)
     """None for a comment on the whole file."""
     last: int | None = Field(default=None, ge=1)
+    unit: Annotated[AnchorUnit, Since(3)] = "line"
+
+    def __str__(self) -> str:
+        if self.first is None:
+            return self.file
+        if self.first == self.last:
+            return f"{self.file}, {self.unit} {self.first}"
+        return f"{self.file}, {self.unit}s {self.first}\N{EN DASH}{self.last}"
 
 
 class Event(Record):
     """One thing that one author said about one candidate."""
 
-    NEWEST_FORMAT = 2
+    NEWEST_FORMAT = 3
 
     kind: Annotated[EventKind, Since(2, ("comment", "finding", "retraction"))]
     candidate: str
@@ -58,13 +71,13 @@ class Event(Record):
     judge: str | None = None
     """For a proposal: the digest of the judge's pin."""
     usage: Usage | None = None
-    lines: Annotated[Lines | None, Since(2)] = None
+    lines: Annotated[Anchor | None, Since(2)] = None
     for_candidate: Annotated[bool, Since(2)] = False
     """Whether a comment goes into the candidate's feedback."""
     evidence: Annotated[Evidence | None, Since(2)] = None
     """For a finding: the run that a reviewer saved."""
     retracts: Annotated[AwareDatetime | None, Since(2)] = None
-    """The time of the author's own comment or finding that this takes back."""
+    """The time of the author's own note, comment or finding that this takes back or rewrites."""
 
     @property
     def identity(self) -> tuple[object, ...]:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
-from reviewkit.cohort.events import CHOICES, Event, EventKind, Lines
+from reviewkit.cohort.events import CHOICES, Anchor, AnchorUnit, Event, EventKind
 from reviewkit.cohort.reviews.standings import Standing, standing
 from reviewkit.cohort.showing import shown_files
 from reviewkit.errors import InputError
@@ -117,6 +117,7 @@ def comment(
     *,
     by: str,
     for_candidate: bool = False,
+    unit: AnchorUnit = "line",
     seen: str | None = None,
 ) -> Event:
     """Comment on the lines `first` to `last` of a file or, with None, on all of it.
@@ -131,9 +132,11 @@ def comment(
         raise InputError(f"{candidate} has no file {file!r}.", suggest(file, names))
     index = (names if file in names else real).index(file)
     count, last = len((files[index].text or "").removesuffix("\n").split("\n")), last or first
+    if unit != "line":
+        count = 100_000
     if last is not None and not 1 <= (first or 0) <= last <= count:
         raise InputError(f"{names[index]} has no lines {first} to {last}.", f"Choose from 1 to {count}.")
-    lines = Lines(file=names[index], index=index, first=first, last=last)
+    lines = Anchor(file=names[index], index=index, first=first, last=last, unit=unit)
     details: dict[str, Any] = {
         "text": required(text, "comment"),
         "lines": lines,
