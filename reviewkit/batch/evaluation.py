@@ -12,7 +12,6 @@ from reviewkit.cohort.entries import missing_entry
 from reviewkit.cohort.masking import find_leads
 from reviewkit.cohort.results import (
     CheckResult,
-    FileMask,
     HiddenEvidence,
     KindCount,
     Pins,
@@ -20,7 +19,6 @@ from reviewkit.cohort.results import (
     Result,
 )
 from reviewkit.cohort.running import CannotRunError, sandbox_for, submission_for
-from reviewkit.errors import PinError
 from reviewkit.files import Tree
 from reviewkit.graders.findings import Evidence, Lead
 from reviewkit.graders.submission import Submission
@@ -166,17 +164,7 @@ class Evaluation:
             cause=cause,
             leads=find_leads(self.files, masks, cohort.handout, cohort.packet.manifest.leads),
             files=masks,
-            previous_files=self._previous_masks(),
         )
-
-    def _previous_masks(self) -> list[FileMask]:
-        if (previous := self.candidate.previous) is None:
-            return []
-        try:
-            files = self.cohort.files(self.candidate.id, previous.digest)
-        except PinError:
-            return []  # An attempt that does not count must not cost the grade. `verify` names it.
-        return self.cohort.sealed.file_masks(self.candidate.id, files)
 
     def hidden_evidence(self) -> HiddenEvidence:
         """For `explain`: the hidden cases that did not pass, in full."""

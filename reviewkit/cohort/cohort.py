@@ -311,12 +311,6 @@ class Cohort:
         files, masks = self.files(candidate.id, candidate.digest), self.masks(candidate.id, candidate.digest)
         return Redactor(None, masked_in(files, masks or ()))
 
-    def masked(self, text: str) -> str:
-        return self.redactor("team").redact(text)
-
-    def blind(self, text: str) -> str:
-        return self.redactor("panel").redact(text)
-
     @property
     def seal(self) -> Seal:
         """What no view may show. It is empty on a copy without `sealed/`, which has nothing to leak."""

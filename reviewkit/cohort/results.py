@@ -1,8 +1,8 @@
 """The result record. Every table and page derives from it, and it holds nothing hidden."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from reviewkit.graders.findings import Evidence, Lead
 from reviewkit.grading.example import Example
@@ -105,12 +105,17 @@ class Result(Record):
     """From the advisory run against a real endpoint."""
     files: list[FileMask] = Field(default_factory=list)
     """In path order."""
-    previous_files: list[FileMask] = Field(default_factory=list)
     examples: Annotated[list[Example], Since(2)] = Field(default_factory=list)
     """Failing inputs that are no hidden case. They change no score."""
     unstable: Annotated[list[str], Since(2)] = Field(default_factory=list)
     """The checks whose outcome changed in a regrade, though no pin had."""
     signature: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_unread_key(cls, data: Any) -> Any:
+        """Stored results may have this key, which nothing reads."""
+        return {key: data[key] for key in data if key != "previous_files"} if isinstance(data, dict) else data
 
     @property
     def faulty(self) -> bool:
