@@ -38,18 +38,32 @@ class Resolution(Record):
     listing: tuple[str, ...]
 
 
-def declared_dependencies(files: Tree, language: str = "any", entry: str | None = None) -> list[str]:
+def declared_dependencies(
+    files: Tree, language: str = "any", entry: str | None = None, folder: str = ""
+) -> list[str]:
     """The names of the packages that a submission says it needs in order to run."""
-    wanted = _read(files, language, platform.python_version(), entry)
+    wanted = _read(files, language, platform.python_version(), entry, folder)
     return sorted({name for each in wanted.values() for name in each.names})
 
 
 def resolve_dependencies(
-    files: Tree, runtime: Runtime, store: Path, *, entry: str | None = None, fetch: bool = True
+    files: Tree,
+    runtime: Runtime,
+    store: Path,
+    *,
+    entry: str | None = None,
+    fetch: bool = True,
+    folder: str = "",
+    packages: Path | None = None,
+    failures: dict[str, Dependencies] | None = None,
 ) -> Dependencies:
-    """The set that `files` declare, from `store`. With `fetch`, one that is not there yet is installed."""
+    """The set that `files` declare, from `store`. With `fetch`, one that is not there yet is installed.
+
+    `folder` is the project's, and `packages` holds the packet's. Calls that share one `failures` do not
+    try a failed set again.
+    """
     interpreter = runtime if runtime.language == "python" else find_runtime("python")
-    wanted = _read(files, runtime.language, interpreter.version, entry)
+    wanted = _read(files, runtime.language, interpreter.version, entry, folder)
     if problems := [problem for each in wanted.values() for problem in each.problems]:
         return Dependencies(cause=problems[0], next_step=CORRECT_IT)
     if not (wanted := {ecosystem: each for ecosystem, each in wanted.items() if each.specs}):
@@ -61,10 +75,15 @@ def resolve_dependencies(
         if not fetch:
             cause = "The submission's dependencies are not installed in this copy."
             return Dependencies(cause=cause, next_step="Use the copy that `reviewkit grade` was run on.")
+        failures = {} if failures is None else failures
+        if record.stem in failures:
+            return failures[record.stem]
         try:
             resolution = _install(wanted, interpreter, store)
         except InstallError as error:
-            return Dependencies(cause=error.cause, next_step=error.next_step)
+            return failures.setdefault(
+                record.stem, Dependencies(cause=error.cause, next_step=error.next_step)
+            )
         resolution.save(record)
     path = store / resolution.digest
     if _digest_unless_changed(path, _signature(path)) != resolution.digest:
@@ -104,9 +123,12 @@ def digest_packages(folder: Path) -> str:
     return digest_json({name: digest_bytes(Path(entry).read_bytes()) for name, entry in files})
 
 
-def _read(files: Tree, language: str, python_version: str, entry: str | None) -> dict[str, Wanted]:
-    """Each ecosystem's declarations, from the root, or else from the first folder on the way to the entry."""
-    folders = [re.sub(r"^\.$", "", str(each)) for each in reversed(PurePosixPath(entry or "entry").parents)]
+def _read(
+    files: Tree, language: str, python_version: str, entry: str | None, folder: str
+) -> dict[str, Wanted]:
+    """Each ecosystem's declarations: the project's, or else the first on the way to the entry."""
+    places = [*PurePosixPath(folder, "project").parents, *reversed(PurePosixPath(entry or "entry").parents)]
+    folders = [re.sub(r"^\.$", "", str(each)) for each in dict.fromkeys(places)]
 
     def first(read: Callable[[str], Wanted]) -> Wanted:
         """A manifest that holds only a linter's settings must not hide the one below it."""
