@@ -1,7 +1,11 @@
 """Bringing `reports/` up to date. Every page is audited before it leaves `sealed/`."""
 
+import contextlib
 import functools
+import os
+import subprocess
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +24,7 @@ from reviewkit.files import write_atomic
 from reviewkit.leaks import Seal
 from reviewkit.pins import digest_bytes, digest_json
 from reviewkit.records import Record
+from reviewkit.reports.outputs import adds_to_reports
 from reviewkit.reports.pages import candidate_page, index_page, stamp_of
 from reviewkit.reports.rendering import environment
 from reviewkit.reports.summary import Summary
@@ -58,17 +63,58 @@ class Compared(Record):
 def report(
     cohort: CohortLike, *, compare: Sequence[CohortLike] | None = None, force: bool = False
 ) -> Published:
-    """Render the reports with the latest marks and decisions. `compare` replaces the cohorts shown beside."""
+    """Render the reports with the latest marks and decisions.
+
+    `compare` adds cohorts to those shown beside this one, or refreshes them. An empty list removes them all.
+    """
     with Cohort.open(cohort).locked() as opened:
         if compare is not None:
-            Compared(cohorts=summaries_of([opened, *compare])[1:]).save(opened.layout.compared)
+            fresh = summaries_of([opened, *compare])[1:]
+            kept = (
+                [each for each in _others(opened) if not any(map(each.is_namesake, fresh))] if fresh else []
+            )
+            Compared(cohorts=[*kept, *fresh]).save(opened.layout.compared)
         return publish(opened, force=force)
 
 
+def publish_soon(cohort: CohortLike) -> None:
+    """Bring `reports/` up to date in a process that outlives this one. Without `sealed/`, do nothing."""
+    opened = Cohort.open(cohort)
+    if not opened.has_sealed or sys.platform == "win32":
+        return
+    import fcntl
+
+    # The process holds this lock until it starts to read, so one serves every save that comes before then.
+    with contextlib.suppress(OSError), opened.layout.settings.open("rb") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, opened.path, str(turn.fileno())],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[turn.fileno()],
+            start_new_session=True,
+        )
+        threading.Thread(target=process.wait, daemon=True).start()
+
+
+def _publish_in_turn(path: str, turn: str) -> None:
+    with Cohort(path).locked() as cohort:
+        os.close(int(turn))
+        publish(cohort, jobs=1, reviews_only=True)
+
+
 def publish(
-    cohort: Cohort, jobs: int | None = None, engine: EngineName = "fork", force: bool = False
+    cohort: Cohort,
+    jobs: int | None = None,
+    engine: EngineName = "fork",
+    force: bool = False,
+    reviews_only: bool = False,
 ) -> Published:
-    """Render each page whose inputs have changed. Call it under the cohort's lock."""
+    """Render each page whose inputs have changed. Call it under the cohort's lock.
+
+    The cohort's notebook is saved without marks, so for `reviews_only` it runs only if it adds to the index.
+    """
     seal = cohort.sealed.materials.seal if cohort.has_sealed else Seal()
     views = CohortViews(cohort, link="{}.html")
     by_id = {each.id: each for each in views.standings}
@@ -96,11 +142,13 @@ def publish(
     alike = [match.model_dump() for match in views.matches]
     spent = {subject: usage.model_dump() for subject, usage in unstored_usage(cohort).items()}
     stamp = digest_json([shared, stamps, template.digest, alike, spent, [each.to_text() for each in others]])
-    if force or stamp_of(index) != stamp:
+    render = functools.partial(index_page, views, others)
+    if reviews_only and not adds_to_reports(template.path):
+        problems += _write_page(cohort, seal, index, render, None, "")
+    elif force or stamp_of(index) != stamp:
         preload(template)
         warm_up()
         ((notebook, faults),) = run_locally(lambda _: _run_report(cohort, seal, template, engine), ["index"])
-        render = functools.partial(index_page, views, others)
         problems += faults + _write_page(cohort, seal, index, render, notebook, "" if faults else stamp)
     return Published(index, [*problems, *cohort.unfinished_deletions().values()], views.standings)
 
@@ -185,3 +233,7 @@ def warm_up() -> None:
         from reviewkit.batch.engines import fork, shell  # noqa: F401
     for template in ("page.html", "candidate.html", "cohort.html", "documents.html", "runs.html"):
         _ = environment().get_template(template).module
+
+
+if __name__ == "__main__":
+    _publish_in_turn(*sys.argv[1:])

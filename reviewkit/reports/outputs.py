@@ -4,11 +4,12 @@ import base64
 import json
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from markupsafe import Markup
 
-from reviewkit.files import printable, to_bytes
+from reviewkit.files import printable, read_text, to_bytes
 from reviewkit.reports.sanitising import from_markdown, team_html
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
@@ -20,6 +21,12 @@ def added_cells(notebook: str) -> list[Markup]:
         return [part for cell in json.loads(notebook)["cells"] for part in _parts(cell)]
     except (ValueError, LookupError, TypeError):
         return [_plain("The saved notebook is damaged. Run `reviewkit grade --force`.")]
+
+
+def adds_to_reports(template: Path) -> bool:
+    """Whether a notebook has a cell whose prose or outputs a report would show."""
+    cells = (cell for cell in json.loads(read_text(template))["cells"] if cell["source"])
+    return any({"not-in-report", "parameters"}.isdisjoint(cell["metadata"].get("tags", ())) for cell in cells)
 
 
 def _parts(cell: dict[str, Any]) -> Iterator[Markup]:

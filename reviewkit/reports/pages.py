@@ -31,7 +31,7 @@ def candidate_page(
 
 def index_page(views: CohortViews, others: Sequence[Summary], notebook: str | None, stamp: str) -> str:
     cohort = views.cohort
-    parts = [View(render("cohort.heading", cohort, views.summary, now())), views.overview(), views.ranking()]
+    parts = [View(render("cohort.heading", cohort, views.summary, now())), views.decisions(), views.ranking()]
     parts += [views.cautions(), views.distribution(), views.pass_rates(), views.baselines()]
     parts += [views.comparison(others), _added(notebook), views.agreement(), views.similarity()]
     return render("page.page", cohort, cohort.name, [*parts, views.health(), views.pins()], stamp)

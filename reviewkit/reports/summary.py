@@ -69,6 +69,10 @@ class Summary(Record):
     def median(self) -> float | None:
         return tidy_points(statistics.median(self.scores)) if self.scores else None
 
+    def is_namesake(self, other: "Summary") -> bool:
+        """Whether both bear one name, though one may give more of its path."""
+        return f"/{self.name}".endswith(f"/{other.name}") or f"/{other.name}".endswith(f"/{self.name}")
+
     @property
     def bins(self) -> list[Bin]:
         """The scores in about ten bins, none of which straddles the pass mark."""
@@ -148,28 +152,45 @@ def cohort_labels(paths: Sequence[Path]) -> dict[Path, str]:
 
 
 @dataclass(frozen=True)
+class ComparedCheck:
+    """How two or more cohorts did on a check that means the same in each."""
+
+    check: str
+    by_cohort: list[tuple[str, CheckSummary]]
+
+    @property
+    def differs(self) -> bool | None:
+        """Whether some two of the intervals do not overlap. None if there are not two."""
+        intervals = [each.rate.interval for _, each in self.by_cohort if each.decided and not each.values]
+        if len(intervals) < 2:
+            return None
+        return max(low for low, _ in intervals) > min(high for _, high in intervals)
+
+
+@dataclass(frozen=True)
 class Comparison:
     """Cohorts side by side. Nothing is pooled."""
 
     cohorts: list[Summary]
-    checks: dict[str, list[CheckSummary]]
-    """For each check that means the same in all of them, how each cohort did."""
+    checks: list[ComparedCheck]
     left_out: dict[str, str]
+    """For each check that is not compared across all of them, why."""
     warnings: list[str]
-
-    def differs(self, check: str) -> bool:
-        """Whether some two of the intervals do not overlap."""
-        intervals = [each.rate.interval for each in self.checks[check]]
-        return max(low for low, _ in intervals) > min(high for _, high in intervals)
 
 
 def compare_summaries(summaries: Sequence[Summary]) -> Comparison:
-    checks, left_out = {}, {}
+    checks, left_out = [], {}
     for check in dict.fromkeys(check for summary in summaries for check in summary.checks):
+        alike: dict[object, list[tuple[str, CheckSummary]]] = {}
+        for summary in summaries:
+            if own := summary.checks.get(check):
+                meaning = (summary.runtime, own.definition, own.voided, own.judge)
+                alike.setdefault(meaning, []).append((summary.name, own))
+        groups = [group for group in alike.values() if len(group) > 1 or len(summaries) == 1]
+        checks += [ComparedCheck(check, group) for group in groups]
         if reason := _why_not_comparable(check, summaries):
-            left_out[check] = reason
-        else:
-            checks[check] = [summary.checks[check] for summary in summaries]
+            between = ", and between ".join(" and ".join(name for name, _ in group) for group in groups)
+            left_out[check] = f"{reason} It is compared only between {between}." if groups else reason
     warnings = [
         f"{summary.name} has {len(summary.scores)} graded: too few to tell any but a large difference."
         for summary in summaries

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
+from reviewkit.cohort.events import CHOICES
 from reviewkit.cohort.masking import SourceFile
 from reviewkit.cohort.reviews.standings import VERDICTS, Standing, ranks, standings
 from reviewkit.cohort.showing import shown_files
@@ -17,6 +18,7 @@ from reviewkit.files import to_bytes
 from reviewkit.graders.trees import diff_trees
 from reviewkit.grading.example import Example
 from reviewkit.packet.packet import REFERENCE
+from reviewkit.packet.rubric import Verdict
 from reviewkit.prepare.dependencies.store import stored_listing
 from reviewkit.records import Usage, now
 from reviewkit.reports.coverage import traced_files, traced_rows
@@ -207,10 +209,22 @@ class CohortViews:
             {each.id: each.candidate.digest for each in self.standings}
         )
 
+    def decisions(self) -> View:
+        """Who advances, and then every other decision, each with its author and its reason."""
+        by_choice = {
+            choice: [each for each in self.standings if each.decision and each.decision.choice == choice]
+            for choice in CHOICES
+        }
+        undecided = sum(not (each.decision or each.candidate.baseline) for each in self.standings)
+        return _quoting_view(self.cohort, "cohort.decisions", by_choice, undecided, self._link)
+
     def overview(self) -> View:
         """How many candidates have each verdict."""
+        return _view("cohort.overview", self._verdict_counts())
+
+    def _verdict_counts(self) -> dict[Verdict, int]:
         verdicts = [each.verdict for each in self.standings if each.candidate.baseline is None]
-        return _view("cohort.overview", {verdict: verdicts.count(verdict) for verdict in VERDICTS})
+        return {verdict: verdicts.count(verdict) for verdict in VERDICTS}
 
     def ranking(self) -> View:
         """The ranked table, with ties as ties and the ungraded apart."""
@@ -223,6 +237,7 @@ class CohortViews:
             "cohort.ranking",
             self.cohort,
             self.summary,
+            self._verdict_counts(),
             self.graded,
             places,
             tied,
@@ -293,7 +308,7 @@ class CohortViews:
 
 
 def compare(*cohorts: CohortLike) -> View:
-    """Score distributions and pass rates of several cohorts, on the checks that mean the same in all."""
+    """Score distributions and pass rates of several cohorts, on the checks that mean the same."""
     return View(render("cohort.comparison", compare_summaries(summaries_of(cohorts))))
 
 

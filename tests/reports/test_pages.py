@@ -9,11 +9,26 @@ from datetime import UTC, datetime
 
 import openpyxl
 import pytest
-from helpers import CHECKS, MANIFEST, RIGHT, SOLUTIONS, cli, ids, markers, new_cohort, new_packet, rows, write
+from helpers import (
+    CHECKS,
+    MANIFEST,
+    RIGHT,
+    SOLUTIONS,
+    cli,
+    ids,
+    markers,
+    new_cohort,
+    new_packet,
+    rows,
+    wait_until,
+    write,
+)
 
 import reviewkit as rk
+from reviewkit.batch.publish import publish_soon
 from reviewkit.cohort.candidates import Baseline
 from reviewkit.cohort.reviews.recording import record
+from reviewkit.reports.views import CandidateViews
 
 KINDS = """
 from reviewkit import Case, marker
@@ -88,7 +103,8 @@ def test_a_failed_check_leads_with_its_kind_and_example(explained_original):
     candidate = ids(explained_original)["accents"]
     said = page(explained_original, candidate)
     assert re.search(
-        r'a letter with an accent: 0 of 2 Input (zq\w+) é Expected "ZQ\w+ É" Got "\1 é" A text was not', said
+        r'a letter with an accent: 0 of 2 passed Input (zq\w+) é Expected "ZQ\w+ É" Got "\1 é" A text was not',
+        said,
     )
     assert "plain letters:" not in said
     assert re.search(r"The nearest input that passes Input zq\w+ e ", said)
@@ -199,7 +215,40 @@ def test_every_page_says_that_the_median_rule_was_used(explained):
 def test_the_histogram_does_not_count_a_failed_gate_as_over_the_bar(explained_original):
     views = rk.CohortViews(explained_original)
     assert [(each.label, each.gate_failed) for each in views.summary.bins if each.gate_failed] == [("6", 1)]
-    assert "1 ✓ Advance 2 ◔ Needs review 1 ✕ Gate failed" in read(views.distribution().body)
+    assert "1 ↑ Meets the bar 2 ◔ Needs review 1 ✕ Gate failed" in read(views.distribution().body)
+
+
+def test_pages_for_the_panel_lead_with_its_decision_and_no_other_page_has_it(graded):
+    who = ids(graded)
+    assert "Advance" not in page(graded, "index") + page(graded, who["right"])
+    rk.decide(graded, who["right"], "decline", by="The chair", reason="Could not explain it.")
+    rk.decide(graded, who["ascii-only"], "advance", by="The chair", reason="A slip, in clear work.")
+
+    index = page(graded, "index")
+    assert re.search(
+        f"decide. Who advances 1 {who['ascii-only']} ✓ Advance A slip, in clear work. The chair, .{{20}} "
+        f"Declined 1 {who['right']} ✕ Decline Could not explain it. .* 3 more wait .* 1 ↑ Meets the bar",
+        index,
+    )
+    for said in (page(graded, who["right"]), read(rk.interview(graded, who["right"]))):
+        assert re.search("✕ Decline Could not explain it. The chair, .* Meets the bar", said[:250])
+        assert "Advance" not in said
+    assert not re.search("Decline|explain it|chair", rk.feedback(graded, who["right"]))
+    unfinished = CandidateViews(rk.Cohort(graded), rk.standing(graded, who["right"], "Reviewer A"))
+    assert "Decline" not in unfinished.sheet().body
+    assert rows(graded)["right"]["verdict"] == "advance"
+
+
+def test_reports_catch_up_in_the_background_but_only_beside_sealed(graded, tmp_path):
+    candidate = ids(graded)["right"]
+    copy = shutil.copytree(graded, tmp_path / "copy", ignore=shutil.ignore_patterns("sealed", "reports"))
+    for reason in ("A first thought.", "A second thought."):
+        for cohort in (copy, graded):
+            rk.decide(cohort, candidate, "hold", by="The chair", reason=reason)
+            publish_soon(cohort)
+    wait_until(lambda: "A second thought." in (graded / "reports/index.html").read_text())
+    assert "A second thought." in (graded / "reports" / f"{candidate}.html").read_text()
+    assert not (copy / "reports").exists()
 
 
 def test_an_outdated_or_replaced_ruling_is_flagged_everywhere(graded):
@@ -302,8 +351,11 @@ def test_a_metric_is_shown_with_its_interval_everywhere(tmp_path):
     solutions = {"worse": {"value.txt": "0.870"}, "better": {"value.txt": "0.879"}}
     cohort = new_cohort(tmp_path, solutions, packet=write(tmp_path / "packet", files), grade=True)
     said = page(cohort, ids(cohort)["better"])
-    assert re.search(r"◑ Partly f1 .* 0.879 \(0.859 to 0.899\) 7.58 / 8", said)
-    assert re.search(r"0.879 \(0.859 to 0.899\) .* 0.870 \(0.850 to 0.890\)", page(cohort, "index"))
+    assert re.search(r"◑ Partly f1 .* 0.879 \(95% interval 0.859 to 0.899\) 7.58 / 8", said)
+    assert re.search(
+        r"0.879 \(95% interval 0.859 to 0.899\) .* 0.870 \(95% interval 0.850 to 0.890\)",
+        page(cohort, "index"),
+    )
     assert [row["checks"][0]["value"] for row in rows(cohort).values()] == [0.879, 0.870]
     assert float(csv_rows(cohort)["worse"]["f1 low"]) == pytest.approx(0.85)
     assert sheet(cohort, "Checks")[0]["value"] == 0.879
@@ -327,9 +379,12 @@ def test_pages_print_whole_follow_the_theme_and_are_labelled_on_a_phone(explaine
     rk.report(explained)
     shown = browser.new_page(viewport={"width": 375, "height": 700}, color_scheme="dark")
     shown.goto((explained / "reports/index.html").as_uri())
-    first = " ".join(shown.locator("tbody tr").first.inner_text().split())
-    assert re.search("Verdict ✓ Advance .*Decision ◔ Hold", first)
-    folded = shown.locator("details:not([open]) table").first
+    first = " ".join(shown.locator("section:not(#decisions) tbody tr").first.inner_text().split())
+    assert re.search("Rubric ↑ Meets the bar .*Decision ◔ Hold", first)
+    assert shown.get_by_role("link").first.bounding_box()["y"] < 400
+    shown.goto((explained / "reports" / f"{ids(explained)['accents']}.html").as_uri())
+    shown.evaluate("document.querySelectorAll('details').forEach(each => each.open = false)")
+    folded = shown.locator("#source .code").first
     background = "getComputedStyle(document.body).backgroundColor"
     assert (shown.evaluate(background), folded.evaluate("each => each.checkVisibility()")) == (
         "rgb(20, 23, 28)",

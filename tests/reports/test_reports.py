@@ -67,7 +67,7 @@ def test_cohorts_are_compared_only_on_checks_that_mean_the_same(graded, tmp_path
     packet = new_packet(tmp_path / "packet", MANIFEST.replace('"style"', '"taste"'), checks)
     autumn = new_cohort(tmp_path, {"right": SOLUTIONS["right"]}, name="autumn", packet=packet, grade=True)
     compared = repr(rk.compare(graded, autumn))
-    assert re.search(r"examples +3 of 4 75% \(30.95\) +1 of 1", compared)
+    assert re.search(r"spring +3 of 4 75% \(95% interval 30.95%\)\s+autumn +1 of 1", compared)
     assert "upper-case Its definition differs" in compared
     assert "style It is not in autumn" in compared
     assert "autumn has 1 graded: too few" in compared
@@ -75,6 +75,15 @@ def test_cohorts_are_compared_only_on_checks_that_mean_the_same(graded, tmp_path
     shutil.rmtree(autumn)
     rk.grade(graded, force=True)
     assert "Cohorts compared" in (graded / "reports/index.html").read_text()
+
+    winter = shutil.copytree(graded, tmp_path / "winter")
+    for _ in range(2):
+        cli("report", graded, "--compare", winter)
+    index = (graded / "reports/index.html").read_text()
+    assert re.findall("<h3>(autumn|winter)</h3>", index) == ["autumn", "winter"]
+    assert "It is not in autumn. It is compared only between spring (this cohort) and winter." in index
+    cli("report", graded, "--alone")
+    assert "Cohorts compared" not in (graded / "reports/index.html").read_text()
 
 
 def test_wilson_intervals():
