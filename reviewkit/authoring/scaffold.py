@@ -33,14 +33,14 @@ def scaffold(
     return create_packet(Path(folder), {path: to_bytes(text) for path, text in {**own, **files}.items()})
 
 
-def grading_note(self_check: str, installed: str = "@INSTALLED@") -> dict[str, str]:
+def grading_note(self_check: str) -> dict[str, str]:
     """The hand-out's GRADING.md. It is kept apart from the prompt, which the author will write anew."""
     sections = [
         "# How your work is graded",
         "## Self-check",
         self_check,
-        "## What will be installed",
-        installed,
+        "## What we install and run",
+        "@INSTALLED@",
     ]
     return {"workspace/GRADING.md": "\n\n".join(sections) + "\n"}
 

@@ -1,4 +1,4 @@
-"""Writing what candidates are sent."""
+"""What candidates are sent, and what it tells them of how their work will run."""
 
 import zipfile
 from io import BytesIO
@@ -6,6 +6,76 @@ from pathlib import Path
 
 from reviewkit.errors import InputError
 from reviewkit.files import Tree, read_tree, write_atomic, write_tree
+from reviewkit.packet.manifest import Manifest
+
+_NOTE = "GRADING.md"
+_PLACEHOLDER = b"@INSTALLED@"
+_NOTHING_RUNS = "People read your work. Nothing is installed, and nothing is run."
+# Packets of format 2 have one of these in GRADING.md, in place of the placeholder.
+_FIXED_NOTES = (
+    _NOTHING_RUNS.encode(),
+    b"We read only your predictions. Nothing is installed, and none of your code is run.",
+)
+
+
+def make_handout(public_files: Tree, manifest: Manifest, major: str) -> Tree:
+    """The prompt and the workspace, with the grading note written from the manifest as it is now."""
+    files = {name.removeprefix("workspace/"): data for name, data in public_files.items()}
+    if "workspace/packet.toml" not in public_files:
+        del files["packet.toml"]
+    for fixed in _FIXED_NOTES if _NOTE in files else ():
+        files[_NOTE] = files[_NOTE].replace(fixed, _PLACEHOLDER)
+    paragraphs = [text for paragraph in _PARAGRAPHS if (text := paragraph(manifest))]
+    if paragraphs and not any(_PLACEHOLDER in data for data in files.values()):
+        files[_NOTE] = files.get(_NOTE, b"# How your work is graded\n") + b"\n" + _PLACEHOLDER + b"\n"
+    note = "\n\n".join([_what_is_installed(manifest, major), *paragraphs]).encode()
+    return {
+        name: data.replace(b"@RUNTIME_MAJOR@", major.encode()).replace(_PLACEHOLDER, note)
+        for name, data in files.items()
+    }
+
+
+def _what_is_installed(manifest: Manifest, major: str) -> str:
+    if not manifest.runs_code:
+        return _NOTHING_RUNS
+    runtime = manifest.runtime
+    interpreters = major if runtime.language == "any" else f"{runtime.language} {major}"
+    extras = ", ".join(f"`{name.removeprefix('npm:')}`" for name in [*runtime.tools, *runtime.packages])
+    # A check may only read a file such as predictions, and the manifest does not say whether it does.
+    work = "Any code of yours that we run has" if manifest.entry.any_of else "Your work runs with"
+    own = (
+        "We install the dependencies that you list in `requirements.txt`, `pyproject.toml` or "
+        "`package.json`, from the registry alone."
+        if runtime.dependencies == "submission"
+        else "Nothing else is installed, so keep to that and the standard library."
+    )
+    return f"{work} no network, on {interpreters}{f', with {extras}' if extras else ''}. {own}"
+
+
+def _how_work_starts(manifest: Manifest) -> str:
+    if not manifest.entry.start:
+        return ""
+    dockerfile = "your Dockerfile" if manifest.runtime.dockerfile else "the `CMD` of your Dockerfile"
+    return (
+        "We start your work by the first of these that it has, which may be in a subfolder: a `run.sh` that "
+        f"you wrote; {dockerfile}; a Procfile; the `build` and `start` scripts of `package.json`; the one "
+        "evident app of a Python project; the one main package of a Go or Cargo project. If none works, a "
+        "person looks at it. A service may listen on any port, and `$PORT` is best. A compose file's other "
+        "services, such as a database, are not started."
+    )
+
+
+def _what_a_dockerfile_does(manifest: Manifest) -> str:
+    if manifest.runtime.dockerfile:
+        return (
+            "A Dockerfile is built once, with a network and with only your files. Its image then runs in "
+            "place of the runtime above, with no network, so install everything in the build."
+        )
+    return "A Dockerfile is not built, so its command must work as it is." if manifest.entry.start else ""
+
+
+_PARAGRAPHS = (_how_work_starts, _what_a_dockerfile_does)
+"""The rest of the grading note. Each gives nothing for a packet that it does not concern."""
 
 
 def write_handout(files: Tree, out: Path) -> None:

@@ -33,7 +33,6 @@ def new_manual_packet(folder: StrPath) -> Packet:
             "\n".join(f"- `{id}`: {claim}" for id, claim in _CRITERIA.items()),
         ],
         grading_note(
-            "Read your document once more against the rubric in `prompt.md`, and leave your name out of it.",
-            "People read your work. Nothing is installed, and nothing is run.",
+            "Read your document once more against the rubric in `prompt.md`, and leave your name out of it."
         ),
     )
