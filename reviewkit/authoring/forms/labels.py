@@ -66,8 +66,7 @@ def new_labels_packet(
         ],
         {
             **grading_note(
-                "`python self_check.py` says whether your file can be scored. It does not have the labels.",
-                "We read only your predictions. Nothing is installed, and none of your code is run.",
+                "`python self_check.py` says whether your file can be scored. It does not have the labels."
             ),
             "workspace/predictions-template.csv": blanks.getvalue(),
             "workspace/self_check.py": self_check.replace(predictions.__name__, "predictions_format"),
