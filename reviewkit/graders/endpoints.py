@@ -75,6 +75,10 @@ class Endpoint:
         self._faults: list[Exception] = []
         self._room = _MOST_BYTES
         self.requests: list[Request] = []
+        self.variables: Mapping[str, str] = {}
+        """Set in every run that can reach it."""
+        self.is_waiting = False
+        """While this is true, the time for which a run is idle does not count."""
         self.closed = script is None
         self.reservation = socket.socket()
         weakref.finalize(self, self.reservation.close)

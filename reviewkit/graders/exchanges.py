@@ -17,9 +17,9 @@ _MOST_FILES = 50
 
 
 class Exchange(Model):
-    """A command, the start of a service, a request to that service, or one that an endpoint received."""
+    """A command, the start of a service, a request to it or to an endpoint, or a talk with a model."""
 
-    kind: Literal["command", "service", "request", "endpoint"]
+    kind: Literal["command", "service", "request", "endpoint", "model"]
     whole: bool = True
     """False if something was too long or was not text, so that playing this again may differ."""
 
@@ -53,6 +53,11 @@ class Exchange(Model):
     reply_headers: dict[str, str] = Field(default_factory=dict)
     delay: float = 0
 
+    turns: list[tuple[str, str]] = Field(default_factory=list)
+    """Of a talk with a model: who spoke, and what they said."""
+    recording: str = ""
+    """Names the stored replies with which that talk can be played again."""
+
     @classmethod
     def of(cls, **fields: Any) -> Self:
         """An exchange from raw values: bytes become text, and what is long is cut."""
@@ -74,7 +79,7 @@ class Exchange(Model):
 
 
 def service_evidence(case: Case, exchanges: Sequence[Exchange]) -> Iterator[Evidence]:
-    """The requests that a case made of a service, and the service's log."""
+    """The requests that a case made of a service, the service's log, and what was said with a model."""
     name = case.label or case.id
     rows = [
         [f"{each.method} {each.path}", each.body, str(each.status or "no reply"), each.reply]
@@ -86,3 +91,5 @@ def service_evidence(case: Case, exchanges: Sequence[Exchange]) -> Iterator[Evid
     for each in exchanges:
         if each.kind == "service" and each.stdout:
             yield Evidence(title=f"The service's log: {name}", text=each.stdout, kind="code")
+    if turns := [list(turn) for each in exchanges for turn in each.turns]:
+        yield Evidence(title=f"Conversation: {name}", table=[["From", "Message"], *turns])

@@ -13,8 +13,24 @@ Wire = Literal["chat", "responses", "anthropic"]
 
 ROUTES = {"chat": "/chat/completions", "responses": "/responses", "anthropic": "/messages"}
 
+Route = Literal[Wire, "embeddings", "models", "count"]
+
+_ENDINGS: dict[Route, str] = {
+    "chat": "/chat/completions",
+    "responses": "/responses",
+    "anthropic": "/messages",
+    "embeddings": "/embeddings",
+    "count": "/(?:messages/count_tokens|responses/input_tokens)",
+    "models": "/models(?:/[^:]+)?",
+}
 _INPUT_FIELDS = ("prompt_tokens", "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _END_OF_EVENT = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+
+
+def route_of(target: str) -> Route | None:
+    """What a request is for. Clients differ in what they put before the path's end."""
+    path = target.partition("?")[0].rstrip("/")
+    return next((route for route, ending in _ENDINGS.items() if re.search(f"{ending}$", path)), None)
 
 
 def question(wire: Wire, system: str, user: str, max_tokens: int) -> dict[str, Any]:

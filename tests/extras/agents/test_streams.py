@@ -134,7 +134,7 @@ def test_a_stream_that_stops_short_is_not_passed_off_as_whole(wire):
 
 
 def test_the_key_is_masked_even_when_it_comes_in_two_pieces():
-    (first,), rest = model_events("chat", [KEY])
+    (_, first), rest = model_events("chat", [KEY])
     middle = first.index(KEY) + 9
     pause = lambda: threading.Event().wait(0.1)  # noqa: E731
     with relayed(streamed([first[:middle]], pause, [first[middle:]], rest)) as (_, relay):
