@@ -119,20 +119,6 @@ class RuntimeRange(Model):
         )
         return lowest <= found and found[: len(highest)] <= highest
 
-    def note(self, major: str) -> str:
-        """What a candidate is told of the place where their work will run."""
-        interpreters = major if self.language == "any" else f"{self.language} {major}"
-        extras = ", ".join(f"`{name.removeprefix('npm:')}`" for name in [*self.tools, *self.packages])
-        own = (
-            "We install the dependencies that you list in `requirements.txt`, `pyproject.toml` or "
-            "`package.json`, from the registry alone and without running their install scripts."
-            if self.dependencies == "submission"
-            else "Nothing else is installed, so keep to that and the standard library."
-        )
-        return (
-            f"Your work runs with no network, on {interpreters}{f', with {extras}' if extras else ''}. {own}"
-        )
-
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         if self.language == "any" and (self.min or self.max):

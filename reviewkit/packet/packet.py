@@ -16,6 +16,7 @@ from reviewkit.leaks import Seal, planted_key
 from reviewkit.packet.checks import ChecksFile, load_checks_file
 from reviewkit.packet.definitions import define_checks
 from reviewkit.packet.drawing import PoolWatcher, Reserved, input_key, is_hidden, scored_cases
+from reviewkit.packet.handouts import make_handout
 from reviewkit.packet.hidden import hidden_strings, public_text
 from reviewkit.packet.hidden_tables import HiddenTable, SealWithTables, find_hidden_tables
 from reviewkit.packet.manifest import Check, Manifest
@@ -209,14 +210,7 @@ class Packet:
 
     def handout(self, major: str) -> Tree:
         """What a candidate gets: the prompt and the workspace."""
-        files = {name.removeprefix("workspace/"): data for name, data in self.public_files.items()}
-        if "workspace/packet.toml" not in self.public_files:
-            del files["packet.toml"]
-        note = self.manifest.runtime.note(major).encode()
-        return {
-            name: data.replace(b"@RUNTIME_MAJOR@", major.encode()).replace(b"@INSTALLED@", note)
-            for name, data in files.items()
-        }
+        return make_handout(self.public_files, self.manifest, major)
 
     def solution_names(self) -> list[str]:
         """The reference, if there is one, and then the known-bad solutions."""
