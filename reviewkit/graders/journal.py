@@ -72,6 +72,8 @@ class Journal:
     """The submission's sandbox as it was before the try in hand."""
     shared: dict[tuple[str, ...], SharedService] = field(default_factory=dict)
     """By command."""
+    ports: dict[tuple[str, ...], set[int]] = field(default_factory=dict)
+    """By command, the ports that a service opened, so that its later starts wait for no others."""
 
     def anew(self) -> "Journal":
         return Journal(self.seed, self.partial, self.patience, self.starts)
