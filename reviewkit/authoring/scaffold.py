@@ -11,6 +11,8 @@ from reviewkit.files import StrPath, Tree, decode, partial_path, remove, to_byte
 from reviewkit.packet.manifest import Manifest
 from reviewkit.packet.packet import REFERENCE, Packet
 
+_PARTS = "self_check_parts"
+
 
 def fork_packet(folder: StrPath, source: StrPath | Packet) -> Packet:
     """Copy a packet, answers and all, under the new folder's name."""
@@ -50,6 +52,16 @@ def template(name: str, **values: str | None) -> str:
     text = (Path(__file__).parent / "templates" / name).read_text(encoding="utf-8")
     literals = {key.upper(): "None" if value is None else _toml(value) for key, value in values.items()}
     return re.sub(r'"@([A-Z]+)@"', lambda match: literals[match[1]], text)
+
+
+def self_check_files(name: str, script: str) -> dict[str, str | bytes]:
+    """A self-check, with copies of the grader's modules that it imports, so that the two cannot differ."""
+    graders = Path(__file__).parents[1] / "graders"
+    script = re.sub(r"(?m)^from reviewkit\.graders\.(?:scripts\.)?", f"from {_PARTS}.", script)
+    parts = re.findall(rf"{_PARTS}[./](\w+)(\.cjs)?", script)
+    sources = (next(graders.rglob(stem + (suffix or ".py"))) for stem, suffix in parts)
+    copies = {f"workspace/{_PARTS}/{source.name}": source.read_bytes() for source in sources}
+    return {f"workspace/{name}": script, **copies}
 
 
 def create_packet(folder: Path, files: Tree) -> Packet:

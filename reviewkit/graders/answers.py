@@ -38,6 +38,8 @@ class Answer:
             detail = Note("the value is too deep, or has a number of too many digits")
             raise Failure(NOT_JSON, got=detail) from None
 
+    returned = value
+
     def is_expected(self, case: Case) -> bool:
         try:
             return same_json(self.value(), case.expect, case.tolerance)

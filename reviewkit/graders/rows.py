@@ -3,14 +3,15 @@
 import json
 import secrets
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from reviewkit.graders.answers import NOT_JSON, Answer
+from reviewkit.graders.answers import NOT_JSON, TracedCall
+from reviewkit.graders.answers import Answer as Answer
 from reviewkit.graders.cases import Case
-from reviewkit.graders.findings import Failure, Note, NotReached, OverLimit, Sentence
+from reviewkit.graders.findings import Failure, NotBuilt, Note, NotReached, OverLimit, Sentence
 from reviewkit.graders.retries import Tries
 from reviewkit.graders.typescript import node_options
 from reviewkit.sandbox.calls import Call
@@ -31,6 +32,7 @@ _FAULTS = {
 }
 
 _LONGEST_ANSWER = 4 << 20
+_BATCH_BYTES = 1 << 18
 _SHORTEST_LOAD = 10
 _LINGER = 0.25
 
@@ -43,6 +45,8 @@ class Rows:
     """By case id."""
     calls: list[Call] = field(default_factory=list)
     breaches: set[Breach] = field(default_factory=set)
+    has_loaded: bool = False
+    """Whether the function was seen to load, in any process."""
 
 
 def run_rows(submission: "Submission", cases: Sequence[Case], trace: bool = False) -> Rows:
@@ -53,6 +57,24 @@ def run_rows(submission: "Submission", cases: Sequence[Case], trace: bool = Fals
     if submission.entry.function is None:
         raise RuntimeError("set function under [entry] to use function rows")
     return _Server(submission, cases, trace).serve()
+
+
+def trace_rows(submission: "Submission", calls: Iterable[Sequence[Any]]) -> list[TracedCall]:
+    """Call the function on each list of arguments, and see what it prints and which lines it runs."""
+    cases = [Case(id=str(number), args=list(args)) for number, args in enumerate(calls)]
+    try:
+        answers = run_rows(submission, cases, trace=True).answers
+    except NotBuilt as failure:
+        return [TracedCall(None, failure, "", "", {}) for _ in cases]
+    return [TracedCall.of(answers[case.id], submission.files) for case in cases]
+
+
+class _Request(NamedTuple):
+    """A row that has been sent."""
+
+    case: Case
+    row: str
+    longest_answer: int
 
 
 class _ProcessReport(NamedTuple):
@@ -78,6 +100,7 @@ class _Server:
         self._own_endings: Counter[str] = Counter()
         self._tries: defaultdict[str, Tries] = defaultdict(lambda: Tries(self._patience))
         self._restarted_for: str | None = None
+        self._is_batching = True
         # The process outlasts what the checks may spend, so that only their own budgets ever end it.
         each = self._limits.run_seconds + 2 * self._row_seconds
         self._load_seconds = max(self._row_seconds, _SHORTEST_LOAD)
@@ -126,12 +149,13 @@ class _Server:
             self._submission.folder() as folder,
             sandbox.start(folder, self._command(folder), watch=self._watch, channel=True) as process,
         ):
-            last = loaded = self._receive(process, "load", self._load_seconds, _LONGEST_ANSWER)
+            loaded = self._receive(process, "load", self._load_seconds, _LONGEST_ANSWER)
             if self._restarted_for:
                 self._spent[self._restarted_for] += process.seconds
-            while isinstance(loaded.result, bytes) and not last.ended and self._has_next(process.seconds):
-                case = self._waiting.popleft()
-                served.append((case, last := self._ask(process, case)))
+            if isinstance(loaded.result, bytes):
+                self._rows.has_loaded = True
+                served = list(self._ask(process))
+            last = served[-1][1] if served else loaded
             process.close_channel()
             # A watched process gets a moment to finish what it began, so that a late call is seen.
             run = process.wait(_LINGER) if self._watch and not process.breach else process.stop()
@@ -155,16 +179,41 @@ class _Server:
             tool("lines_run.cjs")
         return ["node", *node_options(folder, self._submission.files), tool("serve_rows.cjs"), *arguments]
 
-    def _ask(self, process: Process, case: Case) -> Answer:
-        row, most = secrets.token_hex(8), _LONGEST_ANSWER + 2 * len(json.dumps(case.expect))
+    def _ask(self, process: Process) -> Iterator[tuple[Case, Answer]]:
+        """The waiting rows with their answers, for as long as this process can give them."""
+        sent: deque[_Request] = deque()
+        while self._has_next(process.seconds):
+            sent = sent or self._send(process)
+            if sent[0].case is not self._waiting[0]:
+                return  # The process is busy with a row whose check has had its time.
+            answer = self._await_answer(process, sent.popleft())
+            yield self._waiting.popleft(), answer
+            if answer.ended:
+                return
+
+    def _send(self, process: Process) -> deque[_Request]:
+        """Send the next rows together. They are answered in turn, so each still has a time of its own."""
         # A getter of a returned JavaScript object counts as a field only where extra fields do no harm.
         getters = self._submission.entry.extra_fields == "ignore"
-        process.send(json.dumps({"row": row, "args": case.args, "getters": getters, "most": most}).encode())
+        sent, lines, size, batch = deque[_Request](), [], 0, secrets.token_hex(8)
+        for number, case in enumerate(self._waiting):
+            if self._is_out_of_time(case.check):
+                continue
+            row, most = f"{batch}-{number}-", _LONGEST_ANSWER + 2 * len(json.dumps(case.expect))
+            sent.append(_Request(case, row, most))
+            lines.append(json.dumps({"row": row, "args": case.args, "getters": getters, "most": most}))
+            size += len(lines[-1])
+            if size > _BATCH_BYTES or not self._is_batching:
+                break
+        process.send("\n".join(lines).encode())
+        return sent
+
+    def _await_answer(self, process: Process, request: _Request) -> Answer:
         started = process.seconds
-        answer = self._receive(process, row, started + self._row_seconds, most)
+        answer = self._receive(process, request.row, started + self._row_seconds, request.longest_answer)
         answer.seconds = process.seconds - started
         if not answer.ended:
-            self._spent[case.check] += answer.seconds
+            self._spent[request.case.check] += answer.seconds
             self._patience.has_finished = True
             self._journal.used({"time": answer.seconds / self._row_seconds})
         return answer
@@ -208,12 +257,16 @@ class _Server:
             self._waiting = deque(sorted(self._waiting, key=lambda each: each.check != last.check))
         elif ended:
             self._charge(*served[-1])
+        self._is_batching &= not (ended and run.breach)
         if run.breach and served and served[-1][0] not in again:
             self._rows.breaches.add(run.breach)
         self._waiting.extendleft(reversed(again))
 
     def _deserves_another_try(self, served: list[tuple[Case, Answer]], run: Execution) -> bool:
         (case, answer), was_alone = served[-1], len(served) == 1
+        if self._is_batching and run.breach not in (None, "time") and self._waiting:
+            # A later row may have gone over the limit while this one's answer lay unread.
+            return self._patience.retries
         if not was_alone and not run.disturbed and all(each.check == case.check for each, _ in served):
             # A function that works only once in a process would pass every retry.
             self._own_endings[case.check] += 1

@@ -16,7 +16,7 @@ from reviewkit.authoring.forms.rows import (
     self_check_rows,
     streams,
 )
-from reviewkit.authoring.scaffold import grading_note, scaffold, template
+from reviewkit.authoring.scaffold import grading_note, scaffold, self_check_files, template
 from reviewkit.errors import InputError
 from reviewkit.files import StrPath, stays_inside
 from reviewkit.packet.packet import Packet
@@ -26,7 +26,6 @@ _PROGRAM_STUBS = {
     ".py": 'raise SystemExit("not written yet")\n',
     ".js": 'throw new Error("not written yet");\n',
 }
-_SHELL_ADVICE = " We run it on Linux, where `sh` may lack the features of bash and scripts need LF line ends."
 _IN_EVERY_SANDBOX = {"sh", "bash", "python", "python3", "node"}
 
 
@@ -44,6 +43,8 @@ def new_command_packet(
     rows = read_rows(cases, sample, r'{"stdin": "1 2\n", "stdout": "3\n"}')
     if any(row.args is not None or not isinstance(row.expect, str) for row in rows):
         raise InputError(f"{cases} has a row without stdout.", "For rows of args and expect, use --entry.")
+    if idle := {key for row in rows for key in row.data} - {"stdin"}:
+        raise InputError(f"{cases} has a row with {min(idle)!r}, which a program is not given.", "Remove it.")
     programs = [each[0] for each in (build_argv, argv) if each and "/" not in each[0]]
     tools = list(dict.fromkeys([*(name for name in programs if name not in _IN_EVERY_SANDBOX), *tools]))
     runtime = RUNTIMES.get(argv[0].removesuffix("3"), {"language": "any"}) | {"tools": tools}
@@ -52,7 +53,7 @@ def new_command_packet(
     if build_argv and not file.endswith(".sh"):
         file = _file_named(build_argv)
     stub = _PROGRAM_STUBS.get(PurePosixPath(file).suffix)
-    advice = _SHELL_ADVICE if "sh" in programs else ""
+    self_check = template("command_self_check.py", build=shlex.join(build_argv), command=shlex.join(argv))
     shown = [
         "Input:\n{}\nOutput:\n{}".format(
             *(textwrap.indent(text.rstrip("\n"), "  ") for text in streams(row).values())
@@ -73,10 +74,8 @@ def new_command_packet(
             *examples_and_rubric(rows, shown),
         ],
         {
-            **grading_note(f"`python self_check.py` tries your program on the public cases.{advice}"),
-            "workspace/self_check.py": template(
-                "command_self_check.py", build=shlex.join(build_argv), command=shlex.join(argv)
-            ),
+            **grading_note("`python self_check.py` tries your program on the public cases."),
+            **self_check_files("self_check.py", self_check),
             **({f"workspace/{file}": stub} if stub else {}),
             SELF_CHECK_CASES: self_check_rows(rows),
             "sealed/checks.py": template("command_checks.py"),

@@ -13,7 +13,7 @@ from reviewkit.authoring.forms.rows import (
     read_rows,
     self_check_rows,
 )
-from reviewkit.authoring.scaffold import grading_note, scaffold, template
+from reviewkit.authoring.scaffold import grading_note, scaffold, self_check_files, template
 from reviewkit.errors import InputError
 from reviewkit.files import StrPath, stays_inside
 from reviewkit.packet.packet import Packet
@@ -51,7 +51,10 @@ def new_packet(folder: StrPath, entry: str, cases: StrPath, sample: int | None =
     file, rows = Path(file).as_posix(), read_rows(cases, sample, '{"args": [1, 2], "expect": 3}')
     if any(row.args is None for row in rows):
         raise InputError(f"{cases} has a row without args.", "For rows of stdin and stdout, use --command.")
+    if any(row.data for row in rows):
+        raise InputError(f"{cases} has a row with data, which a function is not given.", "Put it in args.")
     program, script = ("python", "self_check.py") if suffix == ".py" else ("node", "self-check.mjs")
+    self_check = template(f"function_self_check{Path(script).suffix}", file=file, function=function)
     advice = _TYPESCRIPT_ADVICE if suffix == ".ts" else ""
     shown = [f"{function}({_json(row.args)[1:-1]})  ->  {_json(row.expect)}" for row in rows if is_shown(row)]
     return scaffold(
@@ -66,9 +69,7 @@ def new_packet(folder: StrPath, entry: str, cases: StrPath, sample: int | None =
         ],
         {
             **grading_note(f"`{program} {script}` tries your work on the public cases.{advice}"),
-            f"workspace/{script}": template(
-                f"function_self_check{Path(script).suffix}", file=file, function=function
-            ),
+            **self_check_files(script, self_check),
             f"workspace/{file}": _FUNCTION_STUBS[suffix].replace("NAME", function),
             SELF_CHECK_CASES: self_check_rows(rows),
             "sealed/checks.py": template("function_checks.py"),

@@ -18,9 +18,8 @@ RUNTIMES = {"python": {"language": "python", "min": "3.11"}, "node": {"language"
 
 def self_check_rows(cases: Sequence[Case]) -> str:
     rows = (
-        streams(case)
-        if case.args is None
-        else {"args": case.args, "expect": case.expect, "tolerance": case.tolerance}
+        (streams(case) if case.args is None else {"args": case.args, "expect": case.expect})
+        | ({"tolerance": case.tolerance} if case.tolerance else {})
         for case in filter(is_shown, cases)
     )
     return "".join(json.dumps(row) + "\n" for row in rows)
@@ -59,7 +58,9 @@ def manifest_for(
 
 
 def examples_and_rubric(rows: Sequence[Case], examples: Sequence[str]) -> list[str]:
+    tolerance = min((row.tolerance for row in rows if row.tolerance), default=0)
     return [
+        *([f"A number that need not be exact passes within {tolerance:g}."] if tolerance else []),
         *(["## Examples", *(textwrap.indent(each, "    ") for each in examples)] if any(examples) else []),
         "## Rubric",
         "Each check is worth one point, and passes only if all of its cases do. Some cases are hidden.",

@@ -9,6 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from reviewkit.graders.comparing import same_output
+
 BUILD, COMMAND = "@BUILD@", "@COMMAND@"
 SECONDS = 30
 
@@ -17,12 +19,7 @@ def words(command: str) -> list[str]:
     return [sys.executable if word == "python" else word for word in shlex.split(command)]
 
 
-def lines(output: str) -> list[str]:
-    """Spaces at the end of a line, and empty lines at the end, do not count."""
-    return [line.rstrip() for line in output.rstrip().split("\n")]
-
-
-def fault(stdin: str, expected: str) -> str:
+def fault(stdin: str, expected: str, tolerance: float) -> str:
     try:
         run = subprocess.run(words(COMMAND), input=stdin.encode(), capture_output=True, timeout=SECONDS)
     except (OSError, subprocess.TimeoutExpired) as error:
@@ -30,7 +27,7 @@ def fault(stdin: str, expected: str) -> str:
     if run.returncode:
         return f"ended with code {run.returncode}: {run.stderr.decode('utf-8', 'replace').strip()}"
     got = run.stdout.decode("utf-8", "replace")
-    return "" if lines(got) == lines(expected) else f"gave {got!r}, and should give {expected!r}"
+    return "" if same_output(got, expected, tolerance) else f"gave {got!r}, and should give {expected!r}"
 
 
 def main() -> int:
@@ -41,7 +38,7 @@ def main() -> int:
     cases = [json.loads(line) for line in Path("self-check-cases.jsonl").read_bytes().splitlines()]
     passed = 0
     for case in cases:
-        if found := fault(case["stdin"], case["stdout"]):
+        if found := fault(case["stdin"], case["stdout"], case.get("tolerance", 0)):
             print(f"The input {case['stdin']!r} {found}")
         else:
             passed += 1

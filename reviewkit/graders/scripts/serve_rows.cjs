@@ -1,10 +1,11 @@
-// Inside the sandbox: load the candidate's function, and answer one row a line on the channel.
+// How the grader loads a function, calls it, and turns its value into JSON. A self-check does the same.
+// In the sandbox this is a program, which answers one row a line on the channel.
 "use strict";
 const { readSync, writeSync } = require("node:fs");
 const { resolve } = require("node:path");
 const { pathToFileURL } = require("node:url");
 const { parse, stringify } = JSON;
-const [file, name, mode, requests, replies] = process.argv.splice(2);
+const [file, name, mode, requests, replies] = require.main === module ? process.argv.splice(2) : [];
 
 const MOST_ITEMS = 1_000_000; // Taken from an iterator, which may never end.
 // JSON.stringify cannot write a number's digits as given, so they pass through it as a string with this mark.
@@ -20,13 +21,15 @@ function send(row, what, text) {
 
 // Blocking, so that waiting for a row does not keep the event loop alive.
 const buffer = Buffer.alloc(1 << 16);
+let unread = [""]; // Whole lines, and then the start of the next.
 function receive() {
-  let line = "";
-  while (!line.endsWith("\n")) {
+  while (unread.length === 1) {
     const size = readSync(Number(requests), buffer);
     if (size === 0) return null;
-    line += buffer.toString("latin1", 0, size);
+    const [first, ...others] = buffer.toString("latin1", 0, size).split("\n");
+    unread = [unread[0] + first, ...others];
   }
+  const line = unread.shift();
   if (!/(?<!\d)\d{309}/.test(line)) return parse(line);
   // A whole number that no double can hold arrives as a BigInt, and not as Infinity.
   const mark = (token) => (token[0] === '"' || Number.isFinite(Number(token)) ? token : `"${DIGITS}${token}"`);
@@ -111,7 +114,7 @@ function withGetters(value) {
   return Object.keys(read).length && !value.toJSON ? { ...read, ...value } : value;
 }
 
-async function load() {
+async function load(file, name) {
   const loaded = await import(pathToFileURL(resolve(file)).href);
   const owner = [loaded.default, loaded].find((each) => typeof each?.[name] === "function");
   if (owner) return owner[name].bind(owner);
@@ -141,7 +144,7 @@ async function serve() {
   const coverage = mode === "trace" ? require("./lines_run.cjs") : null;
   let candidate;
   try {
-    candidate = await load();
+    candidate = await load(file, name);
   } catch (error) {
     return send("load", "threw", stringify(describe(error)));
   }
@@ -161,7 +164,11 @@ async function serve() {
   }
 }
 
-// A stray rejection belongs to no row, and must not fail whichever row comes next.
-process.on("unhandledRejection", () => {});
-process.on("uncaughtException", () => {});
-serve();
+module.exports = { answer, load };
+
+if (require.main === module) {
+  // A stray rejection belongs to no row, and must not fail whichever row comes next.
+  process.on("unhandledRejection", () => {});
+  process.on("uncaughtException", () => {});
+  serve();
+}

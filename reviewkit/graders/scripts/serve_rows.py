@@ -1,26 +1,50 @@
-"""Inside the sandbox: load the candidate's function, and answer one row a line on the channel."""
+"""How the grader loads a function, calls it, and turns its value into JSON. A self-check does the same.
+
+In the sandbox this is a program, which answers one row a line on the channel. It starts for every candidate,
+and `json` and `collections` would nearly double the time for that, so it uses the modules underneath them.
+"""
 
 from __future__ import annotations
 
-import importlib.util
+import _json
+import importlib.machinery
 import os
 import sys
-from collections import deque
-from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
-from itertools import islice
-from json import dumps, loads
+from _collections_abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 
 TYPE_CHECKING = False  # typing is slow to import.
 if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
+LISTS = (list, tuple, KeysView, ValuesView, ItemsView)
 MOST_ITEMS = 1_000_000
 """Taken from an iterator, which may never end."""
 
 
 class NotJson(Exception):
     """A returned value has no one JSON form."""
+
+
+class JsonSettings:
+    """Those of `json.loads`."""
+
+    strict, object_hook, object_pairs_hook = True, None, None
+    parse_int, parse_float, parse_constant = int, float, float
+
+
+def loads(text: str) -> Any:
+    return _json.make_scanner(JsonSettings)(text, 0)[0]  # type: ignore[arg-type]
+
+
+def dumps(value: Any) -> str:
+    def refuse(item: object) -> None:
+        raise TypeError(f"a value of type {type(item).__name__} is not JSON")
+
+    sort_keys = skip_keys = allow_nan = False
+    escape = _json.encode_basestring_ascii
+    encoder = _json.make_encoder({}, refuse, escape, None, ":", ",", sort_keys, skip_keys, allow_nan)
+    return "".join(encoder(value, 0))
 
 
 def describe(error: BaseException) -> str:
@@ -38,10 +62,11 @@ def load(file: str, name: str) -> Any:
         return getattr(importlib.import_module(dotted), name)
     # Loaded by path, since its name might be taken by the standard library.
     dotted = dotted if file.count(".") == 1 else leaf.partition(".")[0]
-    spec = importlib.util.spec_from_file_location(dotted, path)
-    assert spec and spec.loader
-    module = sys.modules[dotted] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    loader = importlib.machinery.SourceFileLoader(dotted, path)
+    spec = importlib.machinery.ModuleSpec(dotted, loader, origin=path)
+    module = sys.modules[dotted] = type(sys)(dotted)
+    vars(module).update(__file__=path, __loader__=loader, __spec__=spec, __package__=spec.parent)
+    loader.exec_module(module)
     return getattr(module, name)
 
 
@@ -98,9 +123,11 @@ def plain(value: Any) -> Any:
     if hasattr(type(value), "__dataclass_fields__"):
         fields = sys.modules["dataclasses"].fields(value)
         return {field.name: plain(getattr(value, field.name)) for field in fields}
-    if isinstance(value, (list, tuple, deque, KeysView, ValuesView, ItemsView)):
+    if isinstance(value, LISTS) or is_a(value, "collections", "deque"):
         return [plain(item) for item in value]
     if isinstance(value, (range, Iterator)):
+        from itertools import islice
+
         items = [plain(item) for item in islice(value, MOST_ITEMS + 1)]
         if len(items) > MOST_ITEMS:
             raise NotJson(f"a {type(value).__name__} of more than {MOST_ITEMS:,} items is too long")
@@ -110,7 +137,7 @@ def plain(value: Any) -> Any:
 
 def encode(value: Any) -> str:
     try:
-        return dumps(value, allow_nan=False, separators=(",", ":"))
+        return dumps(value)
     except (TypeError, ValueError, RecursionError):
         pass
     try:
@@ -118,7 +145,7 @@ def encode(value: Any) -> str:
     except RecursionError:
         raise NotJson("the value is too deep, or contains itself") from None
     try:
-        return dumps(value, allow_nan=False, separators=(",", ":"))
+        return dumps(value)
     except (TypeError, ValueError, RecursionError) as error:
         raise NotJson(describe(error)) from None
 
@@ -178,7 +205,7 @@ def serve(file: str, name: str, mode: str, requests_descriptor: str, replies_des
         return
     send("load", "value", "null")
     for line in requests:
-        request = loads(line)
+        request = loads(line.decode())
         if tracer:
             tracer.start(request["row"])
         try:
