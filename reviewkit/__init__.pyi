@@ -57,7 +57,11 @@ from .extras.kits.replay import replay_trace as replay_trace
 from .extras.kits.traces import load_trace as load_trace
 from .extras.kits.versions import range_admits as range_admits
 from .extras.models.client import ModelClient as ModelClient
+from .extras.models.conversations import Prompt as Prompt
 from .extras.models.relay import Relay as Relay
+from .extras.models.scripted import ScriptedModel as ScriptedModel
+from .extras.models.speaking import ToolCall as ToolCall
+from .extras.models.speaking import Turn as Turn
 from .extras.strength.strength import Strength as Strength
 from .extras.strength.strength import check_strength as check_strength
 from .files import read_tree as read_tree
