@@ -148,6 +148,9 @@ class Layout:
     def masks(self, candidate: str) -> Path:
         return self.root / "masks" / f"{candidate}.json"
 
+    def document_masks(self, candidate: str) -> Path:
+        return self.root / "masks" / f"{candidate}-documents.json"
+
     def builds(self, candidate: str) -> Path:
         return self.root / "builds" / candidate
 
@@ -167,6 +170,10 @@ class Layout:
 
     def page(self, candidate: str) -> Path:
         return self.reports / f"{candidate}.html"
+
+    def page_files(self, candidate: str) -> Path:
+        """The pictures and downloads that would make a candidate's page too large."""
+        return self.reports / f"{candidate}-files"
 
     def review(self, candidate: str, tag: str) -> Path:
         return self.reviews / f"{candidate}-{tag}.json"
