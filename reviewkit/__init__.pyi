@@ -68,9 +68,10 @@ from .files import read_tree as read_tree
 from .files import write_tree as write_tree
 from .graders.cases import Case as Case
 from .graders.cases import read_cases as read_cases
-from .graders.cases import same_json as same_json
 from .graders.commands import CommandRun as CommandRun
 from .graders.commands import Copy as Copy
+from .graders.comparing import same_json as same_json
+from .graders.comparing import same_output as same_output
 from .graders.endpoints import Endpoint as Endpoint
 from .graders.endpoints import Reply as Reply
 from .graders.endpoints import Request as Request

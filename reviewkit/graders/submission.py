@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from reviewkit.files import Tree, decode
-from reviewkit.graders.answers import TracedCall
-from reviewkit.graders.cases import Case, same_json
+from reviewkit.graders.cases import Case
 from reviewkit.graders.commands import Build, CommandRun, Copy
+from reviewkit.graders.comparing import same_json
 from reviewkit.graders.endpoints import Endpoint
 from reviewkit.graders.entry import Entry as Entry
 from reviewkit.graders.findings import (
@@ -28,7 +28,7 @@ from reviewkit.graders.findings import (
 )
 from reviewkit.graders.journal import Journal, SharedService, Trail
 from reviewkit.graders.retries import Tries
-from reviewkit.graders.rows import Rows, run_rows
+from reviewkit.graders.rows import Answer, Rows, run_rows, trace_rows
 from reviewkit.leaks import find_credentials
 from reviewkit.sandbox.calls import Call
 from reviewkit.sandbox.folder import Folder
@@ -86,7 +86,7 @@ class Submission:
         answer = self._rows.answers[case.id]
         self.journal.trail.doubts += [answer.doubt] if answer.doubt else []
         try:
-            return answer.value()
+            return answer.returned()
         except Failure as failure:
             raise failure.expecting(case.expect) from None
 
@@ -106,18 +106,13 @@ class Submission:
             raise Unobserved(UNWATCHED)
         return self._rows.calls
 
-    def call_traced(self, args: Sequence[Any]) -> TracedCall:
+    def call_traced(self, args: Sequence[Any]) -> Answer:
         """Call the function on any arguments, and see what it prints and which lines it runs."""
         return self.trace_calls([args])[0]
 
-    def trace_calls(self, calls: Iterable[Sequence[Any]]) -> list[TracedCall]:
+    def trace_calls(self, calls: Iterable[Sequence[Any]]) -> list[Answer]:
         """`call_traced` for many lists of arguments, in one process."""
-        cases = [Case(id=str(number), args=list(args)) for number, args in enumerate(calls)]
-        try:
-            answers = run_rows(self, cases, trace=True).answers
-        except NotBuilt as failure:
-            return [TracedCall(None, failure, "", "", {}) for _ in cases]
-        return [TracedCall.of(answers[case.id], self.files) for case in cases]
+        return trace_rows(self, calls)
 
     @property
     def _rows(self) -> Rows:
@@ -125,7 +120,9 @@ class Submission:
             rows = run_rows(self, [case for case in self.cases if case.args is not None])
             self._memo[Rows] = Trail(rows)
             self.breaches |= rows.breaches
-        return self._memo[Rows].result  # type: ignore[no-any-return]
+        rows = self._memo[Rows].result
+        self.journal.note_start(rows.has_loaded)
+        return rows
 
     # Commands and services
 

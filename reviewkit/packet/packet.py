@@ -124,7 +124,14 @@ class Packet:
 
         `sandbox` is where a suite lists its tests. Without one, it is set up if it is needed.
         """
-        return scored_cases(self.pool(secret, sandbox), secret, self.manifest.sample)
+        pool = self.pool(secret, sandbox)
+        code = b"".join(data for name, data in self.sealed_files.items() if name.endswith(".py"))
+        if any(case.tolerance for case in pool) and not (b"tolerance" in code or b".expect(" in code):
+            raise PacketError(
+                "A case has a tolerance, and checks.py never uses it.",
+                "Compare with same_output(run.stdout, case.expect, case.tolerance), or remove the tolerance.",
+            )
+        return scored_cases(pool, secret, self.manifest.sample)
 
     def pool(self, secret: bytes, sandbox: "Sandbox | None" = None) -> list[Case]:
         """All that `draw` in checks.py yields, before any sample is taken, and with the spare rows."""
