@@ -3,7 +3,8 @@
 import contextlib
 import socket
 import threading
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import httpcore
@@ -13,14 +14,26 @@ from reviewkit.graders.endpoints import Endpoint, listen_in
 from reviewkit.graders.exchanges import MOST_EXCHANGES, Exchange
 from reviewkit.graders.findings import Failure, Note, OverLimit, Sentence
 from reviewkit.graders.journal import Journal
+from reviewkit.sandbox.clock import INTERVAL
 from reviewkit.sandbox.limits import Limits
-from reviewkit.sandbox.process import Process
+from reviewkit.sandbox.pipes import is_ready
+from reviewkit.sandbox.process import Server
+from reviewkit.sandbox.sandbox import PORT
 
 _LARGEST_REPLY = 16 << 20
 _LONGEST_LOG = 20_000
+_LONGEST_START = 60  # Seconds of work, of which a JVM needs many. A larger `run_seconds` counts instead.
 
-_ENDED_EARLY = Sentence("The service ended before it listened on $PORT.")
-_NEVER_LISTENED = Sentence("The service did not listen on 127.0.0.1:$PORT in time.")
+_USUAL_PORTS = (8080, 8000, 3000, 5000, 80, 4000, 7070, 8888, 8081, 3001, 5001, 9000)
+# Debuggers, live reloading, metrics and databases. The kernel hands out the highest to whoever asks for any.
+_SIDE_PORTS = (9229, 5678, 5005, 2345, 35729, 6060, 9090, 9100, 9464, 3306, 5432, 6379, 11211, 27017)
+_HIGHEST_PORTS = 32768
+# How long a program must have been idle, before another port than $PORT is taken for the service.
+_QUIET_SECONDS, _QUIET_BESIDE_A_SIDE_PORT = 1.5, 5
+_WRONG_PORT = (404, 405, 426, 501)
+
+_ENDED_EARLY = Sentence("The service ended before it listened on a port.")
+_NEVER_LISTENED = Sentence("The service did not listen on any port in time.")
 _DIED = Sentence("The service ended while it was in use.")
 _STALLED = Sentence("The service did not answer a request in time.")
 _NOT_HTTP = Sentence("The service closed the connection, or sent something that is not an HTTP reply.")
@@ -35,7 +48,7 @@ class Service:
 
     def __init__(
         self,
-        process: Process,
+        process: Server,
         limits: Limits,
         journal: Journal,
         given: dict[str, Any],
@@ -43,6 +56,10 @@ class Service:
     ) -> None:
         self.process, self._limits, self._journal = process, limits, journal
         self._given, self._endpoints = given, endpoints
+        self._start_deadline = max(limits.run_seconds, _LONGEST_START)
+        process.allow(self._start_deadline)
+        self.ports: list[int] = []
+        """Those on which it may be, the likeliest first."""
         self._has_started, self._starting = False, threading.Lock()
 
     @property
@@ -55,7 +72,7 @@ class Service:
         requests: list[Exchange] = []
         heard, trail = listen_in(self._endpoints), self._journal.trail
         client = httpx.Client(
-            base_url=f"http://127.0.0.1:{self.process.port}",
+            base_url=f"http://127.0.0.1:{PORT}",
             headers={"accept-encoding": "identity"},
             timeout=self._limits.row_seconds,
             transport=_Transport(self, requests),
@@ -83,29 +100,74 @@ class Service:
 
     def _wait_until_it_listens(self) -> None:
         # No connection is made to find out: a server written with bare sockets may die of an empty one.
-        if not self._has_started and not self.process.await_listener(self._limits.run_seconds):
-            raise self.failure(ended=_ENDED_EARLY, late=_NEVER_LISTENED)
+        if self.ports:
+            return
+        process, quiet_since = self.process, 0.0
 
-    def connect(self, seconds: float) -> tuple[socket.socket, float]:
+        def has_its_port() -> bool:
+            nonlocal quiet_since
+            if (ports := sorted(process.network.listeners(), key=_unlikeliness)) != self.ports:
+                self.ports, quiet_since = ports, process.idle_seconds
+            if not ports or ports[0] == PORT or set(ports) == self._journal.ports.get(self._command):
+                return bool(ports)
+            quiet = _QUIET_BESIDE_A_SIDE_PORT if _is_side_port(ports[0]) else _QUIET_SECONDS
+            is_quiet = process.idle_seconds - quiet_since > min(quiet, self._limits.run_seconds / 2)
+            return is_quiet or process.seconds > self._start_deadline / 2
+
+        if not self._await_start(has_its_port) and not (self.ports and process.running):
+            raise self.failure(ended=_ENDED_EARLY, late=_NEVER_LISTENED)
+        self._journal.ports[self._command] = set(self.ports)
+        self.ports = self.ports[:1] if self.ports[0] == PORT else self.ports
+
+    @property
+    def _command(self) -> tuple[str, ...]:
+        return tuple(self._given["argv"])
+
+    def _await_start(self, is_done: Callable[[], bool], idle_seconds: float = 0) -> bool:
+        """Wait for a step of the start, for as long as the program has not idled away its `run_seconds`."""
+        for _ in self.process.waiting(self._start_deadline):
+            if is_done():
+                return True
+            if self.process.idle_seconds > max(self._limits.run_seconds, idle_seconds):
+                break
+            time.sleep(INTERVAL / 2)
+        return False
+
+    def connect(self, port: int, seconds: float) -> tuple[socket.socket, float]:
         """A connection, and the deadline for a request that may take so many seconds."""
         with self._starting:
             if not self._has_started:
-                return self._first_connection(seconds), self.process.seconds + seconds
+                return self._first_connection(port, seconds), self.process.seconds + seconds
         deadline = self.process.seconds + seconds
-        if connection := self.process.connect(deadline):
-            return connection, deadline
+        return self._dial(port, deadline), deadline
+
+    def _dial(self, port: int, deadline: float) -> socket.socket:
+        for _ in self.process.waiting(deadline):  # A server that reloads closes its port for a moment.
+            if connection := self.process.network.connect(port):
+                return connection
+            time.sleep(INTERVAL / 2)
         raise self.failure()
 
-    def _first_connection(self, seconds: float) -> socket.socket:
+    def _first_connection(self, port: int, seconds: float) -> socket.socket:
         process = self.process
-        if not (connection := process.connect(process.seconds + self._limits.row_seconds)):
-            raise self.failure(late=_NEVER_LISTENED)
+        connection = self._dial(port, process.seconds + self._limits.run_seconds)
+
+        def is_accepted() -> bool:
+            return not (listener := process.network.listeners().get(port)) or not listener.backlog
+
         # A server with workers opens its port before they have loaded, and until then it is still starting.
-        if not process.await_listener(max(self._limits.run_seconds, process.seconds + seconds)):
+        if not self._await_start(is_accepted, process.idle_seconds + seconds):
             connection.close()
             raise self.failure()
         self._has_started = True
+        process.allow()
         return connection
+
+    def is_ready(self, connection: socket.socket, deadline: float, write: bool = False) -> bool:
+        """Whether a connection became ready by the deadline."""
+        descriptor = connection.fileno()
+        in_time = any(is_ready(descriptor, INTERVAL, write) for _ in self.process.waiting(deadline))
+        return in_time or is_ready(descriptor, 0, write)
 
     def failure(self, ended: Sentence = _DIED, late: Sentence = _STALLED) -> Failure:
         """Why a wait for the service came to nothing."""
@@ -114,6 +176,15 @@ class Service:
         if (breach := self.process.breach) is None:
             return Failure(ended, got=Note(self.log))
         return OverLimit(breach, late if breach == "time" else None, got=Note(self.log))
+
+
+def _is_side_port(port: int) -> bool:
+    return port in _SIDE_PORTS or port >= _HIGHEST_PORTS
+
+
+def _unlikeliness(port: int) -> tuple[bool, int, int]:
+    likely = (PORT, *_USUAL_PORTS)
+    return _is_side_port(port), likely.index(port) if port in likely else len(likely), port
 
 
 class _NotJson(Failure, ValueError):
@@ -135,7 +206,24 @@ class _Transport(httpx.BaseTransport):
         self._service, self._record = service, record
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        call = _Call(self._service, request, self._record)
+        """While several ports may be the service, the first that knows a request is taken for it."""
+        service, ports, speaking_http = self._service, self._service.ports, []
+        for port in ports if len(ports) > 1 else ():
+            call = _Call(service, port, request, self._record)
+            try:
+                response = call.send()
+            except Failure:
+                if not service.process.running:
+                    call.close()
+                    raise
+            else:
+                if response.status_code not in _WRONG_PORT:
+                    service.ports = [port]
+                    return response
+                speaking_http.append(port)
+            call.close(is_recorded=False)
+        service.ports = speaking_http or ports[:1]
+        call = _Call(service, service.ports[0], request, self._record)
         try:
             return call.send()
         except BaseException:
@@ -146,16 +234,16 @@ class _Transport(httpx.BaseTransport):
 class _Call(httpx.SyncByteStream):
     """A request, and the body of its reply."""
 
-    def __init__(self, service: Service, request: httpx.Request, record: list[Exchange]) -> None:
+    def __init__(self, service: Service, port: int, request: httpx.Request, record: list[Exchange]) -> None:
         self._service, self._request, self._record = service, request, record
         self._reply: httpcore.Response | None = None
         self._received = bytearray()
         seconds = request.extensions.get("timeout", {}).get("read") or float("inf")
-        self._wire = _Wire(service, seconds)
+        self._wire = _Wire(service, port, seconds)
 
     def send(self) -> httpx.Response:
-        request, process = self._request, self._service.process
-        url = httpcore.URL(scheme="http", host="127.0.0.1", port=process.port, target=request.url.raw_path)
+        request = self._request
+        url = httpcore.URL(scheme="http", host="127.0.0.1", port=PORT, target=request.url.raw_path)
         asked = httpcore.Request(request.method, url, headers=request.headers.raw, content=request.read())
         self._wire.connect()
         try:
@@ -180,10 +268,10 @@ class _Call(httpx.SyncByteStream):
         except httpcore.RemoteProtocolError:
             raise self._broken() from None
 
-    def close(self) -> None:
+    def close(self, is_recorded: bool = True) -> None:
         self._wire.close()
         request, reply = self._request, self._reply
-        if len(self._record) >= MOST_EXCHANGES:
+        if not is_recorded or len(self._record) >= MOST_EXCHANGES:
             return
         self._record.append(
             Exchange.of(
@@ -201,21 +289,20 @@ class _Call(httpx.SyncByteStream):
     def _broken(self) -> Failure:
         # A dying program's connections close just before it is seen to end.
         process = self._service.process
-        never, other = socket.socketpair()
-        with never, other:
-            process.wait_for(never, process.seconds + 0.25)
+        for _ in process.waiting(process.seconds + 0.25):
+            time.sleep(INTERVAL / 2)
         return Failure(_NOT_HTTP, got=Note(self._service.log)) if process.running else self._service.failure()
 
 
 class _Wire(httpcore.NetworkStream):
     """A connection into the sandbox, with one deadline for the whole request."""
 
-    def __init__(self, service: Service, seconds: float) -> None:
-        self._service, self._seconds, self._deadline = service, seconds, 0.0
+    def __init__(self, service: Service, port: int, seconds: float) -> None:
+        self._service, self._port, self._seconds, self._deadline = service, port, seconds, 0.0
         self._socket: socket.socket | None = None
 
     def connect(self) -> None:
-        self._socket, self._deadline = self._service.connect(self._seconds)
+        self._socket, self._deadline = self._service.connect(self._port, self._seconds)
         self._socket.setblocking(False)
 
     def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
@@ -238,9 +325,7 @@ class _Wire(httpcore.NetworkStream):
 
     def _ready(self, write: bool) -> socket.socket:
         assert self._socket
-        process = self._service.process
-        if process.seconds > self._deadline or not process.wait_for(
-            self._socket, self._deadline, write=write
-        ):
-            raise self._service.failure()
+        service, deadline = self._service, self._deadline
+        if service.process.seconds > deadline or not service.is_ready(self._socket, deadline, write):
+            raise service.failure()
         return self._socket

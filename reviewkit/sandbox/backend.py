@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 from reviewkit.sandbox.folder import Folder
 from reviewkit.sandbox.limits import Limits
 from reviewkit.sandbox.mounts import Mounts
-from reviewkit.sandbox.process import Process
+from reviewkit.sandbox.process import Server
 
 Isolation = Literal["bubblewrap", "landlock"]
 
@@ -46,8 +46,12 @@ class Job:
     """Whether to record its file, program and network calls."""
     channel: bool
     """Whether to add two arguments, which name a descriptor to read lines from and one to write them to."""
-    port: int | None
-    """Where it will listen, if it does."""
+    listens: bool
+
+    @property
+    def is_compared(self) -> bool:
+        """Whether its streams are its answer, and not a log."""
+        return not (self.channel or self.listens)
 
 
 class Backend(Protocol):
@@ -59,5 +63,5 @@ class Backend(Protocol):
     def inside(self, root: Path) -> str:
         """Where a scratch folder appears to the command."""
 
-    def start(self, job: Job) -> AbstractContextManager[Process]:
+    def start(self, job: Job) -> AbstractContextManager[Server]:
         """Run the job until the block ends. A fault of the sandbox's own raises `SandboxError`."""

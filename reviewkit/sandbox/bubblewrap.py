@@ -1,21 +1,19 @@
 """The stronger sandbox: new namespaces for files, processes and the network."""
 
-import contextlib
 import functools
 import os
-import socket
 import subprocess
-import threading
 from contextlib import ExitStack
 from pathlib import Path
 
-from reviewkit.pins import find_programs, find_runtime
+from reviewkit.pins import find_programs
 from reviewkit.sandbox.backend import Isolation, Job
 from reviewkit.sandbox.child import Launch
 from reviewkit.sandbox.local import LocalBackend
 from reviewkit.sandbox.mounts import Mounts
-from reviewkit.sandbox.programs import script, system_program
+from reviewkit.sandbox.programs import system_program
 from reviewkit.sandbox.seccomp import build_filter
+from reviewkit.sandbox.tasks import adopting_orphans
 
 _INSIDE = "/.sandbox"  # No runtime is installed below this, so no mount point lies in a candidate's folder.
 _ISOLATE = (
@@ -38,7 +36,7 @@ class Bubblewrap(LocalBackend):
     def inside(self, root: Path) -> str:
         return _INSIDE
 
-    def confine(self, job: Job, status: int, cleanup: ExitStack) -> Launch:
+    def confine(self, job: Job, status: int, gate: int, cleanup: ExitStack) -> Launch:
         descriptors = []
 
         def hand_over(data: bytes) -> str:
@@ -63,42 +61,13 @@ class Bubblewrap(LocalBackend):
         for name, content in _ETC.items():
             argv += ["--file", hand_over(content), f"/etc/{name}"]
         argv += [*_LOCK.split(), "--seccomp", hand_over(build_filter()), "--chdir", job.cwd]
-        argv += ["--json-status-fd", str(status)]
+        # The sandbox holds both ends of its gate, so that a grader which dies does not thereby open it.
+        descriptors.append(held := os.open(f"/proc/self/fd/{gate}", os.O_WRONLY))
+        cleanup.callback(os.close, held)
+        argv += ["--json-status-fd", str(status), "--block-fd", str(gate), "--sync-fd", str(held)]
         argv += [word for name, value in job.env.items() for word in ("--setenv", name, value)]
-
-        ports = [str(each.reservation.getsockname()[1]) for each in job.services if not each.closed]
-        if not ports and job.port is None:
-            return Launch([*argv, "--", *job.argv], descriptors)
-        ours, theirs = map(cleanup.enter_context, socket.socketpair())
-        ours.settimeout(0.1)
-        one_at_a_time = threading.Lock()
-
-        def take(count: int) -> list[socket.socket]:
-            try:
-                return [socket.socket(fileno=each) for each in socket.recv_fds(ours, 1, count)[1]]
-            except OSError:
-                return []  # The sandbox has ended, or has not answered yet.
-
-        def listeners() -> list[socket.socket]:
-            return [cleanup.enter_context(each) for each in take(len(ports))]
-
-        def new_socket() -> socket.socket | None:
-            with one_at_a_time, contextlib.suppress(OSError):
-                ours.send(b".")
-                return next(iter(take(1)), None)
-            return None
-
-        python = str(find_runtime("python").executable)
-        listen = [
-            python,
-            "-ISc",
-            script("listen.py"),
-            str(theirs.fileno()),
-            " ".join(ports),
-            str(job.port or ""),
-        ]
-        descriptors.append(theirs.fileno())
-        return Launch([*argv, "--", *listen, *job.argv], descriptors, ours.fileno(), listeners, new_socket)
+        cleanup.enter_context(adopting_orphans())
+        return Launch([*argv, "--", *job.argv], descriptors)
 
 
 @functools.cache

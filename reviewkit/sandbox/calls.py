@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Literal
 
 from reviewkit.sandbox.programs import system_program
@@ -52,15 +52,19 @@ def tracer(log: Path) -> list[str]:
     ]
 
 
-def parse_calls(log: bytes, launcher: str) -> tuple[Call, ...]:
-    """What happened after `launcher` started the command. The sandbox's own setting up is left out."""
-    lines = _LINE.finditer(log.decode("latin-1"))
-    starts = (line for line in lines if line[3] == "execve")
-    if any(line[4].startswith(f'"{launcher}"') for line in starts):
-        next(starts, None)
+def parse_calls(log: bytes, program: str) -> tuple[Call, ...]:
+    """What happened once `program` had started. The sandbox's own calls are left out."""
+    lines, supervisors = _LINE.finditer(log.decode("latin-1")), set[str]()
+    for line in lines:
+        started = next(_targets(line[3], line[4])) if line[3] == "execve" and supervisors else ""
+        if PurePath(started).name == PurePath(program).name:
+            supervisors.discard(line[1])
+            break
+        supervisors.add(line[1])
     return tuple(
         Call(_KINDS.get(line[3], "file"), target, float(line[2]))
         for line in lines
+        if line[1] not in supervisors
         for target in _targets(line[3], line[4])
     )
 

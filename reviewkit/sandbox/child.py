@@ -4,8 +4,8 @@ import contextlib
 import itertools
 import math
 import os
+import re
 import signal
-import socket
 import subprocess
 import threading
 import time
@@ -16,7 +16,8 @@ from reviewkit.sandbox import blame, calls, tasks
 from reviewkit.sandbox.backend import Job
 from reviewkit.sandbox.clock import INTERVAL, Budget, Clock
 from reviewkit.sandbox.limits import Breach
-from reviewkit.sandbox.pipes import Inlet, Outlet, is_ready, transfer
+from reviewkit.sandbox.network import Network
+from reviewkit.sandbox.pipes import Inlet, Outlet, transfer
 from reviewkit.sandbox.process import Disturbance, Execution
 from reviewkit.sandbox.watchdog import Watchdog
 
@@ -29,12 +30,6 @@ class Launch:
 
     argv: list[str]
     descriptors: list[int] = field(default_factory=list)
-    ready: int | None = None
-    """A descriptor that must be readable before `listeners` is called."""
-    listeners: Callable[[], list[socket.socket]] = list
-    """Once started: a listening socket for each open service."""
-    new_socket: Callable[[], socket.socket | None] = lambda: None
-    """For a job that listens: an unconnected socket in its network, or None once the sandbox has ended."""
     refusal: Callable[[list[str], bytes], str | None] = lambda complaints, status: None
     """What this sandbox refused that another allows, given the command's complaints and its own status."""
 
@@ -59,11 +54,12 @@ class Ends:
 class Child:
     """The `Process` of a local backend."""
 
-    def __init__(
-        self, job: Job, launch: Launch, ends: Ends, streams: tuple[int, int, int], launcher: str
-    ) -> None:
-        self._job, self._launch, self._ends, self._launcher = job, launch, ends, launcher
-        self.port = job.port
+    network: Network
+
+    def __init__(self, job: Job, launch: Launch, ends: Ends, streams: tuple[int, int, int]) -> None:
+        self._job, self._launch, self._ends = job, launch, ends
+        self.is_capped = False
+        """Whether it inherited a limit that is lower than the packet's."""
         self.breach: Breach | None = None
         self.sandbox_died = False
         """Whether the sandbox ended by itself without having seen the command end."""
@@ -71,10 +67,9 @@ class Child:
         self._complaints: list[str] = []
         self._earlier_kills = blame.out_of_memory_kills()
         self._clock = Clock(served=bool(job.services))
-        self._watchdog = Watchdog(job.folder.root, job.limits, self._clock)
+        self._watchdog = Watchdog(job.folder, job.limits, self._clock)
         self._whole = self._current = self._missed = Budget(self._clock, job.limits.run_seconds)
-        self._time_share, self._talked = 0.0, False
-        self._has_listened = False
+        self._time_share, self._talked, self._peak = 0.0, False, 0
         self._attendant: threading.Thread | None = None
         self._recalled, self._stopping = threading.Event(), threading.Lock()
         self._waiting: list[Budget] = []
@@ -88,17 +83,22 @@ class Child:
             stderr=streams[2],
             pass_fds=launch.descriptors,
             start_new_session=True,
+            umask=0o022,
         )
 
-    def await_network(self) -> list[socket.socket]:
-        """Wait until the sandbox's network is set up, and return the listeners for its services."""
-        if (ready := self._launch.ready) is not None:
-            self._pump(lambda: is_ready(ready, 0), self._whole, pause=0.002)
-        listeners = self._launch.listeners()
-        if self.port is not None:
-            self._attendant = threading.Thread(target=self._attend, daemon=True)
-            self._attendant.start()
-        return listeners
+    def await_pid(self) -> int:
+        """The id of the process that will start the command, or 0 if the sandbox fails before it has one."""
+        self._pump(lambda: bool(self._reported(b"child-pid")))
+        return self._reported(b"child-pid")
+
+    def attend(self) -> None:
+        """Look after a command that listens, while the grader's other threads talk to it."""
+        self._attendant = threading.Thread(target=self._attend, daemon=True)
+        self._attendant.start()
+
+    @property
+    def idle_seconds(self) -> float:
+        return self._clock.idle
 
     @property
     def seconds(self) -> float:
@@ -139,32 +139,19 @@ class Child:
         assert self._ends.requests
         self._ends.requests.close()
 
-    def await_listener(self, deadline: float = math.inf) -> bool:
-        for _ in self._while_waiting(deadline):
-            # The first process is outside the sandbox's network, and the next is inside.
-            inside = self._watchdog.processes[1:]
-            backlog = tasks.backlog(inside[0].id, self.port or 0) if inside else None
-            self._has_listened |= backlog is not None
-            if self._has_listened and not backlog:
-                return True
-            time.sleep(INTERVAL / 2)
-        return False
+    def waiting(self, deadline: float) -> Iterator[None]:
+        budget = Budget(self._clock, deadline)
+        self._waiting.append(budget)
+        try:
+            while self.running and not budget.spent:
+                yield
+            self._missed = budget if budget.spent else self._missed
+        finally:
+            self._waiting.remove(budget)
+            self._time_share = max(self._time_share, budget.share)
 
-    def connect(self, deadline: float = math.inf) -> socket.socket | None:
-        for _ in self._while_waiting(deadline):
-            if connection := self._launch.new_socket():
-                connection.settimeout(0.25)  # Only a full backlog makes a connection on loopback wait.
-                if connection.connect_ex(("127.0.0.1", self.port)) == 0:
-                    connection.settimeout(None)
-                    return connection
-                connection.close()
-            time.sleep(INTERVAL / 2)
-        return None
-
-    def wait_for(self, connection: socket.socket, deadline: float = math.inf, write: bool = False) -> bool:
-        descriptor = connection.fileno()
-        in_time = any(is_ready(descriptor, INTERVAL, write) for _ in self._while_waiting(deadline))
-        return in_time or is_ready(descriptor, 0, write)
+    def allow(self, seconds: float | None = None) -> None:
+        self._whole = Budget(self._clock, self.seconds + (seconds or self._job.limits.run_seconds))
 
     def time_out(self) -> None:
         self.breach = self.breach or "time"
@@ -186,17 +173,38 @@ class Child:
             if self._run is None:
                 self._recall()
                 exit_code = self._child.poll()
+                if exit_code is None and not self.breach:
+                    tree = [each for each, _ in tasks.process_tree(self._child.pid)]
+                    self.breach = self._watchdog.check_memory(tree)
                 self._kill()
                 # Counted in tries and not by a clock, so that a pause of the grader's loses no output.
                 for _ in range(2000):
                     streams_open = self._ends.stdout.open or self._ends.stderr.open
                     if not self._ends.transfer(0.002 if streams_open else 0) and not streams_open:
                         break
-                self.breach = self.breach or self._watchdog.check_disk()
-                exit_code = None if self.breach else exit_code
-                self.sandbox_died = exit_code is not None and b"exit-code" not in self._ends.status.data
-                self._run = self._describe(exit_code)
+                self.breach = self.breach or self._last_breach()
+                self._run = self._describe(None if self.breach else self._exit_code(exit_code))
             return self._run
+
+    def _reported(self, name: bytes) -> int:
+        found = re.search(rb'"%s": (\d+)\D' % name, self._ends.status.data)
+        return int(found[1]) if found else 0
+
+    def _last_breach(self) -> Breach | None:
+        """A limit that the command went over after the last look."""
+        if self._job.is_compared and self._ends.stdout.overflowed:
+            return "output"
+        peak = max(self._peak, self._reported(b"peak-kb") << 10)
+        return self._watchdog.check_disk() or self._watchdog.check_last_peak(peak)
+
+    def _exit_code(self, of_sandbox: int | None) -> int | None:
+        if of_sandbox is None or b"exit-code" in self._ends.status.data:
+            return of_sandbox
+        if self._ends.stderr.data.startswith(b"bwrap: execvp "):  # As a shell reports these.
+            del self._ends.stderr.data[: len(b"bwrap: execvp ")]
+            return 127 if b"No such file" in self._ends.stderr.data else 126
+        self.sandbox_died = True
+        return of_sandbox
 
     def _describe(self, exit_code: int | None) -> Execution:
         ends, watchdog = self._ends, self._watchdog
@@ -207,7 +215,7 @@ class Child:
             ends.stdout.text,
             ends.stderr.text,
             self.breach,
-            calls.parse_calls(bytes(ends.log.data), self._launcher) if ends.log else None,
+            calls.parse_calls(bytes(ends.log.data), self._job.argv[0]) if ends.log else None,
             seconds=self.seconds,
             shares={"time": max(self._time_share, self._whole.share), **watchdog.shares},
             disturbed=self._disturbance(exit_code, "\n".join(complaints)),
@@ -222,25 +230,28 @@ class Child:
         suspects = [
             blame.blame_signal(exit_code, complaints, self.sandbox_died, self._earlier_kills),
             blame.blame_shortage(complaints, self._job.limits, *space),
+            Disturbance("limit", certain=True) if self.is_capped and (exit_code or complaints) else None,
             Disturbance("time", certain=late and self._missed.starved) if held_up else None,
         ]
         return max(filter(None, suspects), key=lambda each: each.certain, default=None)
 
-    def _pump(self, done: Callable[[], bool], budget: Budget, pause: float = INTERVAL) -> None:
+    def _pump(self, done: Callable[[], bool], budget: Budget | None = None) -> None:
         """Move the pipes and enforce the limits, until `done` or the command's end."""
         while not (self.breach or self._run or done()):
             ended = self._child.poll() is not None
             # The streams close as the sandbox ends, and nothing else would wake us then.
             streams_open = self._ends.stdout.open or self._ends.stderr.open
-            seconds = min(self._watchdog.due - time.monotonic(), pause) if streams_open else 0.001
+            seconds = min(self._watchdog.due - time.monotonic(), INTERVAL) if streams_open else 0.001
             moved = self._ends.transfer(0 if ended else max(seconds, 0))
             self._talked |= moved
             if self._ends.log and self._ends.log.overflowed:
                 self.breach = "calls"  # What cannot be seen must not go on.
+            elif self._job.is_compared and self._ends.stdout.overflowed:
+                self.breach = "output"
             elif ended and not moved:
                 return
             else:
-                self._look(budget)
+                self._look(budget or self._whole)
 
     def _look(self, budget: Budget) -> None:
         if self.breach or time.monotonic() < self._watchdog.due or self._child.poll() is not None:
@@ -252,8 +263,7 @@ class Child:
         self.breach = self.breach or breach
 
     def _attend(self) -> None:
-        """Look after a command that listens, while the grader's other threads talk to it."""
-        self._pump(self._recalled.is_set, self._whole)
+        self._pump(self._recalled.is_set)
         if self.breach:
             self._kill()
 
@@ -262,18 +272,6 @@ class Child:
             self._recalled.set()
             attendant.join()
             self._attendant = None
-
-    def _while_waiting(self, deadline: float) -> Iterator[None]:
-        """Yield until the deadline or the command's end. Meanwhile a listening command's idle time counts."""
-        budget = Budget(self._clock, deadline)
-        self._waiting.append(budget)
-        try:
-            while self.running and not budget.spent:
-                yield
-            self._missed = budget if budget.spent else self._missed
-        finally:
-            self._waiting.remove(budget)
-            self._time_share = max(self._time_share, budget.share)
 
     def _kill(self) -> None:
         if self._child.poll() is None:
@@ -298,3 +296,7 @@ class Child:
             for group in tasks.groups_left_by(self._child.pid):
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(group, signal.SIGKILL)
+        # bubblewrap leaves its last process to us, and that has reaped all the others.
+        tasks.reap(-self._child.pid)
+        if first := self._reported(b"child-pid"):
+            self._peak = max(self._peak, tasks.reap(first))

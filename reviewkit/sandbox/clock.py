@@ -66,6 +66,8 @@ class Clock:
         """The program's time at the last sample."""
         self.wall = 0.0
         """Wall time at the last sample. A pause of the grader's, however long, adds at most a second."""
+        self.idle = 0.0
+        """The part of `had` in which the program had nothing to do."""
         self.paused = False
         """Whether the grader or the whole sandbox stood still for long enough to upset a program's timers."""
         self.stalled = 0.0
@@ -101,6 +103,7 @@ class Clock:
         if awaited and not suspended and (not ready or unmeasurable):
             # A program that is talking to a starved grader spends that time waiting for it.
             window.idle += max(gap - (grader.starved - before.starved if talked else 0), 0)
+            self.idle += gap
             self.stalled += gap * any(thread.state in b"TtD" for thread in threads)
         self._suspended_for = self._suspended_for + gap if suspended else 0
         self.paused |= self._suspended_for > 1

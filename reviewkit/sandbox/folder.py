@@ -61,6 +61,11 @@ class Folder:
         """The working folder, as the command sees it."""
         return f"{self.inside}/work"
 
+    @property
+    def writable(self) -> list[Path]:
+        """The folders on this machine in which a command's writes end up."""
+        return [self.root / "work", self.root / "tmp"]
+
     def write(self, files: Mapping[str, str | bytes | None]) -> None:
         """Lay files over the working folder. None removes a file or a folder."""
         for name in (name for name, content in files.items() if content is None):

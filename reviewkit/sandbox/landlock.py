@@ -4,7 +4,6 @@ import functools
 import marshal
 import mimetypes
 import re
-import socket
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -59,7 +58,7 @@ class Landlock(LocalBackend):
     def inside(self, root: Path) -> str:
         return str(root)
 
-    def confine(self, job: Job, status: int, cleanup: ExitStack) -> Launch:
+    def confine(self, job: Job, status: int, gate: int, cleanup: ExitStack) -> Launch:
         abi = landlock_abi()
         if abi < (4 if job.services else 1):
             raise SandboxError(
@@ -82,13 +81,11 @@ class Landlock(LocalBackend):
             "env": _ENVIRONMENT | dict(job.env),
             "cwd": job.cwd,
             "status": status,
+            "gate": gate,
         }
         (root / "landlock").write_bytes(marshal.dumps(settings))
-        listeners = [each.reservation for each in job.services if not each.closed]
-        for listener in listeners:
-            listener.listen(socket.SOMAXCONN)
         argv = [sys.executable, "-ISc", script("restrict.py"), str(root / "landlock")]
-        return Launch(argv, listeners=listeners.copy, refusal=_refusal)
+        return Launch(argv, refusal=_refusal)
 
 
 def _refusal(complaints: list[str], status: bytes) -> str | None:

@@ -1,18 +1,25 @@
 """What a run may use."""
 
+import contextlib
+import math
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
 from reviewkit.records import Model
 
-Breach = Literal["time", "memory", "processes", "disk", "calls"]
+Breach = Literal["time", "memory", "processes", "disk", "output", "calls"]
 
 BREACHES: dict[Breach, str] = {
     "time": "The submission ran out of time.",
     "memory": "The submission went over the memory limit.",
     "processes": "The submission started more processes than the limit allows.",
     "disk": "The submission wrote more than the disk limit allows.",
+    "output": "The submission printed more than the output limit allows (64 MB, or output_kb if larger).",
     "calls": "The submission made more file calls than can be recorded.",
 }
 
@@ -26,4 +33,29 @@ class Limits(Model):
     processes: PositiveInt = 64
     disk_mb: PositiveInt = 256
     output_kb: PositiveInt = 1024
-    """For each stream. The rest is read and dropped, and fails nothing."""
+    """What is kept of a log: the streams of a function or a service. The rest fails nothing."""
+
+    @property
+    def whole_output_bytes(self) -> int:
+        """What a command may print. A check may compare that, so it is never cut."""
+        return max(self.output_kb << 10, 64 << 20)
+
+
+def usable_cores() -> int:
+    """How many programs can run at full speed here, within a container's CPU quota."""
+    if sys.platform != "linux":
+        return os.cpu_count() or 1
+    return min([len(os.sched_getaffinity(0)), *map(math.ceil, _cpu_quotas())])
+
+
+def _cpu_quotas(top: Path = Path("/")) -> Iterator[float]:
+    """In cores, the quota of this process's control group and of each one above it."""
+    listing = top / "proc/self/cgroup"
+    for line in listing.read_text().splitlines() if listing.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        for level in (Path(group), *Path(group).parents):
+            folder = top / "sys/fs/cgroup" / controllers / level.relative_to("/")
+            with contextlib.suppress(OSError, ValueError):  # There is no such file, or it says "max".
+                quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
+                yield from [quota / period] if quota > 0 else []

@@ -10,12 +10,12 @@ _CHUNK = 1 << 16
 
 
 class Inlet:
-    """The grader's end of a pipe from the command. What comes beyond `most` bytes is read and dropped."""
+    """The grader's end of a pipe from the command. Beyond `most` bytes, only the very end is kept."""
 
     def __init__(self, descriptor: int, most: int) -> None:
         os.set_blocking(descriptor, False)
         self.descriptor, self._most, self._moving = descriptor, most, threading.Lock()
-        self.data = bytearray()
+        self.data, self._end = bytearray(), b""
         self.open, self.overflowed = True, False
 
     def move(self) -> None:
@@ -24,12 +24,13 @@ class Inlet:
             chunk = os.read(self.descriptor, _CHUNK)
             room = self._most - len(self.data)
             self.data += chunk[:room]
+            self._end = (self._end + chunk[room:])[-min(self._most, _CHUNK) :]
             self.overflowed |= len(chunk) > room
             self.open = bool(chunk)
 
     @property
     def text(self) -> str:
-        return bytes(self.data).decode("utf-8", "replace")
+        return (self.data + b"\n[...]\n" + self._end if self._end else self.data).decode("utf-8", "replace")
 
     def close(self) -> None:
         os.close(self.descriptor)

@@ -1,21 +1,23 @@
 """What graders see of a sandboxed command, whichever backend runs it."""
 
 import math
-import socket
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal, Protocol
 
 from reviewkit.sandbox.calls import Call
 from reviewkit.sandbox.limits import Breach
+from reviewkit.sandbox.network import Network
 
-Cause = Literal["time", "signal", "space", "memory"]
+Cause = Literal["time", "signal", "space", "memory", "limit"]
 
 _DISTURBANCES: dict[Cause, str] = {
     "time": "This machine was too busy to give the submission its time. Grade again when it is quieter.",
     "signal": "Something outside the sandbox killed the submission. Grade again.",
     "space": "The temporary folder ran out of space. Free some, or set TMPDIR, and grade again.",
     "memory": "This machine ran out of memory within the submission's limit. Free some, and grade again.",
+    "limit": "reviewkit was started under a hard limit, such as `ulimit -d`, that the submission inherited. "
+    "Grade again without it.",
 }
 
 
@@ -83,8 +85,6 @@ class Process(Protocol):
     """
 
     breach: Breach | None
-    port: int | None
-    """The `$PORT` of a command that listens."""
 
     @property
     def seconds(self) -> float:
@@ -103,23 +103,32 @@ class Process(Protocol):
     def close_channel(self) -> None:
         """Tell the command that no more lines are coming."""
 
-    def await_listener(self, deadline: float = math.inf) -> bool:
-        """Whether, by the deadline, the command has listened on `port` and left no connection waiting."""
+    def wait(self, seconds: float | None = None) -> Execution:
+        """Let the command end by itself, within the run's limits or for at most `seconds` more."""
 
-    def connect(self, deadline: float = math.inf) -> socket.socket | None:
-        """A connection to `port`, as soon as the command listens. None if it ends or the deadline passes."""
+    def stop(self) -> Execution:
+        """End the command and everything that it started."""
 
-    def wait_for(self, connection: socket.socket, deadline: float = math.inf, write: bool = False) -> bool:
-        """Whether a connection became ready by the deadline. Like `connect`, any thread may call it."""
+
+class Server(Process, Protocol):
+    """A command that listens. It is looked after meanwhile, and any thread may talk to it."""
+
+    @property
+    def idle_seconds(self) -> float:
+        """The part of `seconds` in which it was waited for, and had nothing to do."""
+
+    @property
+    def network(self) -> Network:
+        """Its ports, and the way to connect to them."""
+
+    def waiting(self, deadline: float) -> Iterator[None]:
+        """Yield until the deadline or the command's end. Only meanwhile does its idle time count."""
+
+    def allow(self, seconds: float | None = None) -> None:
+        """Give the run this much time from now, or else all of its limit, in place of what was left."""
 
     def time_out(self) -> None:
         """End the run as one that ran out of time."""
 
     def peek(self) -> Execution:
         """What the command has done so far."""
-
-    def wait(self, seconds: float | None = None) -> Execution:
-        """Let the command end by itself, within the run's limits or for at most `seconds` more."""
-
-    def stop(self) -> Execution:
-        """End the command and everything that it started."""

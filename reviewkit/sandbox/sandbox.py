@@ -12,7 +12,7 @@ from pathlib import Path
 
 from reviewkit.errors import InputError, SandboxError
 from reviewkit.files import to_bytes
-from reviewkit.pins import Runtime, find_runtime
+from reviewkit.pins import Runtime
 from reviewkit.sandbox import environment
 from reviewkit.sandbox.backend import Backend, Isolation, Job, Reachable
 from reviewkit.sandbox.bubblewrap import Bubblewrap
@@ -20,8 +20,7 @@ from reviewkit.sandbox.folder import Folder, copy_folder
 from reviewkit.sandbox.landlock import Landlock
 from reviewkit.sandbox.limits import Limits
 from reviewkit.sandbox.mounts import Mounts, mounts_for
-from reviewkit.sandbox.process import Execution, Process
-from reviewkit.sandbox.programs import system_program
+from reviewkit.sandbox.process import Execution, Server
 from reviewkit.sandbox.scratch import scratch_folder
 from reviewkit.sandbox.shell import with_its_shell
 from reviewkit.sandbox.tools import Tool, npm_of
@@ -29,9 +28,9 @@ from reviewkit.sandbox.tools import Tool, npm_of
 BACKENDS: dict[str, Backend] = {"bubblewrap": Bubblewrap(), "landlock": Landlock()}
 
 # Each sandbox has its own network. The port is below those that the kernel gives to endpoints and clients.
-_PORT = 18080
+PORT = 18080
 # A server is killed at the end, and would take a buffered log with it.
-_OF_A_SERVER = {"PORT": str(_PORT), "PYTHONUNBUFFERED": "1"}
+_OF_A_SERVER = {"PORT": str(PORT), "PYTHONUNBUFFERED": "1"}
 
 
 @dataclass(frozen=True)
@@ -144,11 +143,11 @@ class Sandbox:
         watch: bool = False,
         channel: bool = False,
         listens: bool = False,
-    ) -> Iterator[Process]:
+    ) -> Iterator[Server]:
         """Start a command.
 
         With `channel`, two more arguments name the descriptors to read and to write. With `listens`, the
-        command is a server on `127.0.0.1:$PORT`, and is looked after while the caller talks to it.
+        command is a server, which is offered `$PORT`, and is looked after while the caller talks to it.
         """
         if listens and not self.can_listen:
             raise SandboxError(f"A command cannot listen under {self.isolation}.", "Install bubblewrap.")
@@ -163,12 +162,12 @@ class Sandbox:
             cwd=os.path.normpath(f"{folder.work}/{cwd}"),
             stdin=to_bytes(stdin),
             folder=folder,
-            mounts=self.mounts(with_services=bool(services) or listens),
+            mounts=self.mounts(),
             limits=self.limits,
             services=services,
             watch=watch,
             channel=channel,
-            port=_PORT if listens else None,
+            listens=listens,
         )
         with BACKENDS[self.isolation].start(job) as process:
             try:
@@ -177,13 +176,11 @@ class Sandbox:
                 for observer in self.observers:
                     observer(process.stop())
 
-    def mounts(self, with_services: bool = False) -> Mounts:
-        """What a command may read of this machine. Its network is set up by a Python inside."""
-        interpreters = [*self.runtime.interpreters, *([find_runtime("python")] if with_services else [])]
+    def mounts(self) -> Mounts:
+        """What a command may read of this machine."""
         of_tools = (path for tool in self._tools for path in tool.shown)
-        prlimit = Path(system_program("prlimit", "util-linux"))
-        shown = (*self.shown, *self._package_folders, prlimit)
-        executables = tuple(sorted({each.executable for each in interpreters}))
+        shown = (*self.shown, *self._package_folders)
+        executables = tuple(sorted({each.executable for each in self.runtime.interpreters}))
         return mounts_for(executables, shown, self.hidden, tuple(of_tools))
 
     @property

@@ -2,8 +2,9 @@
 
 import contextlib
 import os
-import re
+import signal
 import stat
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ import psutil
 
 _TICKS_A_SECOND = 100  # The unit of /proc on every architecture that has a sandbox.
 _SIGCHLD = 1 << 16
+_SET_CHILD_SUBREAPER = 36
+_adopters: set[object] = set()
 
 
 class Task(NamedTuple):
@@ -92,25 +95,63 @@ def groups_left_by(leader: int) -> set[int]:
     return set() if task(leader) else groups
 
 
-def memory_of(pid: int) -> int:
-    """Bytes that a process holds: not the libraries that it maps, but deleted files that it keeps open."""
-    lines = read(f"/proc/{pid}/status").splitlines()
-    held = sum(
-        int(line.split()[1]) << 10 for line in lines if line.startswith((b"RssAnon", b"RssShmem", b"VmSwap"))
-    )
+@contextlib.contextmanager
+def adopting_orphans() -> Iterator[None]:
+    """Meanwhile, a descendant whose parent ends becomes our child, so that we learn what it used."""
+    import ctypes
+
+    prctl, user = ctypes.pythonapi.prctl, object()
+    _adopters.add(user)
+    prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+    try:
+        yield
+    finally:
+        _adopters.remove(user)
+        prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(bool(_adopters)))
+
+
+def reap(pid: int) -> int:
+    """End a child, or with a negative id a group's. Returns the peak memory of it and of what it reaped."""
+    peak = 0
+    with contextlib.suppress(ChildProcessError, ProcessLookupError):
+        while True:
+            ended, _, usage = os.wait4(pid, os.WNOHANG)
+            if not ended:  # It is our child, so its id cannot have passed to a stranger.
+                os.kill(pid, signal.SIGKILL)
+                usage = os.wait4(pid, 0)[2]
+            peak = usage.ru_maxrss << 10
+    return peak
+
+
+class Memory(NamedTuple):
+    """A process's memory, in bytes. Address space that it has only reserved is none."""
+
+    held: int
+    """Its own pages and those that it shares, and deleted files that it keeps open."""
+    mapped: int
+    """Libraries and other files, which the kernel can drop."""
+    peak: int
+    """The most that its pages and mapped files ever came to."""
+
+
+def _sizes(path: str) -> dict[bytes, int]:
+    lines = (line.split() for line in read(path).splitlines() if line.endswith(b" kB"))
+    return defaultdict(int, {words[0][:-1]: int(words[-2]) << 10 for words in lines if words[-2].isdigit()})
+
+
+def memory_of(pid: int) -> Memory:
+    sizes = _sizes(f"/proc/{pid}/status")
+    held = sizes[b"RssAnon"] + sizes[b"RssShmem"] + sizes[b"VmSwap"]
     for descriptor in _numbers_in(f"/proc/{pid}/fd"):
         with contextlib.suppress(OSError):
             status = os.stat(f"/proc/{pid}/fd/{descriptor}")  # noqa: PTH116 (pathlib is slower)
             if stat.S_ISREG(status.st_mode) and not status.st_nlink:
                 held += status.st_blocks * 512
-    return held
+    return Memory(held, sizes[b"RssFile"], sizes[b"VmHWM"])
 
 
-def backlog(pid: int, port: int) -> int | None:
-    """How many connections wait to be accepted on a port of a process's network. None if nothing listens."""
-    listening = re.compile(rb": \w+:%04X \w+:0000 0A \w+:(\w+)" % port)
-    for table in ("tcp", "tcp6"):
-        # Listeners come first, so one read has them.
-        if queues := listening.findall(read(f"/proc/{pid}/net/{table}")):
-            return sum(int(each, 16) for each in queues)
-    return None
+def share_of_memory(pid: int) -> int:
+    """What a process holds, less the part that falls to those with which it shares pages. This is slow."""
+    sizes = _sizes(f"/proc/{pid}/smaps_rollup")
+    of_others = sizes[b"Anonymous"] - sizes.get(b"Pss_Anon", sizes[b"Anonymous"])
+    return max(memory_of(pid).held - of_others, 0)

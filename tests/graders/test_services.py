@@ -110,7 +110,6 @@ def test_a_shared_service_that_died_is_started_again_for_the_next_case(packet):
     [
         ("exit 1", "ended before it listened"),
         ("sleep 99", "did not listen"),
-        ("PORT=3000 python server.py", "did not listen"),
     ],
 )
 def test_a_service_that_never_listens_fails_with_its_log(packet, line, reason):
@@ -139,13 +138,54 @@ while True:
     assert grade(packet, FILES | {"server.py": bare}, [get("/")]).statuses == {"a": "pass"}
 
 
-@pytest.mark.parametrize("host", ["0.0.0.0", "::", "localhost"])
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "::1", "127.0.0.2", "localhost"])
 def test_a_server_may_listen_on_any_address_that_includes_loopback(tmp_path, host):
     packet = make_packet(tmp_path, "a", CHECKS, language="node", entry=ENTRY)
     source = f"require('http').createServer((_, reply) => reply.end('1')).listen(process.env.PORT, '{host}')"
     assert grade(packet, {"run.sh": "node server.js", "server.js": source}, [get("/")]).statuses == {
         "a": "pass"
     }
+
+
+SIDE = """
+import http.server, socket, threading, time
+
+def side(port, status):
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(b"0")
+
+    server = http.server.HTTPServer(("127.0.0.1", port), Handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+"""
+
+
+@pytest.mark.parametrize(
+    ("port", "before"),
+    [
+        (5555, ""),
+        (80, ""),
+        (0, ""),
+        ("$PORT", "side(8080, 200); time.sleep(0.5)"),
+        (7000, "side(9229, 200); time.sleep(0.5)"),
+        (7000, "side(8080, 404); side(8000, 0)"),
+        (7000, "probe = socket.create_server(('', 3000)); time.sleep(0.1); probe.close()"),
+        (7000, "\nwhile time.process_time() < 3.5: pass"),
+    ],
+    ids=["own", "80", "any", "$PORT later", "debugger", "three ports", "probe", "long start"],
+)
+def test_a_service_is_reached_on_the_port_that_it_opens(packet, port, before):
+    files = {"run.sh": f"PORT={port} python server.py", "server.py": SIDE + before + SERVER}
+    assert grade(packet, files, [get("/", 1, shared=True), get("/", 2, shared=True)]).statuses == {
+        "a": "pass"
+    }
+
+
+def test_an_endpoints_port_is_not_the_service(packet):
+    files = FILES | {"run.sh": "sleep 0.3; PORT=45678 python server.py"}
+    assert grade(packet, files, [rk.Case(check="model")]).statuses == {"model": "pass"}
 
 
 def test_a_check_may_send_requests_from_several_threads(packet):

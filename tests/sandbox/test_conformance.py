@@ -140,9 +140,50 @@ def test_a_hang_is_stopped(sandbox):
     assert run(sandbox.limited(run_seconds=0.5), "while True: pass").breach == "time"
 
 
-def test_a_flood_of_output_is_dropped_and_fails_nothing(sandbox):
-    done = run(sandbox, "import sys\nprint('x' * 5_000_000)\nprint('y' * 5_000_000, file=sys.stderr)")
-    assert (done.exit_code, done.stdout, done.stderr) == (0, "x" * 4096, "y" * 4096)
+def test_an_answer_is_never_cut_and_a_log_keeps_its_two_ends(sandbox):
+    code = "import sys\nprint('x' * 5_000_000, end='!')\nprint('y' * 5_000_000, end='!', file=sys.stderr)"
+    done = run(sandbox, code)
+    assert (done.exit_code, len(done.stdout), len(done.stderr)) == (0, 5_000_001, 5_000_001)
+    logged = run(sandbox, code, channel=True)
+    assert (logged.exit_code, logged.stdout) == (0, f"{'x' * 4096}\n[...]\n{'x' * 4095}!")
+    assert run(sandbox, "while True: print('x' * 10**6)").breach == "output"
+
+
+@pytest.mark.parametrize("ending", ["os._exit(0)", "del held; time.sleep(60)"])
+def test_a_peak_between_two_looks_is_not_missed(sandbox, monkeypatch, ending):
+    monkeypatch.setattr("reviewkit.sandbox.watchdog.INTERVAL", 2)
+    assert run(sandbox, f"import os, time; held = b'x' * (170 << 20); {ending}").breach == "memory"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import mmap; reserved = mmap.mmap(-1, 64 << 30, mmap.MAP_PRIVATE | 0x4000); reserved[0] = 1",
+        "import os, time; shared = b'x' * (60 << 20); os.fork(); os.fork(); time.sleep(0.2)",
+    ],
+    ids=["reserved", "shared by forks"],
+)
+def test_only_memory_in_use_counts_and_once(sandbox, code):
+    done = run(sandbox, code)
+    assert done.succeeded, done.stderr
+
+
+@pytest.mark.parametrize("hard", ["-1", "4 << 30"])
+def test_no_limit_is_inherited_or_else_the_machine_is_blamed(sandbox, hard):
+    grader = f"""
+        import os, resource as r, reviewkit as rk
+        sandbox = rk.Sandbox(rk.find_runtime("python"), {sandbox.isolation!r})
+        r.setrlimit(r.RLIMIT_DATA, (4 << 30, {hard}))
+        r.setrlimit(r.RLIMIT_NOFILE, (100, 4096))
+        r.setrlimit(r.RLIMIT_STACK, (1 << 20, -1))
+        os.umask(0o077)
+        with sandbox.folder({{}}) as folder:
+            run = sandbox.run(folder, ["sh", "-c", "ulimit -n; ulimit -s; umask; ulimit -d; exit 1"])
+        print(*run.stdout.split(), run.disturbed and run.disturbed.certain)
+    """
+    said = subprocess.check_output([sys.executable, "-c", textwrap.dedent(grader)], text=True).split()
+    assert said[:3] == ["4096", "8192", "0022"]
+    assert said[3:] == ["unlimited", "None"] or (hard != "-1" and said[3:] == ["4194304", "True"])
 
 
 DAEMON = "import os, time\nif not os.fork():\n    os.setsid()\n    os.fork()\n    time.sleep(600)\n"
@@ -371,8 +412,7 @@ SERVER = """
     while True:
         caller = server.accept()[0]
         print("x" * 200_000, flush=True)
-        if caller.recv(10) == b"stall":
-            time.sleep(600)
+        caller.recv(10)
         caller.sendall(urllib.request.urlopen(sys.argv[1]).read())
 """
 
@@ -385,19 +425,17 @@ def test_a_command_that_listens_is_reached_by_the_grader_alone(sandbox):
             pass
         return
     with serving as process:
+        wait_until(process.network.listeners)
+        (port,) = process.network.listeners()
         for _ in range(3):
-            with process.connect() as connection:
+            with process.network.connect(port) as connection:
                 connection.send(b"ask")
-                assert process.wait_for(connection)
                 assert connection.recv(10) == b"hi"
         listening = [each.laddr.port for each in psutil.net_connections("tcp") if each.status == "LISTEN"]
-        assert process.port not in listening
+        assert port not in listening
         before = process.seconds
         time.sleep(1)
         assert process.seconds - before < 0.5, "time that nobody waits for it is not a server's"
-        with process.connect() as connection:
-            connection.send(b"stall")
-            assert not process.wait_for(connection, process.seconds + 0.2)
         assert process.running
         assert process.peek().stdout.startswith("xxx")
         process.time_out()
@@ -414,10 +452,11 @@ def test_a_command_that_listens_is_reached_by_the_grader_alone(sandbox):
     ],
 )
 @pytest.mark.parametrize("isolation", [name for name, backend in BACKENDS.items() if backend.can_listen])
-def test_a_server_that_never_listens_is_given_up_on(isolation, code, exit_code, breach):
+def test_a_wait_for_a_server_ends_with_it_or_at_the_deadline(isolation, code, exit_code, breach):
     sandbox = rk.Sandbox(rk.find_runtime("python"), isolation, rk.Limits(memory_mb=128))
     with started(sandbox, code, listens=True) as process:
-        assert process.connect(30 if exit_code or breach else 0.3) is None
+        for _ in process.waiting(30 if exit_code or breach else 0.3):
+            time.sleep(0.01)
         done = process.stop()
     assert (done.exit_code, done.breach) == (exit_code, breach)
 

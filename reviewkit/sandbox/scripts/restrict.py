@@ -14,6 +14,7 @@ import select
 import signal
 import struct
 import sys
+from resource import RUSAGE_CHILDREN, getrusage
 
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, TRUNCATE = 1, 2, 4, 8, 1 << 14
 MAKE_DEVICE = 1 << 6 | 1 << 11
@@ -174,19 +175,28 @@ if os.getppid() != parent:
     sys.exit(1)
 
 os.set_inheritable(settings["status"], False)
+os.set_inheritable(settings["gate"], False)
 failure, say_failure = os.pipe()
 command = os.fork()
 if command == 0:
     try:
         os.setpgid(0, 0)
         prctl(PDEATHSIG, signal.SIGKILL)
+        os.write(settings["status"], b'"child-pid": %d,\n' % os.getpid())
+        if not os.read(settings["gate"], 1):
+            sys.exit()
         os.chdir(settings["cwd"])
         restrict()
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
-        os.execve(settings["argv"][0], settings["argv"], settings["env"])
+        os.environ.clear()
+        os.environ.update(settings["env"])
+        argv = list(map(os.fsencode, settings["argv"]))
+        libc.execvp(argv[0], (ctypes.c_char_p * (len(argv) + 1))(*argv))
+        os.write(2, b"%s: %s\n" % (argv[0], os.strerror(ctypes.get_errno()).encode()))
+        os._exit(127 if ctypes.get_errno() == errno.ENOENT else 126)
     finally:
-        os.write(say_failure, b".")  # Reached only if the command was not started.
+        os.write(say_failure, b".")  # Reached only if the sandbox could not be set up.
 
 os.close(say_failure)
 theirs.close()
@@ -206,5 +216,5 @@ try:
         os.wait()
 except ChildProcessError:
     if not os.read(failure, 1):
-        os.write(settings["status"], b"exit-code")
+        os.write(settings["status"], b'exit-code "peak-kb": %d,' % getrusage(RUSAGE_CHILDREN).ru_maxrss)
     os._exit(code if code >= 0 else 128 - code)
