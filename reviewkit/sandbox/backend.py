@@ -26,6 +26,14 @@ class Reachable(Protocol):
     def closed(self) -> bool:
         """Whether connections should be refused."""
 
+    @property
+    def variables(self) -> Mapping[str, str]:
+        """By which the command finds it."""
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it is waiting for something outside, so that the command's idle time must not count."""
+
     def serve(self, listener: socket.socket) -> Callable[[], None]:
         """Start answering on `listener`, and return the function that stops."""
 

@@ -257,7 +257,8 @@ class Child:
         if self.breach or time.monotonic() < self._watchdog.due or self._child.poll() is not None:
             return
         awaited = self._attendant is None or bool(self._waiting)
-        breach, self._talked = self._watchdog.check(self._child.pid, awaited, self._talked), False
+        excused = any(service.is_waiting for service in self._job.services)
+        breach, self._talked = self._watchdog.check(self._child.pid, awaited, self._talked, excused), False
         if missed := next((each for each in (budget, self._whole) if each.spent), None):
             self._missed, breach = missed, breach or "time"
         self.breach = self.breach or breach

@@ -77,15 +77,19 @@ class Clock:
     def seconds(self) -> float:
         return self.had + min(time.monotonic() - self._sampled_at, INTERVAL)
 
-    def sample(self, tree: Sequence[tuple[Task, list[Task]]], awaited: bool, talked: bool) -> None:
+    def sample(
+        self, tree: Sequence[tuple[Task, list[Task]]], awaited: bool, talked: bool, excused: bool = False
+    ) -> None:
         """Account for the time since the last sample.
 
         `awaited` says whether the grader is waiting for the program, and `talked` whether their pipes moved.
+        With `excused`, the program is waiting for a model, and only the processor time that it uses counts.
         """
         now, grader, window = time.monotonic(), _Grader.now(), self._window
         gap, self._sampled_at = now - self._sampled_at, now
         before, self._grader = self._grader if grader.thread == self._grader.thread else grader, grader
         threads = [thread for _, its_threads in tree for thread in its_threads]
+        awaited = awaited and not excused
         window.wall += gap
         window.cpu += self._new_cpu([process for process, _ in tree], threads)
         ready = sum(self._ready(process, its_threads, now) for process, its_threads in tree)
@@ -107,7 +111,7 @@ class Clock:
             self.stalled += gap * any(thread.state in b"TtD" for thread in threads)
         self._suspended_for = self._suspended_for + gap if suspended else 0
         self.paused |= self._suspended_for > 1
-        self.wall += min(gap, 1)
+        self.wall += 0 if excused and not ready else min(gap, 1)
         self.had = self._earlier_windows + window.had(self._cores)
         if window.wall > _WINDOW:
             self._window, self._earlier_windows = _Window(), self.had

@@ -49,6 +49,10 @@ class Sandbox:
     dependencies: Path | None = None
     """The submission's own packages, in a folder of the same kind. They come before `packages`."""
     tools: Mapping[str, Tool] = field(default_factory=dict, hash=False)
+    variables: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Set in every run."""
+    offered: Callable[[], Reachable] | None = field(default=None, compare=False, repr=False)
+    """Makes a service that each run can reach besides its own, such as the way to a model."""
     observers: tuple[Callable[[Execution], None], ...] = field(default=(), compare=False, repr=False)
     hash_seeds: Iterator[int] | None = field(default=None, compare=False, repr=False)
 
@@ -154,6 +158,9 @@ class Sandbox:
         variables = environment.variables(folder, self.runtime, self._tools, self._package_folders)
         if self.hash_seeds and self.runtime.interpreter("python"):
             variables["PYTHONHASHSEED"] = str(next(self.hash_seeds))
+        services = [self.offered(), *services] if self.offered else services
+        for each in (self, *services):
+            variables |= each.variables
         folder.reopen(cwd)
         argv = with_its_shell(argv, folder, cwd)
         job = Job(

@@ -61,7 +61,7 @@ class Watchdog:
         self.processes: list[Task] = []
         """The tree, as it was last seen."""
 
-    def check(self, pid: int, awaited: bool, talked: bool) -> Breach | None:
+    def check(self, pid: int, awaited: bool, talked: bool, excused: bool) -> Breach | None:
         """The limit that the tree below `pid` has gone over, if any."""
         started, limits = time.monotonic(), self._limits
         self.due = started + INTERVAL
@@ -73,7 +73,7 @@ class Watchdog:
             if self._note("processes", count / limits.processes) > 1:
                 return "processes"
         self.processes = [process for process, _ in tree] if len(tree) > 1 else self.processes
-        self._clock.sample(tree, awaited, talked)
+        self._clock.sample(tree, awaited, talked, excused)
         if breach := self.check_memory([process for process, _ in tree]):
             return breach
         if started < self._disk_due:
