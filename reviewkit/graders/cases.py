@@ -4,7 +4,6 @@ import json
 import math
 import sys
 from collections.abc import Iterable
-from fractions import Fraction
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -12,6 +11,8 @@ from pydantic import Field, StrictBool
 
 from reviewkit.errors import InputError
 from reviewkit.files import StrPath, read_text
+from reviewkit.graders.comparing import Double as Double
+from reviewkit.graders.comparing import same_json as same_json
 from reviewkit.records import Model
 
 MOST_DIGITS = 100_000
@@ -106,33 +107,3 @@ def _whole(digits: str) -> int:
 
 def _not_json(word: str) -> NoReturn:
     raise ValueError(f"{word} is not a JSON value")
-
-
-class Double(float):
-    """A number from JavaScript, where it stands for every whole number that rounds to it."""
-
-
-def _same_number(got: float, expected: float, tolerance: float) -> bool:
-    try:
-        # A whole number in a case is exact, and so is what Python returns for it.
-        if isinstance(got, Double) or isinstance(expected, float):
-            got, expected = float(got), float(expected)
-        if got == expected or tolerance == 0:
-            return got == expected
-        return abs(Fraction(got) - Fraction(expected)) <= tolerance * (1 + 1e-9)
-    except (OverflowError, ValueError):
-        return False
-
-
-def same_json(got: Any, expected: Any, tolerance: float = 0) -> bool:
-    """Whether two values are equal as JSON: 1 equals 1.0, a tuple equals a list, and true is not 1."""
-    if isinstance(expected, bool) or isinstance(got, bool):
-        return got is expected
-    if isinstance(expected, int | float) and isinstance(got, int | float):
-        return _same_number(got, expected, tolerance)
-    if isinstance(expected, list | tuple) and isinstance(got, list | tuple):
-        pairs = zip(got, expected, strict=False)
-        return len(got) == len(expected) and all(same_json(*pair, tolerance) for pair in pairs)
-    if isinstance(expected, dict) and isinstance(got, dict):
-        return got.keys() == expected.keys() and all(same_json(got[k], expected[k], tolerance) for k in got)
-    return bool(got == expected)
