@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 
 from reviewkit.errors import InputError
+from reviewkit.extras.logs.recognising import FOLDER, logs_in
 from reviewkit.files import Tree
 from reviewkit.graders.entry import Entry
 from reviewkit.intake.members import IntakeLimits, Member, Unpacked, assemble, decode_name
@@ -42,7 +43,15 @@ def collect(folder: Folder, entry: Entry, prepared: Tree, handout: Tree) -> Unpa
         unpacked = Unpacked(
             {}, ("It left nothing, or more than a submission may hold, so nothing was kept.",)
         )
-    return replace(unpacked, notes=notes + unpacked.notes)
+    kept = dict(sorted((unpacked.files | _logs(folder)).items()))
+    return replace(unpacked, files=kept, notes=notes + unpacked.notes)
+
+
+def _logs(folder: Folder) -> Tree:
+    """The logs that a coding agent left in its home folder, where a candidate would have put them."""
+    home = {name: data for name, data in folder.temporary_files().items() if name.endswith(".jsonl")}
+    names = {name: re.sub(r"[^\w.-]", "-", name.rpartition("/")[2], flags=re.ASCII) for name in home}
+    return {f"{FOLDER}/{names[name]}": data for name, data in logs_in(home, {}).items()}
 
 
 def _without_caches(files: Tree, handout: Tree, entry: Entry) -> Tree:

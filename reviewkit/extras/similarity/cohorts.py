@@ -9,6 +9,7 @@ from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.masking import SHOWN
 from reviewkit.cohort.similar import Resemblances, load_resemblances
 from reviewkit.errors import PinError
+from reviewkit.extras.logs.recognising import beside_the_work
 from reviewkit.extras.similarity.fingerprints import Fingerprint, fingerprint
 from reviewkit.extras.similarity.pairs import compare
 from reviewkit.files import Tree, as_text
@@ -29,7 +30,8 @@ class _Stored(Record):
 
 def _fingerprint(files: Tree, handout: Tree) -> Fingerprint:
     def texts(tree: Tree) -> list[tuple[str, str]]:
-        return [(name, _code(name, data)[:SHOWN]) for name, data in tree.items()]
+        logs = beside_the_work(tree, {})
+        return [(name, "" if name in logs else _code(name, data)[:SHOWN]) for name, data in tree.items()]
 
     return fingerprint(texts(files), texts(handout))
 
