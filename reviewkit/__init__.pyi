@@ -13,7 +13,7 @@ from .batch.run import GradeRun as GradeRun
 from .batch.steps import Grading as Grading
 from .cohort.adding import Intake as Intake
 from .cohort.adding import add as add
-from .cohort.adding import choose as choose
+from .cohort.choosing import choose as choose
 from .cohort.cohort import Cohort as Cohort
 from .cohort.creation import handout as handout
 from .cohort.creation import init as init
@@ -80,6 +80,7 @@ from .graders.findings import Failure as Failure
 from .graders.findings import Lead as Lead
 from .graders.findings import Note as Note
 from .graders.findings import Unobserved as Unobserved
+from .graders.findings import Unproved as Unproved
 from .graders.findings import require as require
 from .graders.labels import Labels as Labels
 from .graders.metrics import score as score

@@ -21,7 +21,7 @@ class ReviewkitError(Exception):
         self.next_step = next_step
 
     def __str__(self) -> str:
-        return f"{self.cause} {self.next_step}"
+        return f"{self.cause} {self.next_step}".rstrip(" ")
 
     def _render_traceback_(self) -> list[str]:
         # IPython shows this in place of a traceback, whose frames would quote sealed code.

@@ -1,7 +1,6 @@
 """`packet check`: proving that a packet does what it says."""
 
 import math
-import os
 import secrets
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,15 +8,17 @@ from dataclasses import dataclass, field
 
 from reviewkit.authoring.forms.rows import SELF_CHECK_CASES
 from reviewkit.authoring.tried import TriedSolution
-from reviewkit.authoring.trying import FailingReference, grade_files, packet_sandbox
+from reviewkit.authoring.trying import grade_files
 from reviewkit.errors import PacketError
 from reviewkit.files import StrPath
 from reviewkit.graders.cases import Case, dump_cases, read_cases
-from reviewkit.grading.running import run_setup
 from reviewkit.packet.drawing import input_key
 from reviewkit.packet.exposure import copies_of_labels, exposures, revealing_kinds
 from reviewkit.packet.manifest import Manifest
 from reviewkit.packet.packet import REFERENCE, Packet
+from reviewkit.prepare.sandboxes import packet_sandbox
+from reviewkit.prepare.submission import FailingReference, run_setup
+from reviewkit.sandbox.limits import usable_cores
 from reviewkit.sandbox.sandbox import Sandbox
 
 HANDOUT = "the untouched hand-out"
@@ -124,7 +125,7 @@ def _try_all(packet: Packet, sandbox: Sandbox, secret: bytes, cases: list[Case])
     def grade(name: str, seed: bytes) -> TriedSolution:
         return grade_files(packet, sandbox if name == REFERENCE else quick, name, entrants[name], cases, seed)
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         return list(
             pool.map(grade, [next(iter(entrants)), *entrants], [secret + b"+", *[secret] * len(entrants)])
         )

@@ -3,12 +3,15 @@
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from reviewkit.graders.cases import Case
 from reviewkit.graders.findings import Evidence
-from reviewkit.grading.outcome import Outcome
+from reviewkit.grading.judgement import Judgement
+from reviewkit.grading.outcome import CheckResult, OpenQuestion, Outcome
 from reviewkit.grading.running import show_value
-from reviewkit.packet.rubric import Interval, Ruling, Status
+from reviewkit.packet.manifest import Manifest
+from reviewkit.packet.rubric import Interval, Line, Ruling, Status, rule
 
 _LONGEST_QUOTE = 1500
 
@@ -18,19 +21,68 @@ class TriedSolution:
     """How one solution fared. Printed, it gives every failure in full."""
 
     name: str
-    statuses: dict[str, Status]
-    reasons: dict[str, str]
-    outcomes: list[Outcome]
-    ruling: Ruling
-    points: dict[str, float] = field(default_factory=dict)
-    values: dict[str, float] = field(default_factory=dict)
-    """For each check with a metric, what it measured."""
-    intervals: dict[str, Interval] = field(default_factory=dict)
+    manifest: Manifest
+    checks: list[CheckResult]
+    cause: str = ""
+    """Why nothing was tried."""
+    question: OpenQuestion | None = None
+    holds: Sequence[str] = ()
+    outcomes: Sequence[Outcome] = ()
     evidence: list[Evidence] = field(default_factory=list)
     """Such as a compiler's output or a service's log."""
     usage: dict[str, float] = field(default_factory=dict)
     """For each limit, the largest share of it that was used."""
     cases: Sequence[Case] = ()
+
+    @classmethod
+    def of(cls, name: str, manifest: Manifest, judgement: Judgement, cases: Sequence[Case]) -> Self:
+        runs, question = judgement.runs, judgement.question
+        evidence = [each for run in runs for each in run.submission.evidence]
+        return cls(
+            name,
+            manifest,
+            [*map(question.withhold, judgement.checks)] if question else judgement.checks,
+            question=question,
+            holds=judgement.holds,
+            outcomes=judgement.outcomes,
+            evidence=[each for number, each in enumerate(evidence) if each not in evidence[:number]],
+            usage={
+                limit: max(each.usage.get(limit, 0) for each in runs) for run in runs for limit in run.usage
+            },
+            cases=cases,
+        )
+
+    @property
+    def statuses(self) -> dict[str, Status]:
+        return {each.id: each.status for each in self.checks}
+
+    @property
+    def reasons(self) -> dict[str, str]:
+        asked = dict.fromkeys(self.question.checks, self.question.cause) if self.question else {}
+        return {each.id: each.reason for each in self.checks} | asked
+
+    @property
+    def values(self) -> dict[str, float]:
+        """For each check with a metric, what it measured."""
+        return {each.id: each.value for each in self.checks if each.value is not None}
+
+    @property
+    def intervals(self) -> dict[str, Interval]:
+        return {each.id: each.interval for each in self.checks if each.interval}
+
+    @property
+    def points(self) -> dict[str, float]:
+        rubric = {check.id: check for check in self.manifest.checks}
+        return {each.id: each.points(rubric[each.id]) for each in self.checks}
+
+    @property
+    def ruling(self) -> Ruling:
+        if self.cause:
+            return Ruling("ungraded", self.cause)
+        lines = [
+            Line(check, self.statuses[check.id], self.points[check.id]) for check in self.manifest.checks
+        ]
+        return rule(lines, self.manifest.pass_mark, self.holds, self.question.cause if self.question else "")
 
     def having(self, status: Status) -> set[str]:
         return {check for check, found in self.statuses.items() if found == status}

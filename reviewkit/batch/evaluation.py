@@ -1,36 +1,24 @@
-"""Working out one candidate's result. Nothing here is displayed or saved."""
+"""From a judgement to the result that is stored: what may be shown of it, masked."""
 
 import functools
 import json
-from collections import Counter
 from collections.abc import Sequence
 
-from reviewkit.batch.stage import Stage
 from reviewkit.cohort.candidates import Candidate
 from reviewkit.cohort.cohort import Cohort
-from reviewkit.cohort.entries import missing_entry
 from reviewkit.cohort.masking import find_leads
-from reviewkit.cohort.results import (
-    CheckResult,
-    HiddenEvidence,
-    KindCount,
-    Pins,
-    PublicFailure,
-    Result,
-)
-from reviewkit.cohort.running import CannotRunError, sandbox_for, submission_for
-from reviewkit.files import Tree
+from reviewkit.cohort.results import HiddenEvidence, Pins, PublicFailure, Result
+from reviewkit.cohort.running import located, prepare_candidate, sandbox_for
 from reviewkit.graders.findings import Evidence, Lead
-from reviewkit.graders.submission import Submission
 from reviewkit.grading.examples import find_examples
 from reviewkit.grading.excerpts import input_text
-from reviewkit.grading.outcome import Outcome
-from reviewkit.grading.running import CheckRun, conclude, measured, run_checks
-from reviewkit.packet.manifest import Check
+from reviewkit.grading.judgement import Judgement
+from reviewkit.grading.outcome import CheckResult, OpenQuestion, Outcome
 from reviewkit.sandbox.limits import BREACHES
 from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.version import __version__
 
+_LONGEST_LOG = 3000
 _MOST_PUBLIC_FAILURES = 200
 _MOST_EVIDENCE_ROWS = 200
 _MOST_LEADS = 40
@@ -41,7 +29,8 @@ def pins_of(cohort: Cohort, candidate: Candidate, sandbox: Sandbox | None) -> Pi
     settings = cohort.settings
     return Pins(
         submission=candidate.digest,
-        entry=candidate.entry,
+        entry=candidate.override.entry,
+        start=candidate.start_pin,
         packet=settings.packet_pin,
         cases=settings.cases_pin,
         runtime=str(sandbox.runtime) if sandbox else "",
@@ -53,82 +42,60 @@ def pins_of(cohort: Cohort, candidate: Candidate, sandbox: Sandbox | None) -> Pi
 
 
 class Evaluation:
-    """One candidate's runs and result, each made once, when first needed. Running needs `sealed/`."""
+    """One candidate's result, made once, when it is first needed. That needs `sealed/`."""
 
-    def __init__(self, cohort: Cohort, candidate: Candidate, stage: Stage | None = None) -> None:
-        self.cohort, self.candidate, self._stage = cohort, candidate, stage
-
-    @functools.cached_property
-    def files(self) -> Tree:
-        return self.cohort.files(self.candidate.id, self.candidate.digest)
-
-    @functools.cached_property
-    def _missing_entry(self) -> str | None:
-        return missing_entry(self.cohort, self.candidate, self.files)
+    def __init__(
+        self, cohort: Cohort, candidate: Candidate, obstacle: str = "", keeps_build: bool = False
+    ) -> None:
+        """`obstacle` is why their dependencies or their image could not be fetched."""
+        self.cohort, self.candidate = cohort, candidate
+        self._obstacle, self._keeps_build = obstacle, keeps_build
+        self._located = located(cohort, candidate)
+        self.masked = functools.partial(cohort.redactor("panel", candidate).redact, longest=20_000)
 
     @functools.cached_property
-    def _readied(self) -> tuple[Submission | None, str | None]:
-        """The submission, or what keeps it from running. Neither, if there is nothing to run."""
-        if self._missing_entry or self.cohort.settings.language is None:
-            return None, None
-        if self._stage and self._stage.obstacle:
-            return None, self._stage.obstacle
-        try:
-            return submission_for(self.cohort, self.candidate, keep_build=self._stage is not None), None
-        except CannotRunError as error:
-            return None, str(error)
-
-    @property
-    def cause(self) -> str | None:
-        """Why this candidate cannot be scored, if they cannot."""
-        return self._missing_entry or self._readied[1]
-
-    @functools.cached_property
-    def public(self) -> CheckRun | None:
-        return self._run(public=True)
-
-    @functools.cached_property
-    def hidden(self) -> CheckRun | None:
-        return self._run(public=False)
-
-    def _run(self, public: bool) -> CheckRun | None:
-        if (submission := self._readied[0]) is None:
+    def _judgement(self) -> Judgement | None:
+        """None if there is nothing to run."""
+        if self._located.missing or self.cohort.settings.language is None:
             return None
+        submission = prepare_candidate(self.cohort, self.candidate, self._keeps_build)
+        submission.obstacle = self._obstacle or submission.obstacle
         materials, voided = self.cohort.sealed.materials, self.cohort.settings.voided
-        cases = [case for case in materials.cases if case.public is public and case.id not in voided]
-        return run_checks(materials.packet, submission.for_cases(cases))
+        return Judgement(
+            materials.packet, submission, [case for case in materials.cases if case.id not in voided]
+        )
 
     @functools.cached_property
     def result(self) -> Result:
         """Built from an allow-list: ids, counts, statuses, fixed sentences, and the public run, masked."""
-        checks, base = self.cohort.packet.manifest.checks, self.unscored(self.cause)
-        if base.cause:
-            return base.replace(blocked=not self._missing_entry)
-        public, hidden = self.public, self.hidden
-        if public is None or hidden is None:
+        base = self.unscored(self.masked(self._located.missing) or None)
+        if (judgement := self._judgement) is None:
+            checks = [] if base.cause else self.cohort.packet.manifest.checks
             return base.replace(checks=[CheckResult(id=check.id, status="pending") for check in checks])
-        runs, is_fixed = (
-            (public.submission, hidden.submission),
-            self.cohort.sealed.materials.packet.checks.is_fixed,
-        )
-        sandbox = public.submission.sandbox
+        public, runs = judgement.public.submission, [run.submission for run in judgement.runs]
+        sandbox = public.sandbox
         installed = sandbox.dependencies.name if sandbox.dependencies else None  # It is named by its hash.
-        unseen = any(each.status == "skipped" for each in (*public.outcomes, *hidden.outcomes))
+        unseen = any(each.status == "skipped" for each in judgement.outcomes)
         scored = base.replace(
             pins=base.pins.replace(watched=not unseen or sandbox.can_watch, dependencies=installed),
-            checks=[self._count(check, public.outcomes, hidden.outcomes) for check in checks],
-            public_failures=self.public_failures(public.outcomes),
-            holds=sorted({str(hold) for run in runs for hold in run.holds if is_fixed(hold)}),
+            checks=[*map(self.masked_check, judgement.checks)],
+            question=judgement.question and self._masked_question(judgement.question),
+            blocked=judgement.is_blocked,
+            public_failures=self.public_failures(judgement.public.outcomes),
+            holds=judgement.holds,
             limits_hit=sorted({BREACHES[breach] for run in runs for breach in run.breaches}),
             weak_seal=any(run.weak_seal for run in runs),
-            evidence=[self.masked_evidence(each) for each in public.submission.evidence],
-            leads=[*base.leads, *map(self._masked_lead, public.submission.leads[:_MOST_LEADS])],
+            evidence=[*map(self.masked_evidence, public.evidence)],
+            leads=[*base.leads, *map(self._masked_lead, public.leads[:_MOST_LEADS])],
         )
-        return self._with_examples(scored, public, hidden)
+        return self._with_examples(scored, judgement)
 
-    def _with_examples(self, scored: Result, public: CheckRun, hidden: CheckRun) -> Result:
+    def _with_examples(self, scored: Result, judgement: Judgement) -> Result:
         """Looked for last, in runs of their own, so that nothing about them can change a score."""
-        if not any(check.hidden_failed for check in scored.checks):
+        public, hidden = judgement.runs
+        if not any(check.hidden_failed for check in scored.checks) or public.submission.journal.starts == {
+            False
+        }:
             return scored
         sealed = self.cohort.sealed
         materials = sealed.materials
@@ -157,31 +124,50 @@ class Evaluation:
     def unscored(self, cause: str | None) -> Result:
         """A result with pins, masks and leads, and no checks."""
         cohort, candidate = self.cohort, self.candidate
-        masks = cohort.sealed.file_masks(candidate.id, self.files)
+        files = (
+            cohort.files(candidate.id, candidate.digest)
+            if candidate.override.entry is not None
+            else self._located.files
+        )
+        masks = cohort.sealed.file_masks(candidate.id, files)
         return Result(
             candidate=candidate.id,
             pins=pins_of(cohort, candidate, sandbox_for(cohort) if cohort.settings.language else None),
             cause=cause,
-            leads=find_leads(self.files, masks, cohort.handout, cohort.packet.manifest.leads),
+            start=self.masked(str(self._located.start or "")),
+            leads=find_leads(files, masks, cohort.handout, cohort.packet.manifest.leads),
             files=masks,
         )
 
     def hidden_evidence(self) -> HiddenEvidence:
         """For `explain`: the hidden cases that did not pass, in full."""
-        failed = [each for each in self.hidden.outcomes if each.status != "pass"] if self.hidden else []
-        return HiddenEvidence(pins=self.result.pins, outcomes=failed)
+        outcomes = self._judgement.hidden.outcomes if self._judgement else []
+        return HiddenEvidence(
+            pins=self.result.pins, outcomes=[each for each in outcomes if each.status != "pass"]
+        )
 
-    def masked(self, text: str, longest: int = 20_000) -> str:
-        return self.cohort.redactor("panel", self.candidate).redact(text, longest)
+    def masked_check(self, check: CheckResult) -> CheckResult:
+        """Only a public case's reason can be other than a fixed sentence."""
+        return (
+            check.replace(reason=self.masked(check.reason))
+            if check.public_passed < check.public_total
+            else check
+        )
+
+    def _masked_question(self, question: OpenQuestion) -> OpenQuestion:
+        log = self.masked(question.log[-20_000:])[-_LONGEST_LOG:]
+        return question.replace(cause=self.masked(question.cause), log=log)
 
     def masked_evidence(self, evidence: Evidence) -> Evidence:
-        table = [[self.masked(cell, 2000) for cell in row] for row in evidence.table[:_MOST_EVIDENCE_ROWS]]
+        table = [
+            [self.masked(cell, longest=2000) for cell in row] for row in evidence.table[:_MOST_EVIDENCE_ROWS]
+        ]
         return evidence.replace(
             title=self.masked(evidence.title), text=self.masked(evidence.text), table=table
         )
 
     def _masked_lead(self, lead: Lead) -> Lead:
-        return lead.replace(message=self.masked(lead.message, 2000), file=self.masked(lead.file))
+        return lead.replace(message=self.masked(lead.message, longest=2000), file=self.masked(lead.file))
 
     def public_failures(self, outcomes: Sequence[Outcome]) -> list[PublicFailure]:
         failed = [each for each in outcomes if each.status != "pass"][:_MOST_PUBLIC_FAILURES]
@@ -195,31 +181,3 @@ class Evaluation:
             )
             for each in failed
         ]
-
-    def _count(self, check: Check, public: Sequence[Outcome], hidden: Sequence[Outcome]) -> CheckResult:
-        shown, sealed = ([each for each in run if each.check == check.id] for run in (public, hidden))
-        outcomes = [*shown, *sealed]
-        (status, reason), (value, interval) = conclude(check, outcomes), measured(check, outcomes)
-        return CheckResult(
-            id=check.id,
-            status=status,
-            reason=self.masked(reason) if any(each.status != "pass" for each in shown) else reason,
-            public_passed=sum(each.status == "pass" for each in shown),
-            public_total=len(shown),
-            hidden_passed=sum(each.status == "pass" for each in sealed),
-            hidden_total=len(sealed),
-            hidden_failed=tuple(each.case for each in sealed if each.status == "fail"),
-            kinds=_count_kinds(self.cohort.settings.checks[check.id].kinds, outcomes),
-            value=value,
-            interval=interval,
-        )
-
-
-def _count_kinds(kinds: dict[str, str], outcomes: Sequence[Outcome]) -> list[KindCount]:
-    """Only cases that were tried and decided count, so that a kind is not blamed for another's hang."""
-    decided = [
-        each for each in outcomes if each.case in kinds and each.reached and each.status in ("pass", "fail")
-    ]
-    totals = Counter(kinds[each.case] for each in decided)
-    passes = Counter(kinds[each.case] for each in decided if each.status == "pass")
-    return [KindCount(kind=kind, passed=passes[kind], total=totals[kind]) for kind in sorted(totals)]

@@ -52,18 +52,16 @@ def run_notebook(
     engine: EngineName,
     seconds: int,
     env: Mapping[str, str] | None = None,
-    last_cell: str | None = None,
 ) -> Executed:
     """Run a notebook in `folder`, saving it in `stage`. One that fails is still returned, and readable."""
     import papermill
 
     output, failure = stage / "executed.ipynb", None
-    source = _with_cell(template.path, last_cell, stage) if last_cell else template.path
     folder.mkdir(exist_ok=True)
     with _options(engine, folder, env or {}) as options:
         try:
             # papermill passes both paths through str.format.
-            paths = (str(path).replace("{", "{{").replace("}", "}}") for path in (source, output))
+            paths = (str(path).replace("{", "{{").replace("}", "}}") for path in (template.path, output))
             papermill.execute_notebook(
                 *paths,
                 dict(parameters),
@@ -101,18 +99,6 @@ def _keep_one_stylesheet(notebook: dict[str, Any]) -> None:
     styled = [data for data in bundles if "".join(data.get("text/html", "")).startswith(style)]
     for data in styled[1:]:
         data["text/html"] = "".join(data["text/html"]).removeprefix(style)
-
-
-def _with_cell(path: Path, code: str, stage: Path) -> Path:
-    """A copy of a notebook with one more cell at its end."""
-    notebook = json.loads(read_text(path))
-    cell: dict[str, object] = {"cell_type": "code", "execution_count": None, "outputs": [], "source": code}
-    has_ids = any("id" in each for each in notebook["cells"])
-    notebook["cells"].append(
-        cell | {"metadata": {"tags": ["not-in-report"]}} | ({"id": "added-by-grade"} if has_ids else {})
-    )
-    (copy := stage / "source.ipynb").write_text(json.dumps(notebook), encoding="utf-8")
-    return copy
 
 
 @contextlib.contextmanager

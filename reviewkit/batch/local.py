@@ -7,14 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from reviewkit.errors import ReviewkitError
+from reviewkit.sandbox.limits import usable_cores
 
 T = TypeVar("T")
 
 _work: list[Callable[[str], Any]] = []
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def run_locally(work: Callable[[str], T], ids: Sequence[str], jobs: int | None = None) -> Iterator[T]:
@@ -27,7 +24,7 @@ def run_locally(work: Callable[[str], T], ids: Sequence[str], jobs: int | None =
     from concurrent.futures.process import BrokenProcessPool
 
     others = set(multiprocessing.active_children())
-    workers = min(jobs or cores(), len(ids))
+    workers = min(jobs or usable_cores(), len(ids))
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (work, os.getpid()))
     try:
         for future in as_completed([pool.submit(_call, each) for each in ids]):

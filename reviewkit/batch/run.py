@@ -4,20 +4,21 @@ import contextlib
 import functools
 import importlib
 from collections.abc import Callable, Generator, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from reviewkit.batch.evaluation import pins_of
 from reviewkit.batch.executing import EngineName, preload
 from reviewkit.batch.local import run_locally
 from reviewkit.batch.publish import publish, warm_up
+from reviewkit.batch.rescoring import would_run_alike
 from reviewkit.batch.worker import Assignment, Done, grade_one, retire_notebook
 from reviewkit.cohort.candidates import Candidate, DamagedCandidate
 from reviewkit.cohort.cohort import BadResultError, Cohort, CohortLike, log
 from reviewkit.cohort.prepared import store_prepared
 from reviewkit.cohort.results import Result
 from reviewkit.cohort.reviews.standings import Standing, staleness
-from reviewkit.cohort.running import check_files, fetch_dependencies, sandbox_for
+from reviewkit.cohort.running import check_files, fetch_needs, sandbox_for
 from reviewkit.cohort.templates import Template
 from reviewkit.errors import InputError, PinError, ReviewkitError
 from reviewkit.extensions import extension
@@ -79,14 +80,13 @@ def grade_cohort(
         again = force or candidates is not None
         due = [each for each in sound if again or _is_due(opened, each, template, sandbox)]
         store_prepared(opened)
-        obstacles = {each.id: cause for each in due if (cause := fetch_dependencies(opened, each))}
-        task = Assignment(opened.path, engine, timeout or _seconds_for_a_cell(opened), template, obstacles)
+        task = Assignment(opened.path, engine, timeout or _seconds_for_a_cell(opened), template, afresh=again)
 
         ids, unstable = [each.id for each in due], dict[str, list[str]]()
         report = progress or (lambda done, total: None)
         if due:
             report(0, len(due))
-        with contextlib.closing(_run(opened, task, ids, jobs, scheduler)) as finished:
+        with contextlib.closing(_grade(opened, task, ids, jobs, scheduler)) as finished:
             for count, done in enumerate(finished, start=1):
                 problems += done.problems
                 unstable |= {done.candidate: done.changed} if done.changed else {}
@@ -109,7 +109,9 @@ def grade_cohort(
 def _seconds_for_a_cell(cohort: Cohort) -> int:
     """Enough for every check to run out of time, and to be tried again."""
     manifest = cohort.packet.manifest
-    building = _SECONDS_FOR_A_BUILD if manifest.entry.build else 0
+    building = (
+        _SECONDS_FOR_A_BUILD if manifest.entry.build or manifest.entry.command or manifest.entry.start else 0
+    )
     # Rows share their check's time, while any other case has time of its own.
     runs = 6 * len(manifest.checks) + 2 * sum(case.args is None for case in cohort.sealed.materials.cases)
     return 300 + building + int(runs * manifest.limits.run_seconds)
@@ -165,13 +167,28 @@ def _is_due(cohort: Cohort, candidate: Candidate, template: Template, sandbox: S
         result = cohort.result(candidate.id)
     except BadResultError:
         return True
-    if result is None or result.faulty or staleness(cohort, candidate, result):
+    if result is None or staleness(cohort, candidate, result):
         return True
-    can_see_now = not result.pins.watched and (sandbox is None or sandbox.can_watch)
-    if sandbox and sandbox.isolation != result.pins.isolation:  # What one skips, another may run.
-        can_see_now |= any(check.status == "skipped" for check in result.checks)
-    is_outdated = (result.pins.notebook, result.pins.tools) != (template.digest, cohort.settings.tools)
-    return can_see_now or is_outdated or not cohort.layout.notebook(candidate.id).exists()
+    has_notebook = result.pins.notebook == template.digest and cohort.layout.notebook(candidate.id).exists()
+    return result.notebook_failed or not (
+        has_notebook and would_run_alike(cohort, candidate, result, sandbox)
+    )
+
+
+def _grade(
+    cohort: Cohort, task: Assignment, due: list[str], jobs: int | None, scheduler: str | None
+) -> Generator[Done, None, None]:
+    """Nothing is installed for a candidate until one of their checks has tried to run code."""
+    waiting = []
+    with contextlib.closing(_run(cohort, task, due, jobs, scheduler)) as finished:
+        for done in finished:
+            if done.waits:
+                waiting.append(done.candidate)
+            else:
+                yield done
+    if waiting:
+        obstacles = fetch_needs(cohort, [*map(cohort.candidate, sorted(waiting))])
+        yield from _run(cohort, replace(task, obstacles=obstacles), sorted(waiting), jobs, scheduler)
 
 
 def _run(

@@ -6,37 +6,14 @@ from collections.abc import Sequence
 from reviewkit.batch.evaluation import Evaluation
 from reviewkit.batch.stage import Stage
 from reviewkit.cohort.cohort import BadResultError, Cohort, CohortLike
-from reviewkit.cohort.entries import missing_entry
 from reviewkit.cohort.results import PublicFailure, Result
 from reviewkit.cohort.reviews.standings import assess
-from reviewkit.cohort.running import (
-    CannotRunError,
-    check_files,
-    rerun_public_rows,
-    sandbox_for,
-    submission_for,
-)
+from reviewkit.cohort.running import check_files, located, rerun_public_rows, sandbox_for, submission_for
 from reviewkit.errors import InputError, PinError, SandboxError
-from reviewkit.graders.findings import Evidence
 from reviewkit.grading.outcome import Outcome
+from reviewkit.prepare.submission import CannotRunError
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.views import CandidateViews
-
-_NOTHING_RUN = "Only people judge this packet, so nothing is run."
-
-SAVING_CELL = """\
-# `grade` added this cell, since the notebook does not call grading.save().
-from reviewkit.batch.steps import save_gradings
-
-save_gradings()"""
-
-_made_under_grade: list["Grading"] = []
-
-
-def save_gradings() -> None:
-    """Save on behalf of a notebook from before `Grading.save`."""
-    for grading in _made_under_grade[:1]:
-        grading.save()
 
 
 class Grading:
@@ -52,9 +29,6 @@ class Grading:
         self._cohort = Cohort(cohort.path if isinstance(cohort, Cohort) else cohort)
         self._candidate = self._cohort.candidate(str(candidate))
         self._stage = Stage.current()
-        self._work = Evaluation(self._cohort, self._candidate, self._stage)
-        if self._stage:
-            _made_under_grade.append(self)
 
     def __repr__(self) -> str:
         return f"<Grading of {self._candidate.id} on {self._cohort.settings.packet}>"
@@ -62,24 +36,21 @@ class Grading:
     @functools.cached_property
     def result(self) -> Result:
         """The counts and the public evidence. On a copy without `sealed/`, it is the stored result."""
-        if self._cohort.has_sealed:
-            return self._work.result
-        if (stored := self._cohort.result(self._candidate.id)) is None:
-            raise BadResultError(f"{self._candidate.id} is not graded yet.", "Ask the lead for a newer copy.")
+        cohort, candidate, stage = self._cohort, self._candidate, self._stage
+        if stage and (handed_in := stage.collect(candidate.id)):
+            return handed_in[0]
+        if cohort.has_sealed:
+            work = Evaluation(cohort, candidate, stage.obstacle if stage else "", keeps_build=bool(stage))
+            if stage:
+                stage.hand_in(work.result, work.hidden_evidence())
+            return work.result
+        if (stored := cohort.result(candidate.id)) is None:
+            raise BadResultError(f"{candidate.id} is not graded yet.", "Ask the lead for a newer copy.")
         return stored
 
     def save(self) -> None:
-        """Hand the result to `reviewkit grade`, which audits and stores it. By hand, this writes nothing."""
-        if self._stage:
-            self._stage.hand_in(self.result, self._work.hidden_evidence())
-
-    def unscored(self, cause: str | None) -> Result:
-        """A result with pins, masks and leads, and no checks."""
-        return self._work.unscored(cause)
-
-    def masked_evidence(self, evidence: Evidence) -> Evidence:
-        """Evidence from this candidate's run, fit to show."""
-        return self._work.masked_evidence(evidence)
+        """Grade now, and hand the result to `reviewkit grade` to store. By hand, this writes nothing."""
+        _ = self.result
 
     def check_pins(self) -> View:
         """Hash the submission, the packet and the cases again, and try the runtime and the sandbox."""
@@ -105,23 +76,17 @@ class Grading:
         return f"{sandbox.runtime}, in {sandbox.isolation}"
 
     def run_public(self) -> View:
-        """Run the public cases, and show every failure in full."""
-        title, work = "Public run", self._work
-        if self._cohort.settings.language is None:
-            return _show_run(title, [], [], _NOTHING_RUN)
-        if self._cohort.has_sealed:
-            outcomes = work.public.outcomes if work.public else []
-            return _show_run(title, _tally(outcomes), work.public_failures(outcomes), work.cause)
-        if rerun := self._rerun_public_rows():
+        """How the public cases go, with every failure in full."""
+        cohort, title = self._cohort, "Public run"
+        if not cohort.has_sealed and (rerun := self._rerun_public_rows()):
             note = "Without sealed/, only the public rows are run again, each against its expected value."
-            return _show_run(title, _tally(rerun), work.public_failures(rerun), note)
+            failures = Evaluation(cohort, self._candidate).public_failures(rerun)
+            return _show_run(title, _tally(rerun), failures, note)
         counts = [(each.id, each.public_passed, each.public_total) for each in self.result.checks]
-        return _show_stored(title, counts, self.result.public_failures)
+        return _show_run(title, counts, self.result.public_failures, self._note)
 
     def _rerun_public_rows(self) -> list[Outcome] | None:
-        if not self._cohort.packet.manifest.entry.function or missing_entry(
-            self._cohort, self._candidate, self._work.files
-        ):
+        if not self._cohort.packet.manifest.entry.function or located(self._cohort, self._candidate).missing:
             return None
         try:
             return rerun_public_rows(
@@ -131,15 +96,16 @@ class Grading:
             return None
 
     def run_hidden(self) -> View:
-        """Run the hidden cases in a process and a folder of their own, and show only counts."""
-        title, work = "Hidden run", self._work
+        """How the hidden cases go, in a process and a folder of their own. Only counts are shown."""
+        counts = [(each.id, each.hidden_passed, each.hidden_total) for each in self.result.checks]
+        return _show_run("Hidden run", counts, [], self._note)
+
+    @property
+    def _note(self) -> str | None:
         if self._cohort.settings.language is None:
-            return _show_run(title, [], [], _NOTHING_RUN)
-        if self._cohort.has_sealed:
-            return _show_run(title, _tally(work.hidden.outcomes if work.hidden else []), [], work.cause)
-        return _show_stored(
-            title, [(each.id, each.hidden_passed, each.hidden_total) for each in self.result.checks], []
-        )
+            return "Only people judge this packet, so nothing is run."
+        stored = "This copy cannot run these as they were graded, so they are the stored outcomes."
+        return self.result.cause or (None if self._cohort.has_sealed else stored)
 
     def score(self) -> View:
         """The score sheet, before any reviewer's marks."""
@@ -170,10 +136,6 @@ def _tally(outcomes: Sequence[Outcome]) -> _Counts:
 
 
 def _show_run(title: str, counts: _Counts, failures: list[PublicFailure], note: str | None) -> View:
+    counts = [each for each in counts if each[2]]
     notes = [note] if note else [] if counts else ["This packet has no such cases."]
     return View(render("candidate.run", title, counts, failures, notes), in_report=True)
-
-
-def _show_stored(title: str, counts: _Counts, failures: list[PublicFailure]) -> View:
-    note = "This copy cannot run these as they were graded, so they are the stored outcomes."
-    return _show_run(title, [each for each in counts if each[2]], failures, note)

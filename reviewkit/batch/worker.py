@@ -5,17 +5,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reviewkit.batch.evaluation import Evaluation
-from reviewkit.batch.executing import EngineName, run_notebook
+from reviewkit.batch.executing import EngineName, Executed, run_notebook
+from reviewkit.batch.rescoring import rescored
 from reviewkit.batch.stage import Stage, staging
-from reviewkit.batch.steps import SAVING_CELL
 from reviewkit.cohort.cohort import BadResultError, Cohort
-from reviewkit.cohort.results import CheckResult, Result
+from reviewkit.cohort.results import HiddenEvidence, Result
+from reviewkit.cohort.running import sandbox_for
 from reviewkit.cohort.templates import Template
 from reviewkit.errors import SealError
 from reviewkit.extensions import extension
 from reviewkit.files import write_atomic
+from reviewkit.grading.outcome import CheckResult
 from reviewkit.packet.manifest import Check
-from reviewkit.packet.rubric import earned
 
 
 @dataclass(frozen=True)
@@ -26,16 +27,20 @@ class Assignment:
     engine: EngineName
     seconds: int
     template: Template
+    afresh: bool
+    """Whether to run work whose stored result could be used again."""
     obstacles: dict[str, str] = field(default_factory=dict)
-    """By id: why someone's dependencies could not be installed."""
+    """For those whose dependencies or image `grade` has tried to get: why it could not, or else nothing."""
 
 
 @dataclass(frozen=True)
 class Done:
     candidate: str
-    problems: list[str]
-    changed: list[str]
+    problems: list[str] = field(default_factory=list)
+    changed: list[str] = field(default_factory=list)
     """The checks whose outcome differs from the last grading's, though no pin does."""
+    waits: bool = False
+    """Nothing was stored, since a check ran code whose dependencies or image have to be fetched first."""
 
 
 def grade_one(task: Assignment, candidate: str) -> Done:
@@ -45,9 +50,24 @@ def grade_one(task: Assignment, candidate: str) -> Done:
 
         prime()
     cohort = Cohort(task.cohort)
-    notebook, result = _run_notebook(cohort, task, candidate)
-    problems = _publish_notebook(cohort, candidate, notebook)
-    extension("similarity").fingerprint_of(cohort, cohort.candidate(candidate))
+    record = cohort.candidate(candidate)
+    sandbox = sandbox_for(cohort) if cohort.settings.language else None
+    stored = None if task.afresh else rescored(cohort, record, sandbox)
+    executed, handed_in = _run_notebook(cohort, task, candidate, stored)
+    place = cohort.layout.name_of(cohort.layout.notebook(candidate))
+    if handed_in is None:
+        failure = executed.failure or "The notebook ended without scoring this candidate."
+        result, problems = _failed(cohort, candidate, f"{failure} See {place}."), []
+    elif handed_in[0].blocked and not stored and candidate not in task.obstacles:
+        return Done(candidate, waits=True)
+    else:
+        handed_in[1].save(cohort.layout.evidence(candidate))
+        result = handed_in[0].replace(notebook_failed=bool(executed.failure))
+        problems = [
+            f"{candidate}: {executed.failure} The result stands. See {place}."
+        ] * result.notebook_failed
+    problems += _publish_notebook(cohort, candidate, executed.text)
+    extension("similarity").fingerprint_of(cohort, record)
 
     earlier = _same_pins_result(cohort, result)
     changed = _changed_checks(cohort, earlier, result) if earlier else []
@@ -58,6 +78,8 @@ def grade_one(task: Assignment, candidate: str) -> Done:
     except SealError as leak:
         cohort.save_result(result := _failed(cohort, candidate, leak.cause))
     problems += [f"{candidate}: {result.cause}"] if result.cause and result.faulty else []
+    if result.blocked and result.question and not record.failure_counted:
+        problems.append(f"{candidate}: {result.question.cause}")
     errors: dict[str, list[str]] = {}
     for check in (check for check in result.checks if check.status == "error"):
         errors.setdefault(check.reason, []).append(check.id)
@@ -65,10 +87,14 @@ def grade_one(task: Assignment, candidate: str) -> Done:
     return Done(candidate, problems, changed)
 
 
-def _run_notebook(cohort: Cohort, task: Assignment, candidate: str) -> tuple[str, Result]:
-    saves_itself = any("grading.save()" in source for source in task.template.code)
+def _run_notebook(
+    cohort: Cohort, task: Assignment, candidate: str, stored: tuple[Result, HiddenEvidence] | None
+) -> tuple[Executed, tuple[Result, HiddenEvidence] | None]:
+    """What was handed in stands, whatever a later cell does."""
     with staging(cohort) as folder:
         stage = Stage(folder, task.obstacles.get(candidate, ""))
+        if stored:
+            stage.hand_in(*stored)
         executed = run_notebook(
             task.template,
             {"cohort": "..", "candidate": candidate},
@@ -77,16 +103,8 @@ def _run_notebook(cohort: Cohort, task: Assignment, candidate: str) -> tuple[str
             engine=task.engine,
             seconds=task.seconds,
             env=stage.environment(),
-            last_cell=None if saves_itself else SAVING_CELL,
         )
-        handed_in = None if executed.failure else stage.collect(candidate)
-    if handed_in is None:
-        failure = executed.failure or "The notebook ended without scoring this candidate."
-        place = cohort.layout.name_of(cohort.layout.notebook(candidate))
-        return executed.text, _failed(cohort, candidate, f"{failure} See {place}.")
-    result, evidence = handed_in
-    evidence.save(cohort.layout.evidence(candidate))
-    return executed.text, result
+        return executed, stored or stage.collect(candidate)
 
 
 def _failed(cohort: Cohort, candidate: str, cause: str) -> Result:
@@ -125,7 +143,7 @@ def _same_pins_result(cohort: Cohort, result: Result) -> Result | None:
 
 def _changed_checks(cohort: Cohort, earlier: Result, later: Result) -> list[str]:
     def outcome(check: Check, found: CheckResult) -> tuple[str, float]:
-        return found.status, earned(check, found.status, found.passed, found.total, found.value)
+        return found.status, found.points(check)
 
     return [
         check.id

@@ -50,6 +50,8 @@ def add(
     intake = rk.add(cohort, [*(sources or ()), *(listed.sources if listed else ())], limits)
     for each in intake.added:
         say(f"{each.id}  {each.change}{f'  {each.name}' if names else ''}")
+        if each.start:
+            say(f"{'':10}starts with {each.start}")
         for warning in each.warnings:
             say_notice(f"Warning: {each.id}: {warning}")
     finish([*(listed.problems if listed else ()), *intake.refused], exit_code=2)

@@ -60,15 +60,41 @@ def pin(
 @app.command()
 def choose(
     cohort: CohortArgument,
-    candidate: IdArgument,
+    candidates: Annotated[list[str], typer.Argument(metavar="ID...", help="As `status` shows them.")],
     by: By,
     reason: Reason,
     attempt: Annotated[int | None, Option(help="The attempt that counts, from 1.")] = None,
     entry: Annotated[str | None, Option(help="The file to use as the entry file.")] = None,
+    start: Annotated[str | None, Option(metavar="LINE", help="The command that starts the work.")] = None,
+    build: Annotated[str | None, Option(metavar="LINE", help="A command to run once, before that.")] = None,
+    folder: Annotated[str | None, Option(metavar="DIR", help="The project's folder in the work.")] = None,
+    count_failure: Annotated[
+        bool, Option("--count-failure", help="Record that not starting is the candidate's failure.")
+    ] = False,
 ) -> None:
-    """Choose a candidate's attempt or entry file."""
-    record = rk.choose(cohort, candidate, by=by, reason=reason, attempt=attempt, entry=entry)
-    say(f"Recorded. Attempt {record.number} of {candidate} counts. Run `reviewkit grade`.")
+    """Choose a candidate's attempt, entry file or start, or count a failure to start."""
+    from reviewkit.cohort.choosing import require_a_question
+
+    opened, ids = rk.Cohort(cohort), list(dict.fromkeys(candidates))
+    if len(ids) > 1 and (attempt is not None or not count_failure):
+        raise rk.InputError("Only --count-failure takes several ids.", "Choose for one at a time.")
+    for each in ids if len(ids) > 1 else ():  # One wrong id must not leave the job half done.
+        require_a_question(opened, opened.candidate(each))
+    for each in ids:
+        record = rk.choose(
+            opened,
+            each,
+            by=by,
+            reason=reason,
+            attempt=attempt,
+            entry=entry,
+            start=start,
+            build=build,
+            folder=folder,
+            count_failure=count_failure,
+        )
+        counts = f"The failure of {each}" if count_failure else f"Attempt {record.number} of {each}"
+        say(f"Recorded. {counts} counts. Run `reviewkit grade`{' to update the reports' * count_failure}.")
 
 
 @app.command()

@@ -19,6 +19,7 @@ By = Annotated[str, typer.Option(help="Your name, for the record.")]
 Reason = Annotated[str, typer.Option(help="Why, for the record.")]
 Names = Annotated[bool, typer.Option("--names", help="Show names, which are read from sealed/.")]
 
+_LOG_LINES = 8
 _COLOURS = {"advance": "green", "needs-review": "yellow", "gate-failed": "red", "ungraded": "dim"}
 
 
@@ -78,15 +79,24 @@ def say_standings(standings: Sequence["Standing"], names: Mapping[str, str] | No
 
     header = ["rank", "id", *(["name"] if names is not None else []), "verdict", "score", "notes"]
     say_table(header, map(row, standings))
+    for each in standings:
+        if each.question and each.question.log:
+            say(f"\nThe end of the log of {each.id}:")
+            for line in each.question.log.splitlines()[-_LOG_LINES:]:
+                say(f"  | {line[:200]}")
 
 
 def _notes_on(standing: "Standing") -> Iterator[str]:
     """What is short of a pass, and whatever else a lead should know before trusting the verdict."""
     if standing.score is None:
         yield standing.ruling.why
-        yield from dict.fromkeys(line.reason for line in standing.checks if line.status == "error")
+        asked = standing.question.checks if standing.question else ()
+        errors = (line for line in standing.checks if line.status == "error" and line.check.id not in asked)
+        yield from dict.fromkeys(line.reason for line in errors)
     else:
         yield ", ".join(map(_check_note, filter(_is_notable, standing.checks)))
+    if counted := standing.failure_counted:
+        yield f"{counted.author} counted a failure that is not proved"
     yield from (f"held: {hold}" for hold in standing.holds)
     if standing.result and standing.checks:
         yield from (f"hit a limit: {limit}" for limit in standing.result.limits_hit)

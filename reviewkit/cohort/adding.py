@@ -1,25 +1,24 @@
-"""Adding submissions, and choosing among a candidate's attempts."""
+"""Adding submissions."""
 
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
-from reviewkit.cohort.candidates import Candidate, Choice
+from reviewkit.cohort.candidates import Candidate
 from reviewkit.cohort.cohort import Cohort, CohortLike
-from reviewkit.cohort.entries import locate_entry, missing_entry
 from reviewkit.cohort.events import person_key
 from reviewkit.cohort.register import Added, Register
-from reviewkit.cohort.reviews.recording import required
+from reviewkit.cohort.running import located
 from reviewkit.errors import InputError
 from reviewkit.files import StrPath, Tree, decode
-from reviewkit.grading.blame import wide_sources
+from reviewkit.grading.needs import wide_sources
 from reviewkit.intake.commits import Commit
 from reviewkit.intake.sources import IntakeLimits, Source, unpack
 from reviewkit.leaks import find_credentials
 from reviewkit.prepare.dependencies.store import declared_dependencies, installed_names
-from reviewkit.records import suggest
+from reviewkit.prepare.entries import Located
 
 _LONGEST_SUBJECT = 200
 
@@ -60,11 +59,15 @@ def add(
             except InputError as refusal:
                 intake.refused.append(refusal)
         # What is masked comes last, when everyone's name is known.
-        for added, commits in zip(intake.added, logs, strict=True):
+        for place, (added, commits) in enumerate(zip(intake.added, logs, strict=True)):
             _keep_log(opened, added, commits)
             opened.store_masks(added.id)
             if added.change in ("new candidate", "new attempt"):
-                added.warnings.extend(_warnings(opened, opened.candidate(added.id)))
+                record = opened.candidate(added.id)
+                work = located(opened, record)
+                added.warnings.extend(_warnings(opened, record, work))
+                start = opened.redactor("panel", record).redact(str(work.start or ""))
+                intake.added[place] = replace(added, start=start)
     return intake
 
 
@@ -79,15 +82,17 @@ def _keep_log(cohort: Cohort, added: Added, commits: tuple[Commit, ...]) -> None
         cohort.save_candidate(record.replace(attempts=attempts))
 
 
-def _warnings(cohort: Cohort, candidate: Candidate) -> Iterator[str]:
+def _warnings(cohort: Cohort, candidate: Candidate, work: Located) -> Iterator[str]:
     """What the lead can still ask the candidate to put right."""
-    files, manifest = cohort.files(candidate.id, candidate.digest), cohort.packet.manifest
+    files, manifest = work.files, cohort.packet.manifest
     masked = cohort.redactor("panel", candidate).redact
-    if cause := missing_entry(cohort, candidate, files):
-        yield f"It will be ungraded. {cause}"
+    if work.missing:
+        yield f"It will be ungraded. {masked(work.missing)}"
+    if work.no_start:
+        yield f"It will be ungraded. {masked(work.no_start)} Give a command with `reviewkit choose --start`."
     for name in wide_sources(files) if manifest.runs_code else ():
         yield f"{masked(name)} is saved as UTF-16, which cannot be run. Ask for it in UTF-8."
-    if missing := _missing_packages(cohort, candidate, files):
+    if missing := _missing_packages(cohort, work):
         names = masked(", ".join(missing[:20]) + (", ..." if len(missing) > 20 else ""))
         outcome = "fail" if manifest.runtime.dependencies == "none" else "leave it ungraded"
         yield f"It declares {names}, which this packet does not install. Importing one will {outcome}."
@@ -97,13 +102,18 @@ def _warnings(cohort: Cohort, candidate: Candidate) -> Iterator[str]:
             yield f"{masked(name)}, line {line}, holds a credential. Ask its owner to revoke it."
 
 
-def _missing_packages(cohort: Cohort, candidate: Candidate, files: Tree) -> list[str]:
+def _missing_packages(cohort: Cohort, work: Located) -> list[str]:
     manifest = cohort.packet.manifest
-    if not manifest.runs_code or manifest.runtime.dependencies == "submission":
+    if (
+        not manifest.runs_code
+        or manifest.runtime.dependencies == "submission"
+        or (work.start and work.start.is_image)
+    ):
         return []
-    files, entry = locate_entry(cohort, candidate, files)
     provided = installed_names(cohort.layout.packages)
-    declared = declared_dependencies(files, manifest.runtime.language, entry.file)
+    declared = declared_dependencies(
+        work.files, manifest.runtime.language, work.entry.file, work.start.folder if work.start else ""
+    )
     return [name for name in declared if name not in provided]
 
 
@@ -118,38 +128,3 @@ def _refuse_answers(cohort: Cohort, source: Source, files: Tree) -> None:
             f"Cannot take {source.shown}: it holds the sealed half of a packet or a cohort.",
             "Add only submissions. If this is one, ask how the answers got into it.",
         )
-
-
-def choose(
-    cohort: CohortLike,
-    candidate: str,
-    *,
-    by: str,
-    reason: str,
-    attempt: int | None = None,
-    entry: str | None = None,
-) -> Candidate:
-    """Record which attempt counts (from 1), or which file is its entry. A later attempt counts again."""
-    if attempt is None and entry is None:
-        raise InputError("There is nothing to choose.", "Give an attempt, an entry file, or both.")
-    with Cohort.open(cohort).locked() as opened:
-        record = opened.candidate(candidate)
-        count = len(record.attempts)
-        if attempt is not None and not 1 <= attempt <= count:
-            raise InputError(f"{candidate} has no attempt {attempt}.", f"Choose from 1 to {count}.")
-        digest = record.attempts[(attempt or record.number) - 1].digest
-        names = list(opened.files(candidate, digest))
-        if entry is not None and entry not in names:  # A suggestion shows the file's name masked.
-            entry = {opened.redactor("panel", record).redact(name): name for name in names}.get(entry, entry)
-        if entry is not None and entry not in names:
-            raise InputError(f"That attempt has no file {entry!r}.", suggest(entry, names))
-        choice = Choice(
-            attempt=digest,
-            entry=None if entry is None else names.index(entry),
-            attempts_then=count,
-            author=opened.redactor("team").redact(required(by, "name")),
-            reason=opened.redactor("panel").redact(required(reason, "reason")),
-        )
-        record = record.replace(choices=[*record.choices, choice])
-        opened.save_candidate(record)
-        return record

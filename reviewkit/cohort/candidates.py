@@ -6,7 +6,9 @@ from typing import Annotated
 from pydantic import Field
 
 from reviewkit.errors import PinError
+from reviewkit.graders.entry import Override
 from reviewkit.intake.commits import Commit
+from reviewkit.pins import digest_json
 from reviewkit.records import Model, Record, Since, Usage, now
 
 ID_PATTERN = r"c-[0-9a-f]{6}"
@@ -20,16 +22,29 @@ class Attempt(Model):
     """The newest first, with the subjects masked as they were when it was added."""
 
 
-class Choice(Model):
-    """A lead's say on which attempt counts, or on where its entry file is."""
+class Choice(Override):
+    """A lead's say on which attempt counts, on how it starts, or on whose fault it is that it does not."""
 
     attempt: str
-    entry: int | None = None
-    """The entry file's place in path order. Its name might hold the candidate's own."""
+    counts_failure: Annotated[bool, Since(3)] = False
     attempts_then: int
     author: str
     reason: str
     time: datetime = Field(default_factory=now)
+
+    @property
+    def is_of_a_start(self) -> bool:
+        return bool(self.start or self.build or self.folder)
+
+    @property
+    def title(self) -> str:
+        if self.counts_failure:
+            return "Failure counted"
+        return (
+            "Start chosen"
+            if self.is_of_a_start
+            else f"{'Attempt' if self.entry is None else 'Entry file'} chosen"
+        )
 
 
 class Baseline(Model):
@@ -69,12 +84,32 @@ class Candidate(Record):
         return self.attempts[self.number - 2] if self.number > 1 else None
 
     @property
-    def entry(self) -> int | None:
-        """The recorded override of the entry file, for the attempt that counts."""
-        chosen = [
-            each.entry for each in self.choices if each.attempt == self.digest and each.entry is not None
-        ]
-        return chosen[-1] if chosen else None
+    def _last_override(self) -> Choice | None:
+        own = (each for each in reversed(self.choices) if each.attempt == self.digest)
+        return next((each for each in own if each.entry is not None or each.is_of_a_start), None)
+
+    @property
+    def override(self) -> Override:
+        """A lead's last word on where the attempt that counts starts."""
+        return self._last_override or Override()
+
+    @property
+    def start_pin(self) -> str | None:
+        chosen = self._last_override
+        return (
+            digest_json([chosen.start, chosen.build, chosen.folder])
+            if chosen and chosen.is_of_a_start
+            else None
+        )
+
+    @property
+    def failure_counted(self) -> Choice | None:
+        """A lead's word that what is not proved is the candidate's failure. A later start takes it back."""
+        last = self._last_override
+        since = self.choices[self.choices.index(last) :] if last else self.choices
+        return next(
+            (each for each in reversed(since) if each.attempt == self.digest and each.counts_failure), None
+        )
 
 
 class DamagedCandidate(Candidate):

@@ -21,10 +21,10 @@ from reviewkit.packet.packet import REFERENCE, Packet
 from reviewkit.pins import digest_bytes
 from reviewkit.prepare.dependencies.store import digest_packages
 from reviewkit.prepare.packages import install_packages, packages_of
+from reviewkit.prepare.sandboxes import make_sandbox
 from reviewkit.records import suggest
 from reviewkit.sandbox.backend import Isolation
 from reviewkit.sandbox.sandbox import Sandbox
-from reviewkit.sandbox.tools import find_tools
 
 
 def init(
@@ -119,11 +119,11 @@ def freeze(packet: Packet, secret: bytes, layout: Layout, isolation: Isolation |
 
 def _set_up(packet: Packet, layout: Layout, isolation: Isolation | None) -> Sandbox:
     """Install the packet's packages, and find its runtime, its tools and a sandbox."""
-    sandbox = Sandbox.find(packet.runtime(), isolation).with_tools(find_tools(packet.manifest.runtime.tools))
     packages = layout.packages if packages_of(packet) else None
+    sandbox = make_sandbox(packet, packages, (layout.root, packet.path), isolation)
     if packages:
         install_packages(packet, packages)
-    return sandbox.configured(packet.limits(), (layout.root, packet.path), packages)
+    return sandbox
 
 
 def _warn_of_weaknesses(packet: Packet, cases: list[Case], sandbox: Sandbox | None) -> None:

@@ -39,6 +39,7 @@ _TRAITS = {
     "templates": Trait.RECORD | Trait.SHARED,
     "submissions": Trait.RECORD | Trait.SHARED | Trait.WITHHELD | Trait.UNAUDITED,
     "masks": Trait.RECORD | Trait.SHARED,
+    "images": Trait.RECORD | Trait.WITHHELD | Trait.UNAUDITED | Trait.NAMELESS,
     "builds": Trait.RECORD | Trait.WITHHELD | Trait.UNAUDITED,
     "results": Trait.RECORD | Trait.SHARED,
     "spending.json": Trait.RECORD | Trait.SHARED | Trait.NAMELESS,
@@ -62,6 +63,7 @@ GIT_FILES = {
 /sealed/
 /builds/
 /dependencies/
+/images/
 /.lock
 .ipynb_checkpoints/
 {PARTIAL}*
@@ -102,6 +104,7 @@ class Layout:
     public_cases = _Place("public-cases.jsonl")
     packages = _Place("packages")
     dependencies = _Place("dependencies")
+    images = _Place("images")
     templates = _Place("templates")
     installed_templates = _Place("templates/.installed.json")
     submissions = _Place("submissions")
@@ -213,7 +216,7 @@ class Layout:
 
     def read_in_grading(self) -> list[Path]:
         """Everything but cohort.toml that a standing is worked out from."""
-        kept = [self.dependencies, self.root / "builds"]
+        kept = [self.dependencies, self.images, self.root / "builds", self.results, self.sealed / "evidence"]
         return [*self.frozen(), *kept, self.secret, self.names, self.submissions, self.reviews]
 
     def named_after(self, candidate: str) -> set[Path]:

@@ -4,8 +4,8 @@ import base64
 
 from reviewkit.cohort.cohort import Cohort
 from reviewkit.files import Tree, decode
-from reviewkit.grading.running import run_setup
 from reviewkit.leaks import find_credentials
+from reviewkit.prepare.submission import run_setup
 from reviewkit.records import Record
 
 _MOST_BYTES = 50 << 20

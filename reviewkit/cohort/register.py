@@ -21,6 +21,8 @@ class Added:
     digest: str
     change: Literal["new candidate", "new attempt", "unchanged", "restored"]
     warnings: list[str]
+    start: str = ""
+    """How new work starts, where the packet leaves that to it."""
 
 
 class Register:

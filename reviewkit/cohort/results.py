@@ -6,9 +6,8 @@ from pydantic import Field, model_validator
 
 from reviewkit.graders.findings import Evidence, Lead
 from reviewkit.grading.example import Example
-from reviewkit.grading.outcome import Outcome
+from reviewkit.grading.outcome import CheckResult, OpenQuestion, Outcome
 from reviewkit.leaks import Span
-from reviewkit.packet.rubric import Status
 from reviewkit.records import Model, Record, Since
 
 
@@ -30,40 +29,10 @@ class Pins(Model):
     """The hash of the candidate's own dependencies, as they were resolved."""
     tools: Annotated[dict[str, str], Since(2)] = Field(default_factory=dict)
     """The version of each of the packet's tools."""
-
-
-class KindCount(Model):
-    """How a check's cases of one kind went, public and hidden together."""
-
-    kind: str
-    passed: int
-    total: int
-
-
-class CheckResult(Model):
-    """A check's counts. Of hidden cases it keeps opaque ids and the author's fixed sentences."""
-
-    id: str
-    status: Status
-    reason: str = ""
-    public_passed: int = 0
-    public_total: int = 0
-    hidden_passed: int = 0
-    hidden_total: int = 0
-    hidden_failed: tuple[str, ...] = ()
-    kinds: Annotated[list[KindCount], Since(2)] = Field(default_factory=list)
-    value: Annotated[float | None, Since(2)] = None
-    """What a check with a metric measured."""
-    interval: Annotated[tuple[float, float] | None, Since(2)] = None
-    """A 95% interval for `value`."""
-
-    @property
-    def passed(self) -> int:
-        return self.public_passed + self.hidden_passed
-
-    @property
-    def total(self) -> int:
-        return self.public_total + self.hidden_total
+    start: Annotated[str | None, Since(3)] = None
+    """The hash of the start that a lead chose."""
+    image: Annotated[str | None, Since(3)] = None
+    """The hash of the image that the candidate's Dockerfile built."""
 
 
 class PublicFailure(Outcome):
@@ -91,9 +60,13 @@ class Result(Record):
     pins: Pins
     cause: str | None = None
     """Why there are no checks."""
+    question: Annotated[OpenQuestion | None, Since(3)] = None
+    """Why the failures of some checks wait for a person."""
+    start: Annotated[str, Since(3)] = ""
+    """How the work starts, where the packet does not say."""
     notebook_failed: bool = False
     blocked: Annotated[bool, Since(2)] = False
-    """Whether the cause may pass, as a failed install may, so that the next `grade` tries again."""
+    """Whether what held it up may pass, as a failed install may, so that the next `grade` tries again."""
     checks: list[CheckResult] = Field(default_factory=list)
     public_failures: list[PublicFailure] = Field(default_factory=list)
     holds: list[str] = Field(default_factory=list)

@@ -1,30 +1,24 @@
-"""What it takes to run a cohort's submission: its pins, its sandbox, its dependencies and its build."""
+"""Running a cohort's submission: its pins, its sandbox and its stores."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from reviewkit.cohort.candidates import Candidate
 from reviewkit.cohort.cohort import Cohort, log
-from reviewkit.cohort.entries import locate_entry
 from reviewkit.cohort.prepared import Prepared
 from reviewkit.cohort.sealed import RESTORE
-from reviewkit.errors import InputError, PinError, ReviewkitError
-from reviewkit.files import Tree, printable, remove
-from reviewkit.graders.cases import Case
-from reviewkit.graders.commands import Build
-from reviewkit.graders.entry import Entry
+from reviewkit.errors import InputError, PinError
+from reviewkit.files import printable
 from reviewkit.graders.submission import Submission
 from reviewkit.grading.outcome import Outcome
-from reviewkit.grading.running import new_submission, run_rows_alone
-from reviewkit.pins import Runtime, digest_json, find_runtime
-from reviewkit.prepare.building import build
-from reviewkit.prepare.dependencies.store import Dependencies, digest_packages, resolve_dependencies
-from reviewkit.records import Record
+from reviewkit.grading.running import run_rows_alone
+from reviewkit.pins import Runtime, find_runtime
+from reviewkit.prepare.dependencies.store import digest_packages
+from reviewkit.prepare.entries import Located, locate
+from reviewkit.prepare.sandboxes import make_sandbox
+from reviewkit.prepare.submission import CannotRunError, Stores, prepare, provide
 from reviewkit.sandbox.sandbox import Sandbox
-from reviewkit.sandbox.tools import find_tools
-
-
-class CannotRunError(ReviewkitError):
-    """A submission cannot be run here, for a reason that says nothing of its quality."""
 
 
 def check_files(cohort: Cohort, sealed: bool = False, packages: bool = True) -> None:
@@ -55,66 +49,77 @@ def runtime_for(cohort: Cohort) -> Runtime:
 
 def sandbox_for(cohort: Cohort) -> Sandbox:
     """A sandbox with the cohort's runtime, tools, limits and packages."""
-    settings, runtime = cohort.settings, runtime_for(cohort)
-    tools = find_tools(settings.tools)
-    for name, tool in tools.items():
+    settings = cohort.settings
+    runtime_for(cohort)
+    sandbox = make_sandbox(
+        cohort.packet, _packages(cohort), [cohort.path], settings.isolation, settings.quick_limits
+    )
+    for name, tool in sandbox.tools.items():
         if tool.version != settings.tools[name]:
             raise PinError(
                 f"{name} is pinned to {settings.tools[name]}, and this machine has {tool.version}.",
                 "Put that version on PATH. To move to this one, `reviewkit adopt` the same packet.",
             )
-    packages = cohort.layout.packages if settings.packages_pin else None
-    limits = cohort.packet.limits(settings.quick_limits)
-    sandbox = Sandbox.find(runtime, settings.isolation)
-    return sandbox.configured(limits, [cohort.path], packages).with_tools(tools)
+    return sandbox
 
 
-def dependencies_of(cohort: Cohort, candidate: Candidate, fetch: bool = False) -> Dependencies:
-    """The candidate's own installed dependencies, if the packet allows any."""
-    if cohort.packet.manifest.runtime.dependencies != "submission":
-        return Dependencies()
-    files, entry = locate_entry(cohort, candidate, cohort.files(candidate.id, candidate.digest))
-    store, runtime = cohort.layout.dependencies, runtime_for(cohort)
-    found = resolve_dependencies(files, runtime, store, entry=entry.file or None, fetch=fetch)
-    if found.cause:
-        cause = cohort.redactor("panel", candidate).redact(found.cause, 2000)
-        raise CannotRunError(printable(cause), found.next_step)
-    return found
+def _packages(cohort: Cohort) -> Path | None:
+    return cohort.layout.packages if cohort.settings.packages_pin else None
 
 
-def fetch_dependencies(cohort: Cohort, candidate: Candidate) -> str | None:
-    """Install what the candidate declares, unless that set is stored. Returns why it could not be."""
-    try:
-        dependencies_of(cohort, candidate, fetch=True)
-    except CannotRunError as error:
-        return str(error)
-    return None
+def _stores(cohort: Cohort) -> Stores:
+    layout = cohort.layout
+    return Stores(layout.dependencies, layout.images, fetch=False, packages_pin=cohort.settings.packages_pin)
 
 
-def submission_for(
-    cohort: Cohort, candidate: Candidate, cases: Sequence[Case] = (), *, keep_build: bool = False
-) -> Submission:
-    """A candidate's work, ready to run as it is graded. An error says why it cannot run here."""
-    files, entry = locate_entry(cohort, candidate, cohort.files(candidate.id, candidate.digest))
-    sandbox = sandbox_for(cohort).with_dependencies(dependencies_of(cohort, candidate).path)
-    built = _built(cohort, candidate, sandbox, files, entry, keep_build) if entry.build else None
-    if cohort.has_sealed:
-        packet, seed = cohort.sealed.materials.packet, cohort.sealed.derived("hash seeds")
-        return new_submission(packet, sandbox, files, cases=cases, entry=entry, built=built, seed=seed)
+def located(cohort: Cohort, candidate: Candidate) -> Located:
+    """Where the work is in the attempt that counts, and how it starts."""
+    files = cohort.files(candidate.id, candidate.digest)
+    return locate(cohort.packet.manifest, cohort.handout, files, candidate.override)
 
-    stored = shareable_setup(cohort)
-    prepared = stored.tree() if stored else {}
-    made = new_submission(
-        cohort.packet, sandbox, files, cases=cases, entry=entry, prepared=prepared, built=built
+
+def fetch_needs(cohort: Cohort, candidates: Sequence[Candidate]) -> dict[str, str]:
+    """Install the dependencies or build the image of each. Gives, by id, why that failed, or else nothing."""
+    stores, obstacles = replace(_stores(cohort), fetch=True), {}
+    for number, each in enumerate(candidates, start=1):
+        log.info("Getting what %s needs (%d of %d).", each.id, number, len(candidates))
+        try:
+            provide(cohort.packet, located(cohort, each), runtime_for(cohort), _packages(cohort), stores)
+            obstacles[each.id] = ""
+        except CannotRunError as error:
+            cause = cohort.redactor("panel", each).redact(error.cause, 2000)
+            obstacles[each.id] = f"{printable(cause)} {error.next_step}"
+    return obstacles
+
+
+def prepare_candidate(cohort: Cohort, candidate: Candidate, keeps_build: bool = False) -> Submission:
+    """A candidate's work as it is graded, from what the cohort has stored. Nothing is fetched."""
+    sealed = cohort.sealed if cohort.has_sealed else None
+    stored = None if sealed else shareable_setup(cohort)
+    return prepare(
+        sealed.materials.packet if sealed else cohort.packet,
+        sandbox_for(cohort),
+        cohort.files(candidate.id, candidate.digest),
+        seed=sealed.derived("hash seeds") if sealed else b"",
+        override=candidate.override,
+        stores=replace(_stores(cohort), build=cohort.layout.builds(candidate.id), keeps_build=keeps_build),
+        prepared=None if sealed else stored.tree() if stored else {},
     )
-    if stored is None:  # The cohort is from before these files were stored, and most packets have none.
+
+
+def submission_for(cohort: Cohort, candidate: Candidate) -> Submission:
+    """A candidate's work for a person to run. An error says why it cannot run here as it was graded."""
+    made = prepare_candidate(cohort, candidate)
+    if made.obstacle:
+        raise CannotRunError(printable(cohort.redactor("panel", candidate).redact(made.obstacle, 2000)), "")
+    if not (cohort.has_sealed or shareable_setup(cohort)):  # Most packets prepare nothing.
         next_step = "Ask the lead to run `reviewkit grade`, and to send a new copy."
         if rerun_public_rows(cohort, candidate, made) is None:
             cause = (
                 "This copy cannot run the code as it was graded, and may lack files that the packet prepares."
             )
             raise CannotRunError(cause, next_step)
-        if not entry.function:
+        if not made.entry.function:
             log.warning("If the packet prepares files for each run, this copy lacks them. %s", next_step)
     return made
 
@@ -138,35 +143,3 @@ def rerun_public_rows(cohort: Cohort, candidate: Candidate, submission: Submissi
         if any(each.status != "pass" and each.case in passed for each in outcomes):
             return None
     return outcomes
-
-
-class _KeptBuild(Record):
-    inputs: str
-    digest: str
-    """Of what the build left, so that a damaged one is made again."""
-    output: str
-
-
-def _built(
-    cohort: Cohort, candidate: Candidate, sandbox: Sandbox, files: Tree, entry: Entry, keep: bool
-) -> Build:
-    """The stored build, if it is of these inputs. A failed one is not kept, so it is tried afresh."""
-    folder, settings = cohort.layout.builds(candidate.id), cohort.settings
-    work, record = folder / "work", folder / "build.json"
-    inputs = digest_json(
-        [
-            [candidate.digest, candidate.entry, entry.build, sandbox.limits.model_dump()],
-            [str(sandbox.runtime), sandbox.isolation, settings.tools, settings.packages_pin],
-            sandbox.dependencies and sandbox.dependencies.name,
-        ]
-    )
-    kept = _KeptBuild.load_if_whole(record)
-    if kept and kept.inputs == inputs and kept.digest == digest_packages(work):
-        return Build(True, kept.output, work)
-    if not keep:
-        return build(sandbox, files, entry)
-    remove(folder)
-    built = build(sandbox, files, entry, work)
-    if built.ok:
-        _KeptBuild(inputs=inputs, digest=digest_packages(work), output=built.output).save(record)
-    return built

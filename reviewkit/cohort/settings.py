@@ -37,6 +37,8 @@ class Amendment(Model):
     time: datetime = Field(default_factory=now)
     still_void: list[str] | None = None
     """For an adoption: the ids that the voided cases have in the new draw."""
+    rescores: Annotated[str | None, Since(3)] = None
+    """For an adoption that changes only what outcomes are worth: the hash of the packet that it replaced."""
 
 
 class JudgePin(Model):
@@ -87,6 +89,14 @@ class Settings(Record):
             elif amendment.still_void is not None:
                 voided = set(amendment.still_void)
         return voided
+
+    @property
+    def packets_that_run_alike(self) -> set[str]:
+        """The hashes of the packet, and of those before it under which every case had the same outcome."""
+        alike = {self.packet_pin}
+        for each in reversed(self.amendments):
+            alike |= {each.rescores} if each.rescores and each.subject in alike else set()
+        return alike
 
     @property
     def cases_pin(self) -> str:

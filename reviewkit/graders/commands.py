@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import posixpath
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,15 +12,14 @@ from reviewkit.files import Tree
 from reviewkit.graders.endpoints import Endpoint, listen_in
 from reviewkit.graders.exchanges import Exchange
 from reviewkit.graders.findings import UNWATCHED, NotReached, OverLimit, Sentence, Unobserved
-from reviewkit.graders.journal import Journal
 from reviewkit.sandbox.folder import Folder
 from reviewkit.sandbox.process import Execution
-from reviewkit.sandbox.sandbox import Sandbox
 
 if TYPE_CHECKING:
     import httpx
 
     from reviewkit.graders.services import Service
+    from reviewkit.graders.submission import Submission
 
 _CANNOT_SERVE = Sentence("A service cannot be kept apart from this machine's network here. Use bubblewrap.")
 
@@ -63,17 +63,13 @@ class Copy:
     """A fresh copy of a submission. Runs in one copy share its folder."""
 
     def __init__(
-        self,
-        sandbox: Sandbox,
-        folder: Folder,
-        observe: Callable[[CommandRun, Mapping[str, str]], None],
-        journal: Journal | None = None,
-        unread: Mapping[str, object] | None = None,
-        **origin: Any,
+        self, submission: "Submission", folder: Folder, unread: Mapping[str, object], **origin: Any
     ) -> None:
         """`unread` has the stamps of a build's products. `origin` says how the copy was made."""
-        self._sandbox, self._observe, self._journal = sandbox, observe, journal or Journal()
-        self._unread, self._origin = unread or {}, origin
+        self._submission, self._sandbox, self._journal = submission, submission.sandbox, submission.journal
+        self._unread, self._origin = unread, origin
+        start = None if origin["empty"] else submission.start
+        self._home, self._env = (start.folder, start.env) if start else ("", {})
         self.folder = folder
 
     def run(
@@ -88,10 +84,11 @@ class Copy:
         """Run a command. Going over a limit fails the case, and so is never mistaken for a refusal."""
         if watch and not self._sandbox.can_watch:
             raise Unobserved(UNWATCHED)
+        command = self._submission.command_for(argv)
         finish, heard = self._begin(env), listen_in(endpoints)
         run = finish(
             self._sandbox.run(
-                self.folder, argv, env=env, cwd=cwd, services=endpoints, watch=watch, stdin=stdin
+                self.folder, command, **self._place(env, cwd), services=endpoints, watch=watch, stdin=stdin
             )
         )
         outcome = {name: getattr(run, name) for name in ("exit_code", "stdout", "stderr", "written")}
@@ -131,11 +128,12 @@ class Copy:
 
         if not self._sandbox.can_listen:
             raise Unobserved(_CANNOT_SERVE)
+        command = self._submission.command_for(argv)
         limits, finish = self._sandbox.limits, self._begin(env)
         sandbox = self._sandbox.limited(run_seconds=limits.run_seconds * cases)
         with contextlib.ExitStack() as running:
             process = running.enter_context(
-                sandbox.start(self.folder, argv, env=env, cwd=cwd, services=endpoints, listens=True)
+                sandbox.start(self.folder, command, **self._place(env, cwd), services=endpoints, listens=True)
             )
             try:
                 yield Service(
@@ -144,6 +142,9 @@ class Copy:
             finally:
                 running.close()  # As if all went well, so that a fault of the sandbox's own is still raised.
                 finish(process.stop())
+
+    def _place(self, env: Mapping[str, str] | None, cwd: str) -> dict[str, Any]:
+        return {"env": {**self._env, **(env or {})}, "cwd": posixpath.join(self._home, cwd)}
 
     def _given(
         self, argv: Sequence[str], env: Mapping[str, str] | None, cwd: str, endpoints: Sequence[Endpoint]
@@ -166,18 +167,23 @@ class Copy:
         def finish(run: Execution) -> CommandRun:
             after = self._everything()
             # Writing the same bytes again is writing too.
-            touched = {name for name, _ in self.folder.stamps().items() - stamps.items()}
+            touched = {self._from_home(name) for name, _ in self.folder.stamps().items() - stamps.items()}
             written = {
                 name: data for name, data in after.items() if name in touched or data != before.get(name)
             }
             files = {name: data for name, data in after.items() if not name.startswith("~/")}
             result = CommandRun(**vars(run), files=files, written=written)
-            self._observe(result, env or {})
+            self._submission.observe(result, env or {})
             return result
 
         return finish
 
     def _everything(self) -> Tree:
         untouched = self.folder.stamps().items() & self._unread.items() if self._unread else ()
-        work = self.folder.tree(skip={name for name, _ in untouched})
+        tree = self.folder.tree(skip={name for name, _ in untouched})
+        work = {self._from_home(name): data for name, data in tree.items()}
         return work | {f"~/{name}": data for name, data in self.folder.temporary_files().items()}
+
+    def _from_home(self, name: str) -> str:
+        """A path as a check knows it, which is from the project's folder."""
+        return posixpath.relpath(name, self._home) if self._home else name

@@ -1,6 +1,8 @@
 """Where a submission starts: `[entry]` in packet.toml."""
 
-from collections.abc import Iterable
+import re
+import shlex
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal, Self
 
@@ -8,6 +10,52 @@ from pydantic import Field, field_validator, model_validator
 
 from reviewkit.files import stays_inside
 from reviewkit.records import Model, Since
+
+
+class Override(Model):
+    """What a lead says of an attempt that does not start as the packet expects."""
+
+    entry: int | None = None
+    """The entry file's place in path order. Its name might hold the candidate's own."""
+    start: Annotated[str, Since(3)] = ""
+    build: Annotated[str, Since(3)] = ""
+    folder: Annotated[str, Since(3)] = ""
+
+
+class Start(Model):
+    """How one submission is built and started. Both are lines for a shell."""
+
+    source: str
+    """The file that says so, if no lead did."""
+    line: str = ""
+    build: str = ""
+    folder: str = ""
+    """Where commands run, and where a check's files are put."""
+    env: dict[str, str] = Field(default_factory=dict)
+    is_image: bool = False
+    """Whether `source` is a Dockerfile, whose image is what runs."""
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    @property
+    def command(self) -> list[str]:
+        if not re.search(r"[$`|&;<>(){}*?~#\n]|^\w+=|^(?:cd|exec|export|source|\.) ", self.line):
+            return shlex.split(self.line)
+        takes_arguments = not re.search(r"#|(?:[&;)}]|\b(?:done|fi|esac))\s*$", self.line)
+        return ["sh", "-c", self.line + ' "$@"' * takes_arguments, "sh"]
+
+    @property
+    def build_command(self) -> list[str]:
+        return ["sh", "-c", f"cd ./{shlex.quote(self.folder)} && {self.build}"] if self.build else []
+
+    def __str__(self) -> str:
+        if self.is_image:
+            return f"the image that {self.source} builds"
+        after = f" after `{self.build}`" if self.build else ""
+        place = f" in {self.folder}/" if self.folder else ""
+        origin = f"from {self.source}" if self.source else "as the lead chose"
+        return f"`{self.line.removesuffix(' --')}`{after}{place}, {origin}"
 
 
 class Entry(Model):
@@ -44,6 +92,13 @@ class Entry(Model):
                 if fnmatchcase(name.lower(), pattern) or fnmatchcase(name.lower(), f"*/{pattern}"):
                     return name
         return None
+
+    def arguments_in(self, argv: Sequence[str]) -> Sequence[str] | None:
+        """What follows the words that start the work, if a command starts it."""
+        if self.command and list(argv[: len(self.command)]) == self.command:
+            return argv[len(self.command) :]
+        places = (place for place, word in enumerate(argv[:2]) if word.removeprefix("./") == self.file)
+        return next((argv[place + 1 :] for place in places), None)
 
     @field_validator("file")
     @classmethod

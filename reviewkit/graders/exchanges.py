@@ -14,6 +14,22 @@ MOST_EXCHANGES = 200
 
 _LONGEST = 100_000
 _MOST_FILES = 50
+_UTILITIES = {
+    "cat",
+    "chmod",
+    "cp",
+    "diff",
+    "echo",
+    "find",
+    "git",
+    "grep",
+    "ln",
+    "ls",
+    "mkdir",
+    "mv",
+    "rm",
+    "touch",
+}
 
 
 class Exchange(Model):
@@ -57,6 +73,15 @@ class Exchange(Model):
     """Of a talk with a model: who spoke, and what they said."""
     recording: str = ""
     """Names the stored replies with which that talk can be played again."""
+
+    @property
+    def shows_a_start(self) -> bool | None:
+        """Whether this shows the work running. None if it is not of the work at all."""
+        if self.kind == "request":
+            return (self.status or 500) < 500
+        if self.kind == "command" and not _UTILITIES.intersection(self.argv[:1]):
+            return not self.exit_code  # One that was stopped at a limit was running.
+        return False if self.kind == "service" else None
 
     @classmethod
     def of(cls, **fields: Any) -> Self:

@@ -54,6 +54,17 @@ class NotBuilt(Failure):
         super().__init__(Sentence("The submission did not build."), got=Note(output))
 
 
+class NotStarted(Failure):
+    """There is nothing to run: what it needs is not installed, or nothing says how it starts."""
+
+    def __init__(self, obstacle: str) -> None:
+        super().__init__(Sentence("The submission could not be started."), got=Note(obstacle))
+
+
+class Unproved(Failure):
+    """A failure that may say nothing of the work. It counts only once a person says that it does."""
+
+
 class Undecided(Exception):
     """Something other than the work may be at fault. The check is an error, and the candidate ungraded."""
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from reviewkit.graders.answers import NOT_JSON, TracedCall
 from reviewkit.graders.answers import Answer as Answer
 from reviewkit.graders.cases import Case
-from reviewkit.graders.findings import Failure, NotBuilt, Note, NotReached, OverLimit, Sentence
+from reviewkit.graders.findings import Failure, NotBuilt, Note, NotReached, NotStarted, OverLimit, Sentence
 from reviewkit.graders.retries import Tries
 from reviewkit.graders.typescript import node_options
 from reviewkit.sandbox.calls import Call
@@ -64,7 +64,7 @@ def trace_rows(submission: "Submission", calls: Iterable[Sequence[Any]]) -> list
     cases = [Case(id=str(number), args=list(args)) for number, args in enumerate(calls)]
     try:
         answers = run_rows(submission, cases, trace=True).answers
-    except NotBuilt as failure:
+    except (NotBuilt, NotStarted) as failure:
         return [TracedCall(None, failure, "", "", {}) for _ in cases]
     return [TracedCall.of(answers[case.id], submission.files) for case in cases]
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import posixpath
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -11,7 +12,7 @@ from reviewkit.graders.cases import Case
 from reviewkit.graders.commands import Build, CommandRun, Copy
 from reviewkit.graders.comparing import same_json
 from reviewkit.graders.endpoints import Endpoint
-from reviewkit.graders.entry import Entry as Entry
+from reviewkit.graders.entry import Entry, Start
 from reviewkit.graders.findings import (
     LEAKED_CREDENTIAL,
     UNWATCHED,
@@ -21,6 +22,7 @@ from reviewkit.graders.findings import (
     NotBuilt,
     Note,
     NotReached,
+    NotStarted,
     Sentence,
     Undecided,
     Unobserved,
@@ -66,6 +68,12 @@ class Submission:
     """Set by a grader that has to put the answers inside the sandbox."""
     built: Build | None = None
     """What `[entry] build` left. Every copy starts from it."""
+    start: Start | None = None
+    """How it starts, where the work or a lead says that and not the packet."""
+    obstacle: str = ""
+    """Why nothing can run yet, such as an install that failed. A check that runs nothing is not held up."""
+    no_start: str = ""
+    """What was found instead, if the work had to say how it starts and does not."""
     leads: list[Lead] = field(default_factory=list)
     journal: Journal = field(default_factory=Journal)
     _memo: dict[Hashable, Trail] = field(default_factory=dict, init=False)
@@ -120,7 +128,7 @@ class Submission:
             rows = run_rows(self, [case for case in self.cases if case.args is not None])
             self._memo[Rows] = Trail(rows)
             self.breaches |= rows.breaches
-        rows = self._memo[Rows].result
+        rows: Rows = self._memo[Rows].result
         self.journal.note_start(rows.has_loaded)
         return rows
 
@@ -129,9 +137,12 @@ class Submission:
     @contextlib.contextmanager
     def folder(self) -> Iterator[Folder]:
         """A new working folder as every run starts from it: the files or their build, and then `prepared`."""
-        if self.built and not self.built.ok:
-            raise NotBuilt(self.built.output)
-        files, base = (self.prepared, self.built.path) if self.built else (self.files | self.prepared, None)
+        if self.obstacle or (self.built and not self.built.ok):
+            self.journal.note_start(False)
+            self.journal.trail.doubts += [self.built.doubt] if self.built and self.built.doubt else []
+            raise NotBuilt(self.built.output) if self.built else NotStarted(self.obstacle)
+        prepared = self._in_project(self.prepared)
+        files, base = (prepared, self.built.path) if self.built else (self.files | prepared, None)
         with self.sandbox.folder(files, base=base) as folder:
             mend_scripts(folder, files)
             yield folder
@@ -141,13 +152,25 @@ class Submission:
         """A fresh copy with `files` laid over it; None removes a path. With `empty`, it has only `files`."""
         with self.sandbox.folder({}) if empty else self.folder() as folder:
             stamps = folder.stamps() if self.built else {}
-            products = {
-                name: stamps[name] for name in stamps.keys() - self.files.keys() - self.prepared.keys()
-            }
-            folder.write(files or {})
-            yield Copy(
-                self.sandbox, folder, self._observe, self.journal, products, files=files or {}, empty=empty
-            )
+            sources = self.files.keys() | self._in_project(self.prepared).keys()
+            products = {name: stamps[name] for name in stamps.keys() - sources}
+            folder.write((files or {}) if empty else self._in_project(files or {}))
+            yield Copy(self, folder, products, files=files or {}, empty=empty)
+
+    def _in_project(self, files: Mapping[str, T]) -> dict[str, T]:
+        home = self.start.folder if self.start else ""
+        return {posixpath.join(home, name): content for name, content in files.items()}
+
+    def command_for(self, argv: Sequence[str]) -> Sequence[str]:
+        """What is run when a check asks for `argv`. With none, that is whatever starts the work."""
+        argv = argv or self.entry.command
+        if not argv and self.no_start:
+            self.journal.note_start(False)
+            raise NotStarted(self.no_start)
+        if not argv:
+            raise TypeError('give a command, or set `command` or start = "any" under [entry]')
+        arguments = self.entry.arguments_in([*map(str, argv)]) if self.start and self.start.line else None
+        return [*self.start.command, *arguments] if self.start and arguments is not None else argv
 
     def run(
         self,
@@ -158,7 +181,7 @@ class Submission:
         watch: bool = False,
         stdin: str | bytes = b"",
     ) -> CommandRun:
-        """Run one command in a fresh copy."""
+        """Run one command in a fresh copy. With none, start the work as it says it starts."""
         with self.copy(files) as copy:
             return copy.run(*argv, env=env, endpoints=endpoints, watch=watch, stdin=stdin)
 
@@ -171,7 +194,7 @@ class Submission:
         endpoints: Sequence[Endpoint] = (),
         shared: bool = False,
     ) -> Iterator["httpx.Client"]:
-        """Start a service that listens on 127.0.0.1:$PORT, and give a client that reaches only it.
+        """Start a service, and give a client that reaches only it. With no command, the work says how.
 
         With `shared`, the later cases of this check use the same start, unless it dies or stalls.
         """
@@ -197,7 +220,8 @@ class Submission:
             if not service.process.running:
                 journal.stop_service(argv)
 
-    def _observe(self, run: CommandRun, env: Mapping[str, str]) -> None:
+    def observe(self, run: CommandRun, env: Mapping[str, str]) -> None:
+        """Take note of a command that has ended."""
         if run.breach:
             self.breaches.add(run.breach)
         # A pipeline ends well though a program in it could not start, and then makes nothing.
@@ -283,5 +307,7 @@ class Submission:
         except (Exception, SystemExit) as error:
             trail.error = error
         finally:
+            for started in {each.shows_a_start for each in trail.exchanges} - {None}:
+                journal.note_start(bool(started))
             self.sandbox, journal.unobserved, journal.trail = outer
         return trail

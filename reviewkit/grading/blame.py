@@ -1,172 +1,146 @@
-"""Failures that say nothing of the work: a package or program that is not here, or a file saved as UTF-16."""
+"""Which failures are proved. One counts once the work has been seen to run, and not before."""
 
-import codecs
 import re
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from reviewkit.files import Tree, decode
-from reviewkit.graders.findings import Failure, NotBuilt, Note, Sentence, Undecided
+from reviewkit.graders.findings import Failure, NotStarted, Unproved
 from reviewkit.graders.journal import Trail
 from reviewkit.graders.submission import Submission
+from reviewkit.grading.needs import Needs, mentioned, other_services, wide_sources
+from reviewkit.grading.outcome import OpenQuestion
+from reviewkit.grading.running import CheckRun
+from reviewkit.packet.manifest import Manifest
 
-_SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|sh|c|h|cc|cpp|hpp|go|rs|java)$")
-_UNREADABLE = re.compile(r"SyntaxError|null bytes|UnicodeDecodeError|cannot execute binary file")
-_NO_PACKAGE = re.compile(
-    r"ModuleNotFoundError: No module named '(\w+)'|python[\d.]*: No module named (\w+)$"
-    r"|Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)[/']",
-    re.MULTILINE,
+_NEVER_STARTED = "The work never started, and reviewkit cannot tell whose fault that is."
+_MAY_NOT_COUNT = "The work failed, and reviewkit cannot tell whose fault that is."
+_COUNT_IT = "record that the failure is theirs with `reviewkit choose --count-failure`."
+_WIDE = "A source file is saved as UTF-16, which its language cannot read. Ask for it as UTF-8, and add that."
+_NO_NETWORK = (
+    "It seems to download packages, and the sandbox has no network. "
+    "Ask for work that vendors or declares them, or set `dockerfile = true` in packet.toml."
 )
-_NO_PROGRAM = re.compile(
-    r"(?:: (?:line )?\d+|\bsh): (?:exec: |eval: )?(\w[\w.+-]*): not found$"
-    r"|: (\w[\w.+-]*): command not found$"
-    r"|spawn(?:Sync)? (\w[\w.+-]*) ENOENT|in _execute_child\n.*\nFileNotFoundError: .*: '(\w[\w.+-]*)'$"
-    r"|(?:failed to execute|env:|^make(?:\[\d+\])?:) ['\u2018]?(\w[\w.+-]*)['\u2019]?: No such file"
-    r"|\d: (?:exec: )?(\w[\w.+-]*): Permission denied$",  # Landlock shows a program that it will not run.
-    re.MULTILINE,
+_NO_PROGRAM = (
+    "The submission runs {}, which is not installed in the sandbox. "
+    "Add it to `tools` or `packages` in packet.toml, or ask for work that does without it."
 )
-# A compiler in /usr/bin starts whether or not the packet names it, and then lacks what it needs.
-_UNNAMED_COMPILERS = {
-    "cc": re.compile(r"fatal error: (?:\S*/)?(?:c?(?:std[\w-]*|string|math)|iostream|vector)(?:\.h)?: "),
-    "javac": re.compile(r"Error loading java\.security file"),
-    "go": re.compile(r"cannot find GOROOT|is not in (?:GOROOT|std) \(/usr/lib"),
+_NO_PACKAGE = (
+    "The submission imports {}, which is not installed. "
+    'Add it to `packages` in packet.toml, or set `dependencies` to "submission" and have it declared.'
+)
+_OLD_COMPILER = "It seems to need a newer compiler than the one that is pinned. Install and adopt that."
+_NO_COMPILER = "It seems to need a compiler, which is not installed. Add it to `tools` in packet.toml."
+_TOOLCHAIN_HINTS = {
+    r"go\.mod requires go >=|module requires Go|requires rustc \d"
+    r"|feature `edition\d+` is required"
+    r"|lock file version `?\d|UnsupportedClassVersionError|release version \d+ not supported"
+    r"|invalid (?:source|target) release": _OLD_COMPILER,
+    r"fatal error: (?:\S*/)?(?:c?(?:std[\w-]*|string|math)|iostream|vector)(?:\.h)?: "
+    r"|Error loading java\.security file|cannot find GOROOT"
+    r"|is not in (?:GOROOT|std) \(/usr/lib": _NO_COMPILER,
 }
-_NO_DOWNLOAD = re.compile(
-    r"no matching package named `([\w-]+)`|(?:module provid(?:es|ing) package|go: downloading) ([\w./-]+)"
-    r"|No matching distribution found for ([\w.-]+)|code ENOTCACHED|module lookup disabled by GOPROXY"
+_DOWNLOAD = re.compile(
+    r"no matching package named|module provid(?:es|ing) package|go: downloading"
+    r"|No matching distribution found|code ENOTCACHED|disabled by GOPROXY"
     r"|No module named '?(?:pip|ensurepip)\b|ensurepip is not"
 )
-_OLD_TOOL = re.compile(
-    r"go\.mod requires go >=|note: module requires Go|requires rustc \d|feature `edition\d+` is required"
-    r"|lock file version `?\d|UnsupportedClassVersionError|release version \d+ not supported"
-    r"|invalid (?:source|target) release"
-)
-_IMPORTS = re.compile(
-    r"""(?:^[ \t"]{0,200}|[:;] ?)(?:from +(\w+)[\w.]* +import\b|import +(\w[\w., ]*))"""
-    r"""|\b(?:require|import|from|import_module|__import__) ?\(? ?["']((?:@[\w.-]+/)?\w[\w.-]*)"""
-    r"""|\bpython[\d.]* +-m +(\w+)""",
-    re.MULTILINE,
-)
-_FEW_IMPORTS = 50
 _LONGEST = 30_000
-
-_WIDE = Sentence(
-    "A source file is saved as UTF-16, which its language cannot read. Ask for it as UTF-8, and add that."
-)
-_TOO_OLD = Sentence(
-    "The submission needs a newer compiler than the one that is pinned. "
-    "Install and adopt that, or ask for work that builds with this one."
-)
+_MOST_NAMED = 6
 
 
-def wide_sources(files: Tree) -> list[str]:
-    """The source files that are saved as UTF-16."""
-    marks = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    return [name for name, data in files.items() if data.startswith(marks) and _SOURCE.search(name)]
+def open_question(
+    manifest: Manifest, runs: Sequence[CheckRun], is_proof: bool = False
+) -> OpenQuestion | None:
+    """The failures of the public and the hidden run that wait for a person, if there are any.
+
+    In a proof, or where the packet allows only the standard library, not starting needs a known cause.
+    """
+    submission = runs[0].submission
+    failed = [
+        (outcome, trail, run is runs[0])
+        for run in runs
+        for outcome in run.outcomes
+        if (trail := run.failures.get(outcome.case))
+    ]
+    only_standard = manifest.runtime.dependencies == "none"
+    causes, has_started = _Causes(submission, only_standard), True in submission.journal.starts
+    checks, hints, log = [], list[str](), ""
+    for outcome, trail, is_public in failed:
+        if isinstance(trail.error, Unproved):
+            hint = outcome.reason
+        elif isinstance(trail.error, NotStarted):
+            hint = submission.obstacle or ("" if is_proof else submission.no_start)
+        elif trail.needed_a_start:
+            hint = causes.explain(trail, has_started, is_public)
+        else:
+            continue
+        if hint or not (has_started or is_proof or only_standard):
+            checks.append(outcome.check)
+            hints.append(hint)
+            is_quoted = is_public and not isinstance(trail.error, NotStarted)
+            log = log or (_said_in(trail) or outcome.reason if is_quoted else "")
+    if not checks:
+        return None
+    if submission.built and not submission.built.ok:
+        log = submission.built.output
+    if submission.obstacle:
+        return OpenQuestion(cause=submission.obstacle, checks=sorted(set(checks)))
+    never_started = submission.journal.starts == {False}
+    can_be_started = (
+        never_started and not manifest.entry.function and (manifest.entry.start or manifest.entry.command)
+    )
+    next_step = "Give a start command with `reviewkit choose --start`, or" if can_be_started else "You can"
+    sentences = [
+        _NEVER_STARTED if never_started else _MAY_NOT_COUNT,
+        *[*dict.fromkeys(filter(None, hints))][:1],
+    ]
+    cause = " ".join([*sentences, next_step, _COUNT_IT])
+    return OpenQuestion(cause=cause, checks=sorted(set(checks)), log=log)
 
 
-class Causes:
-    """Reads what failed runs of one submission said. Its sentences are safe to show for hidden cases."""
+def _said_in(trail: Trail) -> str:
+    got = trail.error.got if isinstance(trail.error, Failure) else None
+    words = [each.strip()[-_LONGEST:] for each in trail.said]
+    # A check may quote what a program said, and then once is enough.
+    quoted = got[-_LONGEST:].strip() if isinstance(got, str) else ""
+    return "\n".join(dict.fromkeys([*(each for each in words if each not in quoted), quoted])).strip()
+
+
+class _Causes:
+    """What the source and the sandbox confirm about a failure. What a run said only picks among those."""
 
     def __init__(self, submission: Submission, only_standard_library: bool) -> None:
         self._submission, self._only_standard_library = submission, only_standard_library
-        self._wide = wide_sources(submission.files)
-        self._imports: set[str] | None = None
-        self._named: str | None = None
+        self._needs, self._wide = Needs(submission), wide_sources(submission.files)
+        self._services = other_services(submission.files)
 
-    def explain(self, failure: Failure, trail: Trail, public: bool) -> Undecided | None:
-        """What to report in place of a failure that is not known to be the candidate's."""
-        said = "\n".join([failure.got[-_LONGEST:] if isinstance(failure.got, str) else "", *trail.said])
-        if isinstance(failure, NotBuilt):
-            cause = self._of_build(said)
-        else:
-            cause = next(iter(trail.doubts), None) or self._of_run(said, public)
-        return Undecided(cause, got=Note(said.strip()) if said.strip() else failure.got) if cause else None
-
-    def _of_run(self, said: str, public: bool) -> Sentence | None:
-        if self._is_wide(said):
+    def explain(self, trail: Trail, has_started: bool, is_public: bool) -> str:
+        said, built = _said_in(trail), self._submission.built
+        is_build = bool(built and not built.ok)
+        if self._wide and (not has_started or any(PurePosixPath(name).name in said for name in self._wide)):
             return _WIDE
-        if self._only_standard_library:
-            return None
-        return (
-            _missing_download(said, public)
-            or self._missing_package(said, public)
-            or self._missing_tool(said, public)
-        )
+        if self._only_standard_library and not is_build:
+            return ""
+        was_down = any(each.kind == "request" and not each.shows_a_start for each in trail.exchanges)
+        if self._services and (was_down or not has_started):
+            return f"Its compose file also has {_listed(self._services)}, and other services are not started."
+        if lack := self._lack(said, is_public or is_build):
+            return lack
+        hints = (hint for sign, hint in _TOOLCHAIN_HINTS.items() if re.search(sign, said))
+        downloads = _DOWNLOAD.search(said) and not self._only_standard_library
+        return "" if has_started else next(hints, _NO_NETWORK if downloads else "")
 
-    def _of_build(self, said: str) -> Sentence | None:
-        """A build has seen no case, so whatever it names may be shown."""
-        if self._submission.built and self._submission.built.doubt:
-            return self._submission.built.doubt
-        if self._wide:
-            return _WIDE
-        return self._missing_tool(said, public=True) or self._of_run(said, public=True)
-
-    def _missing_tool(self, said: str, public: bool) -> Sentence | None:
-        if _OLD_TOOL.search(said):
-            return _TOO_OLD
-        tools = self._submission.sandbox.tools
-        named = {*tools, *("cc" for tool in tools.values() if tool.has_headers)}
-        for name, sign in _UNNAMED_COMPILERS.items():
-            if name not in named and sign.search(said):
-                return _not_installed(name)
-        if found := _NO_PROGRAM.search(said):
-            return _not_installed("".join(found.groups(""))[:80] if public else "a program")
-        return None
-
-    def _is_wide(self, said: str) -> bool:
-        if not self._wide:
-            return False
-        is_named = any(PurePosixPath(name).name in said for name in self._wide)
-        return is_named or self._submission.entry.file in self._wide or bool(_UNREADABLE.search(said))
-
-    def _missing_package(self, said: str, public: bool) -> Sentence | None:
-        names = ["".join(groups) for groups in _NO_PACKAGE.findall(said)]
-        if names and self._imports is None:
-            self._imports = self._imported_packages()
-        name = next((name for name in names if name in (self._imports or ())), None)
-        if name is None:
-            return None
-        # A hidden run could spell out its input by what it imports. So it gets one choice, among a few names.
-        self._named = self._named or name
-        is_safe = public or (name == self._named and len(self._imports or ()) <= _FEW_IMPORTS)
-        return Sentence(
-            f"The submission imports {name if is_safe else 'a package'}, which is not installed. "
-            'Add it to `packages` in packet.toml, or set `dependencies` to "submission" (and have it '
-            'declared) or to "none" (to count this as a failure).'
-        )
-
-    def _imported_packages(self) -> set[str]:
-        """What the candidate's own files import, less what lies among them."""
-        files, handout = self._submission.files, self._submission.handout
-        names = set()
-        for name, data in files.items():
-            is_code = _SOURCE.search(name) or name.endswith(".ipynb") or data.startswith(b"#!")
-            if is_code and data != handout.get(name):
-                for source, listed, quoted, started in _IMPORTS.findall(decode(data)):
-                    names |= {source, quoted, quoted.partition(".")[0], started}
-                    names |= set(re.findall(r"(?:^|,) *(\w+)", listed))
-        roots = ("", "src/", f"{PurePosixPath(self._submission.entry.file).parent}/")
-        beside = {
-            _SOURCE.sub("", name.removeprefix(root).partition("/")[0])
-            for name in [*files, *handout]
-            for root in roots
-            if _SOURCE.search(name)
-        }
-        return names - beside - {""}
+    def _lack(self, said: str, may_quote: bool) -> str:
+        for probe in ("program",) if self._only_standard_library else ("python", "node", "program"):
+            if not mentioned(self._needs.wanted[probe], said):
+                continue
+            missing = self._needs.missing(probe)
+            if met := mentioned(missing, said):
+                # A hidden run could spell out its input by which of them it mentions.
+                names = _listed(met if may_quote else missing)
+                return (_NO_PROGRAM if probe == "program" else _NO_PACKAGE).format(names)
+        return ""
 
 
-def _missing_download(said: str, public: bool) -> Sentence | None:
-    if (found := _NO_DOWNLOAD.search(said)) is None:
-        return None
-    name = "".join(found.groups(""))[:80] if public else ""
-    return Sentence(
-        f"The submission tries to download {name or 'packages'}, and the sandbox has no network. "
-        "Ask for work that vendors them or, in Python and Node, declares them and installs nothing itself."
-    )
-
-
-def _not_installed(name: str) -> Sentence:
-    return Sentence(
-        f"The submission runs {name}, which is not installed in the sandbox. "
-        "Add it to `tools` or `packages` in packet.toml, or ask for work that does without it."
-    )
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(name[:80] for name in names[:_MOST_NAMED]) + ", ..." * (len(names) > _MOST_NAMED)

@@ -2,7 +2,6 @@
 
 import contextlib
 
-from reviewkit.authoring.trying import solution_submission
 from reviewkit.graders.cases import Case
 from reviewkit.graders.findings import Failure
 from reviewkit.grading.examples import UNLIKE, VARIED
@@ -10,6 +9,7 @@ from reviewkit.grading.running import run_checks, show_value
 from reviewkit.grading.variations import is_unlike, vary_arguments
 from reviewkit.packet.drawing import is_hidden
 from reviewkit.packet.packet import REFERENCE, Packet
+from reviewkit.prepare.submission import prepare_reference
 from reviewkit.sandbox.sandbox import Sandbox
 
 _MOST_VARIATIONS = 200
@@ -54,7 +54,7 @@ def _variations(
             cases += [case] if case not in reserved else []
     # A changed input can send the reference into a loop, and such a row is not worth waiting for.
     hurried = sandbox.limited(row_seconds=min(sandbox.limits.row_seconds, 0.5), run_seconds=_SECONDS)
-    reference = solution_submission(packet, hurried, REFERENCE)
+    reference = prepare_reference(packet, hurried)
     answered, asking = [], reference.for_cases(cases)
     for case in cases:
         with contextlib.suppress(Failure):

@@ -2,18 +2,14 @@
 
 import errno
 import functools
-import hmac
 import json
 import math
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from reviewkit.files import Tree, read_tree, write_tree
 from reviewkit.graders.cases import Case
-from reviewkit.graders.commands import Build
-from reviewkit.graders.entry import Entry
 from reviewkit.graders.exchanges import Exchange, service_evidence
 from reviewkit.graders.findings import (
     Evidence,
@@ -25,22 +21,16 @@ from reviewkit.graders.findings import (
     Undecided,
     Unobserved,
 )
-from reviewkit.graders.journal import Journal, Trail
+from reviewkit.graders.journal import Trail
 from reviewkit.graders.retries import Patience
 from reviewkit.graders.submission import Submission
-from reviewkit.grading.blame import Causes
 from reviewkit.grading.outcome import Outcome
 from reviewkit.packet.manifest import Check
 from reviewkit.packet.packet import Packet
-from reviewkit.packet.rubric import Interval, Status, mean_with_interval
-from reviewkit.prepare.building import build
+from reviewkit.packet.rubric import Status
 from reviewkit.sandbox.limits import Breach
-from reviewkit.sandbox.sandbox import Sandbox
-from reviewkit.sandbox.scratch import scratch_folder
 
 _UNFIXED = "A case failed. Its reason is not a literal in checks.py, so it is not shown."
-_NO_CASES = "No case was drawn for this check."
-_SHORT_OF_FULL = "The measured value does not earn full points."
 _NO_SPACE = "The grader's disk is full. Free some space, or set TMPDIR, and grade again."
 _LONGEST_VALUE = 100_000
 
@@ -53,6 +43,8 @@ class CheckRun:
     outcomes: list[Outcome]
     exchanges: dict[str, list[Exchange]] = field(default_factory=dict)
     """By case id: the commands and requests of its last try. They are as sealed as the case."""
+    failures: dict[str, Trail] = field(default_factory=dict)
+    """By case id: the last try of each that failed. They are as sealed as the case too."""
 
     @property
     def usage(self) -> dict[Breach, float]:
@@ -79,47 +71,6 @@ def _plain(value: object) -> object:
     return value.decode("utf-8", "replace") if isinstance(value, bytes) else repr(value)
 
 
-def run_setup(packet: Packet, major: str) -> Tree:
-    """What the packet's `setup` adds to a fresh hand-out. It never sees a candidate's files."""
-    setup = packet.checks.function("setup")
-    if setup is None:
-        return {}
-    handout = packet.handout(major)
-    with scratch_folder() as folder:
-        write_tree(folder, handout)
-        try:
-            setup(folder)
-        except Exception as error:
-            raise packet.checks.blame(error, "failed in setup") from None
-        return {name: data for name, data in read_tree(folder).items() if handout.get(name) != data}
-
-
-def new_submission(
-    packet: Packet,
-    sandbox: Sandbox,
-    files: Tree,
-    *,
-    cases: Sequence[Case] = (),
-    entry: Entry | None = None,
-    prepared: Tree | None = None,
-    built: Build | None = None,
-    seed: bytes = b"",
-) -> Submission:
-    """Make files ready to run. The packet's `setup` and the build are run here, unless they are given.
-
-    Hash seeds are derived from `seed`, which cannot be worked back from them.
-    """
-    entry, major = entry or packet.manifest.entry, sandbox.runtime.major
-    if prepared is None:
-        prepared = run_setup(packet, major)
-    if built is None and entry.build:
-        built = build(sandbox, files, entry)
-    partial = frozenset(check.id for check in packet.manifest.checks if check.credit == "share")
-    journal = Journal(hmac.digest(seed, b"hash seeds", "sha256"), partial)
-    handout = packet.handout(major)
-    return Submission(files, entry, sandbox, cases, handout, prepared, built=built, journal=journal)
-
-
 def run_checks(
     packet: Packet, submission: Submission, *, seconds: float = math.inf, retry: bool = True
 ) -> CheckRun:
@@ -133,10 +84,12 @@ def run_checks(
         submission.show(
             Evidence(title="The build" if built.ok else "The build failed", text=built.output, kind="code")
         )
-    run, causes = CheckRun(submission, []), _causes(packet, submission)
+    run = CheckRun(submission, [])
     for check in packet.manifest.checks:
         for case, trail in _try_cases(packet, submission, check):
-            run.outcomes.append(_judge(packet, causes, case, trail))
+            run.outcomes.append(_judge(packet, case, trail))
+            if run.outcomes[-1].status == "fail":
+                run.failures[case.id] = trail
             if trail.exchanges:
                 run.exchanges[case.id] = trail.exchanges
             for evidence in service_evidence(case, trail.exchanges) if case.public else ():
@@ -147,20 +100,10 @@ def run_checks(
 def run_rows_alone(packet: Packet, submission: Submission) -> list[Outcome]:
     """Compare function rows with their expected values, for a reader who does not have checks.py."""
     submission.entry = submission.entry.replace(watch=False)
-    causes = _causes(packet, submission)
     return [
-        _judge(
-            packet,
-            causes,
-            case,
-            submission.try_with_retries(case.id, functools.partial(submission.expect, case)),
-        )
+        _judge(packet, case, submission.try_with_retries(case.id, functools.partial(submission.expect, case)))
         for case in submission.cases
     ]
-
-
-def _causes(packet: Packet, submission: Submission) -> Causes:
-    return Causes(submission, only_standard_library=packet.manifest.runtime.dependencies == "none")
 
 
 def _try_cases(packet: Packet, submission: Submission, check: Check) -> Iterator[tuple[Case, Trail]]:
@@ -188,7 +131,7 @@ def _try_cases(packet: Packet, submission: Submission, check: Check) -> Iterator
         journal.case, journal.is_out_of_time = None, False
 
 
-def _judge(packet: Packet, causes: Causes, case: Case, trail: Trail) -> Outcome:
+def _judge(packet: Packet, case: Case, trail: Trail) -> Outcome:
     """A case's outcome, with a reason that is safe to show."""
     error = trail.error
     if error is None:
@@ -196,9 +139,9 @@ def _judge(packet: Packet, causes: Causes, case: Case, trail: Trail) -> Outcome:
         if value is None or not trail.doubts:
             return Outcome(case=case.id, check=case.check, status="pass", value=value, interval=interval)
         error = Undecided(trail.doubts[0])  # The value may be lower than the work deserves.
-    elif isinstance(error, Failure):
-        error = causes.explain(error, trail, case.public) or error
-    elif not isinstance(error, Unobserved | Undecided):
+    elif isinstance(error, Failure) and trail.doubts:
+        error = Undecided(trail.doubts[0], got=error.got)
+    elif not isinstance(error, Failure | Unobserved | Undecided):
         place = packet.checks.place_of(error)
         reason = f"The check raised {type(error).__name__}{f' at {place}' if place else ''}."
         is_disk_full = isinstance(error, OSError) and error.errno == errno.ENOSPC
@@ -222,27 +165,3 @@ def _outcome_of(case: Case, finding: Failure | Unobserved | Undecided) -> Outcom
         got=got,
         reached=not isinstance(finding, NotReached),
     )
-
-
-def measured(check: Check, outcomes: Iterable[Outcome]) -> tuple[float | None, Interval | None]:
-    """A check's value and its interval. It has none if a case failed, so failing hard ones gains nothing."""
-    own = [outcome for outcome in outcomes if outcome.check == check.id]
-    values = [outcome.value for outcome in own if outcome.value is not None]
-    if not (check.metric and own) or len(values) < len(own):
-        return None, None
-    return mean_with_interval(values, [outcome.interval for outcome in own])
-
-
-def conclude(check: Check, outcomes: Iterable[Outcome]) -> tuple[Status, str]:
-    """A check's status and reason. It passes only at full points, and a manual one is then pending."""
-    own = [outcome for outcome in outcomes if outcome.check == check.id]
-    if not own and not check.manual:
-        return "error", _NO_CASES
-    status: Status
-    for status in ("error", "fail", "skipped"):
-        if reasons := [outcome.reason for outcome in own if outcome.status == status]:
-            return status, " ".join(list(dict.fromkeys(reasons))[:3])
-    value, _ = measured(check, own)
-    if check.metric and value is not None and check.metric.share(value) < 1:
-        return "fail", _SHORT_OF_FULL
-    return "pending" if check.manual else "pass", ""

@@ -6,7 +6,6 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from reviewkit.batch.local import cores
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.running import sandbox_for
 from reviewkit.errors import InputError, ReviewkitError
@@ -17,6 +16,7 @@ from reviewkit.investigate.frames import ReadableFrame
 from reviewkit.investigate.runs import Run
 from reviewkit.investigate.typed import json_arguments
 from reviewkit.packet.drawing import canonical
+from reviewkit.sandbox.limits import usable_cores
 
 _LONGEST = 20_000
 
@@ -39,7 +39,7 @@ def ask_everyone(cohort: CohortLike, *args: Any, **options: Any) -> ReadableFram
         except ReviewkitError as error:
             return error
 
-    with ThreadPoolExecutor(cores()) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         answers = dict(zip(ids := opened.ids(), pool.map(ask, ids), strict=True))
     runs = {candidate: run for candidate, run in answers.items() if isinstance(run, Run)}
     values = {candidate: run.value if is_call else run.stdout.rstrip() for candidate, run in runs.items()}

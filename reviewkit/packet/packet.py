@@ -169,7 +169,7 @@ class Packet:
         return second, Reserved(taken, own.rows() & other.rows())
 
     def _call_draw(self, rng: Random, sandbox: "Sandbox | None") -> list[Case]:
-        from reviewkit.authoring.trying import reference_for_suites  # It needs this module.
+        from reviewkit.prepare.submission import reference_for_suites  # It needs this module.
 
         draw = self.checks.function("draw")
         if draw is None or not self.manifest.runs_code:

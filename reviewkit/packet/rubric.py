@@ -69,15 +69,20 @@ class Ruling:
     """The score with every pending and unobserved point."""
 
 
-def rule(lines: Sequence[Line], pass_mark: float, holds: Sequence[str] = ()) -> Ruling:
-    """The first verdict that applies. `holds` are reasons for which a person must look in any case."""
+def rule(lines: Sequence[Line], pass_mark: float, holds: Sequence[str] = (), question: str = "") -> Ruling:
+    """The first verdict that applies.
+
+    `holds` are reasons for which a person must look in any case. `question` is why failures are withheld.
+    """
 
     def named(status: Status, gates_only: bool = False) -> str:
         chosen = (line.check for line in lines if line.status == status)
         return ", ".join(check.id for check in chosen if (check.gate if gates_only else check.counts))
 
     if faulty := named("error"):
-        return Ruling("ungraded", f"The grader failed on {faulty}. That is not the candidate's fault.")
+        return Ruling(
+            "ungraded", question or f"The grader failed on {faulty}. That is not the candidate's fault."
+        )
     score = tidy_points(sum(line.points for line in lines))
     undecided = sum(line.check.points for line in lines if line.status in ("pending", "skipped"))
     reachable = tidy_points(score + undecided)

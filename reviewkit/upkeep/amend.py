@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 from reviewkit.batch.evaluation import Evaluation
 from reviewkit.batch.local import run_locally
+from reviewkit.batch.rescoring import rescored, run_alike
 from reviewkit.batch.run import GradeRun, Progress, grade_cohort
 from reviewkit.batch.stage import staging
 from reviewkit.cohort.cohort import Cohort, CohortLike, finish_adoption
 from reviewkit.cohort.creation import freeze
 from reviewkit.cohort.layout import Layout
+from reviewkit.cohort.results import Result
 from reviewkit.cohort.reviews.recording import required
 from reviewkit.cohort.reviews.standings import Standing, assess, staleness, standings
-from reviewkit.cohort.running import check_files, fetch_dependencies, runtime_for
+from reviewkit.cohort.running import check_files, fetch_needs, runtime_for, sandbox_for
 from reviewkit.cohort.settings import Amendment, Settings
 from reviewkit.errors import InputError, PacketError, PinError
 from reviewkit.files import StrPath
@@ -22,6 +24,8 @@ from reviewkit.packet.rubric import Ruling
 from reviewkit.pins import digest_json
 from reviewkit.records import suggest
 from reviewkit.sandbox.tools import find_tools
+
+_PINS_OF_A_RUN = ("case_file_pin", "examples_pin", "packages_pin", "tools")
 
 
 @dataclass(frozen=True)
@@ -92,8 +96,20 @@ def adopt(
         voided = _still_void(opened, cases, pins["case_file_pin"])
         if check := _emptied_check(corrected, cases, voided):
             raise PacketError(f"Every case of {check} in that packet is void here.", "Give it another case.")
-        return opened.settings.replace(**pins), Amendment(
-            kind="adopt", subject=corrected.digest, author=by, reason=reason, still_void=sorted(voided)
+        same_pins = all(getattr(settings, name) == pins[name] for name in _PINS_OF_A_RUN)
+        rescores = (
+            same_pins
+            and corrected.digest != settings.packet_pin
+            and _is_intact(opened)
+            and run_alike(opened.packet, corrected)
+        )
+        return settings.replace(**pins), Amendment(
+            kind="adopt",
+            subject=corrected.digest,
+            author=by,
+            reason=reason,
+            still_void=sorted(voided),
+            rescores=settings.packet_pin if rescores else None,
         )
 
     return _amend(cohort, prepare, by, reason, yes, progress)
@@ -182,18 +198,21 @@ def _changes(before: Iterable[Standing], after: dict[str, Ruling]) -> list[Chang
 
 
 def _preview(cohort: Cohort, stage: Layout, graded: list[Standing]) -> dict[str, Ruling]:
-    """Grade everyone in the cohort as it would be: the staged files, and links to the rest."""
+    """Judge everyone in the cohort as it would be: the staged files, and links to the rest."""
     stage.sealed.mkdir(exist_ok=True)
     for place in cohort.layout.read_in_grading():
         if place.exists() and not (link := stage.root / cohort.layout.name_of(place)).exists():
             link.symlink_to(place.resolve())
     future = Cohort(stage.root)
     sound = {each.id: each.candidate for each in graded if each.result and each.result.files}
-    for record in sound.values():
-        fetch_dependencies(future, record)
+    sandbox = sandbox_for(future) if future.settings.language else None
+    results = {each: found[0] for each in sound if (found := rescored(future, sound[each], sandbox))}
 
-    def ruling(candidate: str) -> tuple[str, Ruling]:
-        result = Evaluation(future, sound[candidate]).result
-        return candidate, assess(future, sound[candidate], result, future.events(candidate)).ruling
+    def judge(candidate: str) -> tuple[str, Result]:
+        return candidate, Evaluation(future, sound[candidate]).result
 
-    return dict(run_locally(ruling, list(sound)))
+    results |= run_locally(judge, [each for each in sound if each not in results])
+    if waiting := [each for each in sound if results[each].blocked]:
+        fetch_needs(future, [sound[each] for each in waiting])
+        results |= run_locally(judge, waiting)
+    return {each: assess(future, sound[each], results[each], future.events(each)).ruling for each in sound}

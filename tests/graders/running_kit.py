@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from helpers import write
 
 import reviewkit as rk
-from reviewkit.grading.running import conclude, new_submission, run_checks
+from reviewkit.grading.blame import open_question
+from reviewkit.grading.outcome import conclude
+from reviewkit.grading.running import run_checks
+from reviewkit.prepare.submission import prepare
 
 PRELUDE = "from reviewkit import *\n\n\ndef draw(rng):\n    return []\n\n\n"
 
@@ -61,6 +64,9 @@ def grade(packet, files, cases, *, sandbox=None, seed=b""):
     sandbox = (sandbox or sandbox_of(packet)).observed(runs.append)
     cases = [case.replace(id=f"h-{number}") for number, case in enumerate(cases)]
     files = {packet.manifest.entry.file: files} if isinstance(files, str | bytes) else files
-    run = run_checks(packet, new_submission(packet, sandbox, as_tree(files), cases=cases, seed=seed))
+    run = run_checks(packet, prepare(packet, sandbox, as_tree(files), seed=seed).for_cases(cases))
     tried = [check for check in packet.manifest.checks if any(case.check == check.id for case in cases)]
-    return Graded(run, {check.id: conclude(check, run.outcomes) for check in tried}, len(runs))
+    checks, starts = {check.id: conclude(check, run.outcomes) for check in tried}, len(runs)
+    if question := open_question(packet.manifest, [run], is_proof=True):
+        checks |= dict.fromkeys(question.checks, ("error", question.cause))
+    return Graded(run, checks, starts)

@@ -11,7 +11,8 @@ from running_kit import as_tree, grade, make_packet, row, sandbox_of
 
 import reviewkit as rk
 from reviewkit.graders.cases import dump_cases
-from reviewkit.grading.running import new_submission, run_checks
+from reviewkit.grading.running import run_checks
+from reviewkit.prepare.submission import prepare
 
 QUICK = "row_seconds = 0.25\nrun_seconds = 0.75"
 
@@ -248,7 +249,7 @@ def test_the_same_bytes_get_the_same_hash_seed_from_one_secret(python):
 def test_a_run_without_a_score_is_cut_short_by_the_programs_own_time(python):
     cases = [row("a", [0.3], None, id=f"e-{number}") for number in range(9)]
     files = {"solution.py": b"from time import sleep as f"}
-    submission = new_submission(python, sandbox_of(python), files, cases=cases)
+    submission = prepare(python, sandbox_of(python), files).for_cases(cases)
     reached = [each.reached for each in run_checks(python, submission, seconds=0.75).outcomes]
     assert reached[:2] + reached[4:] == [True] * 2 + [False] * 5
     assert submission.journal.patience.is_over
@@ -258,7 +259,7 @@ def test_a_run_without_a_score_is_cut_short_by_the_programs_own_time(python):
 
 
 def traced(packet, files, calls, packages=None, sandbox=None):
-    return new_submission(packet, sandbox or sandbox_of(packet, packages), as_tree(files)).trace_calls(calls)
+    return prepare(packet, sandbox or sandbox_of(packet, packages), as_tree(files)).trace_calls(calls)
 
 
 def test_a_traced_python_call_gives_its_lines_and_streams(python):

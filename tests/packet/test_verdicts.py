@@ -1,8 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reviewkit.grading.outcome import Outcome
-from reviewkit.grading.running import conclude
+from reviewkit.grading.outcome import Outcome, conclude
 from reviewkit.packet.manifest import Check
 from reviewkit.packet.rubric import Line, rule
 

@@ -8,14 +8,15 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from reviewkit.cohort.candidates import Candidate, DamagedCandidate
+from reviewkit.cohort.candidates import Candidate, Choice, DamagedCandidate
 from reviewkit.cohort.cohort import BadResultError, Cohort, CohortLike
 from reviewkit.cohort.events import Event, latest_by_author, person_key
-from reviewkit.cohort.results import CheckResult, Result
+from reviewkit.cohort.results import Result
 from reviewkit.cohort.reviews.marking import Marking
 from reviewkit.graders.findings import Lead
+from reviewkit.grading.outcome import CheckResult, OpenQuestion
 from reviewkit.packet.manifest import Check
-from reviewkit.packet.rubric import Line, Ruling, Status, Verdict, earned, rule
+from reviewkit.packet.rubric import Line, Ruling, Status, Verdict, rule
 from reviewkit.pins import digest_json
 
 VERDICTS: tuple[Verdict, ...] = ("advance", "needs-review", "below-bar", "gate-failed", "ungraded")
@@ -83,6 +84,18 @@ class Standing:
     @property
     def score(self) -> float | None:
         return self.ruling.score
+
+    @property
+    def question(self) -> OpenQuestion | None:
+        """Why failures wait for a person, while they do."""
+        return self.result.question if self.result and self.checks and not self.failure_counted else None
+
+    @property
+    def failure_counted(self) -> Choice | None:
+        """The lead's word, if the score rests on it."""
+        return (
+            self.candidate.failure_counted if self.checks and self.result and self.result.question else None
+        )
 
     @property
     def gates(self) -> list[ScoredCheck]:
@@ -169,7 +182,7 @@ class Standing:
 
     def at_pass_mark(self, pass_mark: float) -> Ruling:
         """The ruling under another pass mark. Nothing is saved."""
-        return rule(self.checks, pass_mark, self.holds) if self.checks else self.ruling
+        return self.ruling if self.score is None else rule(self.checks, pass_mark, self.holds)
 
     def __repr__(self) -> str:
         return (
@@ -181,7 +194,8 @@ def staleness(cohort: Cohort, candidate: Candidate, result: Result) -> str | Non
     """What has changed since a result was made, if anything that matters has."""
     pins, settings = result.pins, cohort.settings
     changed = {
-        "the submission": (pins.submission, pins.entry) != (candidate.digest, candidate.entry),
+        "the submission": (pins.submission, pins.entry) != (candidate.digest, candidate.override.entry),
+        "its start": pins.submission == candidate.digest and pins.start != candidate.start_pin,
         "the packet": pins.packet != settings.packet_pin,
         "the cases": pins.cases != settings.cases_pin,
     }
@@ -220,10 +234,12 @@ def assess(
         return Standing(
             candidate, Ruling("ungraded", cause or ""), [], result, events, leads, damage, markings
         )
+    if question := None if candidate.failure_counted else result.question:
+        results = {name: question.withhold(check) for name, check in results.items()}
     # A damaged review may have corrected a mark up or down, so no mark counts until it is restored.
     lines = [_score(check, results[check.id], markings.get(check.id), bool(damage)) for check in rubric]
     holds = [*result.holds, *damage]
-    ruling = rule(lines, cohort.packet.manifest.pass_mark, holds)
+    ruling = rule(lines, cohort.packet.manifest.pass_mark, holds, question.cause if question else "")
     return Standing(candidate, ruling, lines, result, events, leads, holds, markings)
 
 
@@ -248,8 +264,7 @@ def _score(check: Check, result: CheckResult, marking: Marking | None, held: boo
     if marking and result.status in ("pending", "skipped") and marking.points is not None and not held:
         status: Status = "pass" if marking.points == check.points else "fail"
         return ScoredCheck(check, status, marking.points, result, marking)
-    points = earned(check, result.status, result.passed, result.total, result.value)
-    return ScoredCheck(check, result.status, points, result, marking)
+    return ScoredCheck(check, result.status, result.points(check), result, marking)
 
 
 def _load(

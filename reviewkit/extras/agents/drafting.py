@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from reviewkit.authoring.trying import packet_sandbox, solution_submission
 from reviewkit.cohort.cohort import log
 from reviewkit.errors import EndpointError, InputError, PacketError
 from reviewkit.extras.agents.drafts import (
@@ -29,6 +28,8 @@ from reviewkit.graders.cases import Case, dump_cases
 from reviewkit.leaks import find_credentials
 from reviewkit.packet.drawing import is_hidden
 from reviewkit.packet.packet import REFERENCE, Packet
+from reviewkit.prepare.sandboxes import packet_sandbox
+from reviewkit.prepare.submission import prepare_reference
 from reviewkit.records import Usage
 
 MOST_DRAFTS = 200
@@ -72,7 +73,7 @@ def draft_cases(packet: StrPath | Packet, model: str, *, count: int = 20, max_to
         known = {key_of(case) for case in [*pool, *(draft.case for draft in stored_drafts(packet))]}
         reserved, reference = (
             packet.reserved_inputs(secret, sandbox),
-            solution_submission(packet, sandbox, REFERENCE),
+            prepare_reference(packet, sandbox),
         )
         question = _question(packet, pool, checks, field, sandbox.runtime.major)
         reply = client.complete(

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from pydantic import Field
 
-from reviewkit.authoring.trying import packet_sandbox, solution_submission
 from reviewkit.cohort.cohort import log
 from reviewkit.cohort.reviews.recording import required
 from reviewkit.errors import InputError
@@ -19,8 +18,10 @@ from reviewkit.graders.submission import Submission
 from reviewkit.grading.running import run_checks
 from reviewkit.leaks import find_credentials
 from reviewkit.packet.drawing import input_key
-from reviewkit.packet.packet import FROZEN_DRAFTS, REFERENCE, Packet
+from reviewkit.packet.packet import FROZEN_DRAFTS, Packet
 from reviewkit.pins import digest_bytes
+from reviewkit.prepare.sandboxes import packet_sandbox
+from reviewkit.prepare.submission import prepare_reference
 from reviewkit.records import Model, Record, now
 
 LONGEST_ROW = 10_000
@@ -58,7 +59,7 @@ def waiting_drafts(packet: StrPath | Packet) -> list[Draft]:
         pool = packet.pool(secrets.token_bytes(32), sandbox)
         known = set(map(key_of, pool))
         undecided = [each for each in undecided if key_of(each.case) not in known]
-        reference = solution_submission(packet, sandbox, REFERENCE)
+        reference = prepare_reference(packet, sandbox)
         answers = list(answered(packet, reference, pool, [each.case for each in undecided]))
     waiting = []
     for draft, answer in zip(undecided, answers, strict=True):

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 
-from reviewkit.batch.steps import Grading
+from reviewkit.batch.evaluation import Evaluation
 from reviewkit.cohort.cohort import Cohort, CohortLike, log
-from reviewkit.cohort.running import CannotRunError, submission_for
+from reviewkit.cohort.running import submission_for
 from reviewkit.errors import InputError
 from reviewkit.extras.models.client import ModelClient
 from reviewkit.extras.models.relay import Relay
 from reviewkit.graders.findings import Evidence, Failure, Undecided, Unobserved
 from reviewkit.hosted import Pin, fetch
+from reviewkit.prepare.submission import CannotRunError
 
 MOST_CALLS = 5
 _SECONDS_FOR_THE_MODEL = 120
@@ -61,7 +62,11 @@ class Live:
             )
         evidence = [Evidence(title="Real endpoint (advisory)", text="\n".join(lines)), *shown]
         self.cohort.save_result(
-            result.replace(live=[*map(Grading(self.cohort, candidate).masked_evidence, evidence)])
+            result.replace(
+                live=[
+                    *map(Evaluation(self.cohort, self.cohort.candidate(candidate)).masked_evidence, evidence)
+                ]
+            )
         )
 
     def _try(self, candidate: str, relay: Relay | None) -> list[Evidence]:
@@ -69,7 +74,7 @@ class Live:
         hook, unfinished = packet.checks.function("live"), "The advisory run did not finish"
         assert hook
         try:
-            submission = submission_for(cohort, cohort.candidate(candidate), cohort.public_cases())
+            submission = submission_for(cohort, cohort.candidate(candidate)).for_cases(cohort.public_cases())
         except CannotRunError as error:
             return [Evidence(title=unfinished, text=str(error))]
         seconds = submission.sandbox.limits.run_seconds + (_SECONDS_FOR_THE_MODEL if relay else 0)

@@ -19,10 +19,10 @@ from reviewkit.extras.models.outages import quoted
 from reviewkit.extras.models.relay import Relay
 from reviewkit.files import decode, write_atomic
 from reviewkit.graders.entry import Entry
-from reviewkit.grading.running import run_setup
 from reviewkit.intake.members import Unpacked
 from reviewkit.intake.sources import Source
 from reviewkit.pins import find_runtime
+from reviewkit.prepare.submission import run_setup
 from reviewkit.records import Usage
 from reviewkit.sandbox.process import Execution
 from reviewkit.sandbox.sandbox import Sandbox

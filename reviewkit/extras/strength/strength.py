@@ -1,6 +1,5 @@
 """`packet check --strength`: the small changes to a reference solution that no case notices."""
 
-import os
 import re
 import secrets
 import time
@@ -11,7 +10,7 @@ from pathlib import PurePosixPath
 from random import Random
 from typing import Literal
 
-from reviewkit.authoring.trying import grade_files, packet_sandbox, submission_of
+from reviewkit.authoring.trying import grade_files
 from reviewkit.errors import InputError, PacketError
 from reviewkit.extras.strength.mutations import LANGUAGES, Mutation, is_well_formed, mutations
 from reviewkit.files import StrPath, Tree, decode
@@ -19,6 +18,9 @@ from reviewkit.graders.cases import Case
 from reviewkit.grading.outcome import Outcome
 from reviewkit.grading.running import run_checks
 from reviewkit.packet.packet import REFERENCE, Packet
+from reviewkit.prepare.sandboxes import packet_sandbox
+from reviewkit.prepare.submission import prepare
+from reviewkit.sandbox.limits import usable_cores
 from reviewkit.sandbox.sandbox import Sandbox
 
 Finding = Literal["noticed", "survived", "untried", "malformed"]
@@ -67,7 +69,7 @@ def check_strength(
     packet, secret = Packet.find(packet), secret or secrets.token_bytes(32)
     changes = _changes(packet)
     Random(secret).shuffle(changes)
-    with packet_sandbox(packet) as sandbox, ThreadPoolExecutor(os.cpu_count()) as pool:
+    with packet_sandbox(packet) as sandbox, ThreadPoolExecutor(usable_cores()) as pool:
         trial = _Trial(packet, sandbox, secret, seconds)
         findings = list(pool.map(trial.find, changes))
     survivors = [change for change, found in zip(changes, findings, strict=True) if found == "survived"]
@@ -138,7 +140,7 @@ class _Trial:
         return "noticed"
 
     def _first_to_notice(self, files: Tree, runs: Sequence[Sequence[Case]]) -> Case | None:
-        submission = submission_of(self._packet, self._sandbox, files, self._secret)
+        submission = prepare(self._packet, self._sandbox, files, seed=self._secret)
         for cases in runs:
             left = self._deadline - time.monotonic()
             for each in run_checks(

@@ -1,42 +1,74 @@
-"""Where an attempt's entry file is, and the one rule for when it has none."""
+"""Where the work is in a submission, and how it starts."""
 
 import difflib
 import re
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from reviewkit.cohort.candidates import Candidate
-from reviewkit.cohort.cohort import Cohort
 from reviewkit.files import Tree, decode
-from reviewkit.graders.entry import Entry
+from reviewkit.graders.entry import Entry, Override, Start
+from reviewkit.packet.manifest import Manifest
+
+_PROGRAMS = {"python": ("python",), "node": ("node", "npm", "npx")}
 
 
-def missing_entry(cohort: Cohort, candidate: Candidate, files: Tree) -> str | None:
-    """Why the attempt that counts has no entry file, and what to do. None if it has one."""
-    if candidate.entry is not None:
-        return None
-    entry, handout = cohort.packet.manifest.entry, cohort.handout
+@dataclass(frozen=True, repr=False)
+class Located:
+    """A submission's files as they will be run. Its sentences may hold the names of files."""
+
+    files: Tree
+    entry: Entry
+    start: Start | None = None
+    missing: str = ""
+    """Why there is nothing to grade, and what to do."""
+    no_start: str = ""
+    """What was found instead, if the work had to say how it starts and does not."""
+
+
+def locate(manifest: Manifest, handout: Tree, files: Tree, override: Override) -> Located:
+    """Find the work, by what a lead chose or else by the packet's `[entry]`."""
+    entry = manifest.entry
+    if override.start:
+        start = Start(source="", line=override.start, build=override.build, folder=override.folder)
+    elif entry.start:
+        from reviewkit.prepare.starting.project import Project
+        from reviewkit.prepare.starting.rules import find_start
+
+        runtime = manifest.runtime
+        languages = list(_PROGRAMS) if runtime.language == "any" else [runtime.language]
+        programs = {"sh", "bash", *runtime.tools, *(name for each in languages for name in _PROGRAMS[each])}
+        found = find_start(Project(files, handout, programs, runtime.dockerfile), override.folder)
+        if isinstance(found, str):
+            return Located(files, entry.replace(command=[]), no_start=found)
+        start = found.replace(build=override.build or found.build)
+    elif override.entry is not None:
+        return Located(*_with_entry(entry, files, list(files)[override.entry]))
+    else:
+        return Located(files, entry, missing=_missing_entry(entry, files, handout))
+    command = start.command if entry.start else entry.command
+    # The packet's own build is for work at the top.
+    build = start.build_command or ([] if start.folder else entry.build)
+    return Located(files, entry.replace(command=command, build=build), start)
+
+
+def _missing_entry(entry: Entry, files: Tree, handout: Tree) -> str:
     ask = "Ask for it, or name another file with `reviewkit choose --entry`."
     if not entry.file:
         # The prompt that we handed out is a document too.
         own = [name for name in files if name not in handout or decode(files[name]) != decode(handout[name])]
-        return None if entry.find(own) else f"There is no {entry.wanted} of the candidate's own. {ask}"
+        return "" if entry.find(own) else f"There is no {entry.wanted} of the candidate's own. {ask}"
     beside = _work_beside_stub(entry, files, handout)
     if entry.file in files and not beside:
-        return None
+        return ""
     cause = f"The entry file {entry.file} is {'the untouched stub' if beside else 'missing'}."
-    guess = beside or _likely_entry(entry.file, sorted(files.keys() - handout.keys()))
-    if guess and cohort.has_sealed:
-        shown = cohort.redactor("panel", candidate).redact(guess)
-        return f"{cause} If the work is in {shown}, record that with `reviewkit choose --entry`."
-    return f"{cause} {ask}"
+    if guess := beside or _likely_entry(entry.file, sorted(files.keys() - handout.keys())):
+        return f"{cause} If the work is in {guess}, record that with `reviewkit choose --entry`."
+    return f"{cause} {ask}" + " If it starts in another way, use `reviewkit choose --start`." * bool(
+        entry.command
+    )
 
 
-def locate_entry(cohort: Cohort, candidate: Candidate, files: Tree) -> tuple[Tree, Entry]:
-    """The files and entry to run, after any recorded override."""
-    entry = cohort.packet.manifest.entry
-    if candidate.entry is None:
-        return files, entry
-    chosen = list(files)[candidate.entry]
+def _with_entry(entry: Entry, files: Tree, chosen: str) -> tuple[Tree, Entry]:
     if not entry.file:
         return files, entry.replace(file=chosen, any_of=[])
     # The folder around the chosen file may be the real root.

@@ -1,0 +1,129 @@
+"""What a submission's source asks for, and the sandbox is seen to lack."""
+
+import codecs
+import contextlib
+import functools
+import re
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+from reviewkit.files import Tree, decode
+from reviewkit.graders.submission import Submission
+from reviewkit.notebooks import read_cells
+
+_SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|sh|c|h|cc|cpp|hpp|go|rs|java)$")
+_PYTHON_IMPORT = re.compile(
+    r"""(?:^[ \t]{0,200}|[:;] ?|-c +["'])(?:from +(\w+)[\w.]* +import\b|import +(\w[\w., ]*))"""
+    r"""|\b(?:import_module|__import__)\(["'](\w+)|\bpython[\d.]* +-m +(\w+)""",
+    re.MULTILINE,
+)
+_NODE_IMPORT = re.compile(r"""\b(?:require|import|from) ?\(? ?\\?["']((?:@[\w.-]+/)?\w[\w.-]*)[/"'\\]""")
+_QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\$`]|\\.|\$(?!\())*"|(?:^|\s)#.*""")
+_IN_A_SHELL = re.compile(
+    r"(?:^|[;|&(`]|\b(?:then|do|else|if)\b)[ \t@]*"
+    r"(?:(?:exec|eval|env|command -v|\w+=\S*) +)*(\w[\w.+-]*)(?![\w=(:/])",
+    re.MULTILINE,
+)
+_SPAWNED = re.compile(
+    r"""(?:\b(?:run|call|check_call|check_output|[Pp]open|system|which|(?:exec|spawn)\w*|Command(?:::new)?)"""
+    r"""\(\s*\[?\s*f?\\?["'`]|\A#!\S*env )(\w[\w.+-]*)"""
+)
+# Each prints those of its arguments that it cannot find. None runs anything of the submission's.
+_PROBES = {
+    "python": [
+        "python",
+        "-c",
+        "import sys, importlib.util as u; print(*(n for n in sys.argv[1:] if not u.find_spec(n)))",
+    ],
+    "node": [
+        "node",
+        "-e",
+        "for (const n of process.argv.slice(1)) if (!require('module').isBuiltin(n)"
+        " && !module.paths.some(p => fs.existsSync(p + '/' + n))) console.log(n)",
+    ],
+    "program": [
+        "sh",
+        "-c",  # Landlock shows programs that it will not let anyone read or run.
+        'for n; do p=$(command -v "$n") && { [ "$p" = "$n" ] || head -c1 "$p" >&2; } || echo "$n"; done',
+        "sh",
+    ],
+}
+_MOST_NAMES = 300
+
+
+def wide_sources(files: Tree) -> list[str]:
+    """The source files that are saved as UTF-16."""
+    marks = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    return [name for name, data in files.items() if data.startswith(marks) and _SOURCE.search(name)]
+
+
+def other_services(files: Tree) -> list[str]:
+    """The services of a compose file that come from an image of their own, such as a database."""
+    names: list[str] = []
+    for name, data in files.items():
+        if re.fullmatch(r"(docker-)?compose[\w.-]*\.ya?ml", PurePosixPath(name).name):
+            import yaml
+
+            with contextlib.suppress(yaml.YAMLError, LookupError, TypeError, AttributeError, RecursionError):
+                services = yaml.safe_load(decode(data))["services"]
+                names += [str(each) for each, its in services.items() if "build" not in its]
+    return sorted(set(names))
+
+
+def mentioned(names: Iterable[str], text: str) -> list[str]:
+    words = {word.strip(".-") for word in re.findall(r"(?:@[\w.-]+/)?[\w.+-]+", text)}
+    words |= {word.partition(".")[0] for word in words}
+    return [name for name in names if name in words]
+
+
+class Needs:
+    """Nothing here depends on a case, so its answers may be shown."""
+
+    def __init__(self, submission: Submission) -> None:
+        self._submission = submission
+        self.missing = functools.cache(self._missing)
+
+    @functools.cached_property
+    def wanted(self) -> dict[str, set[str]]:
+        """The names that the candidate's own files import or run, for each probe."""
+        submission = self._submission
+        wanted: dict[str, set[str]] = {probe: set() for probe in _PROBES}
+        texts = {
+            name: _code_in(name, data)
+            for name, data in submission.files.items()
+            if data != submission.handout.get(name)
+        }
+        texts["start.sh"] = f"{submission.start.line}\n{submission.start.build}" if submission.start else ""
+        for name, text in texts.items():
+            is_shell = name.endswith((".sh", "Makefile")) or re.match(r"#!.*sh\b", text)
+            if is_shell or not re.search(r"\.[cm]?[jt]sx?$", name):
+                for source, listed, *others in _PYTHON_IMPORT.findall(text):
+                    wanted["python"] |= {source, *others, *re.findall(r"(?:^|,) *(\w+)", listed)}
+            if not name.endswith((".py", ".ipynb", ".go")):
+                wanted["node"] |= set(_NODE_IMPORT.findall(text))
+            wanted["program"] |= set(_SPAWNED.findall(text))
+            wanted["program"] |= set(_IN_A_SHELL.findall(_QUOTED.sub(" ", text))) if is_shell else set()
+        home = submission.start.folder if submission.start else PurePosixPath(submission.entry.file).parent
+        roots = ("", "src/", f"{home}/", f"{home}/src/")
+        sources = filter(_SOURCE.search, [*submission.files, *submission.handout])
+        beside = {
+            _SOURCE.sub("", name.removeprefix(root).partition("/")[0]) for name in sources for root in roots
+        }
+        return {
+            probe: names - {""} - (set() if probe == "program" else beside) for probe, names in wanted.items()
+        }
+
+    def _missing(self, probe: str) -> list[str]:
+        """Those of the wanted names that the sandbox lacks, found by looking in it."""
+        sandbox, names = self._submission.sandbox, sorted(self.wanted[probe])[:_MOST_NAMES]
+        if probe != "program" and not sandbox.runtime.interpreter(probe):
+            return []
+        with sandbox.folder({}) as folder:
+            return sandbox.run(folder, [*_PROBES[probe], *names]).stdout.split()
+
+
+def _code_in(name: str, data: bytes) -> str:
+    if cells := read_cells(name, data):
+        return cells.text
+    is_code = _SOURCE.search(name) or name.endswith("Makefile") or data.startswith(b"#!")
+    return decode(data) if is_code else ""

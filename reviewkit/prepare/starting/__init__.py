@@ -1,0 +1,1 @@
+"""How a submission says that it is built and started. Its files are read, and none is run."""

@@ -1,0 +1,178 @@
+"""The evident app of a Python project."""
+
+import ast
+import posixpath
+import re
+import shlex
+import tomllib
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from reviewkit.graders.entry import Start
+from reviewkit.prepare.starting.project import Project, folders_above
+
+_UVICORN = "python -m uvicorn {module}:{name}{factory} --port $PORT"
+_SERVERS = {
+    "Flask": "python -m flask --app {module}:{name} run --port $PORT",
+    **dict.fromkeys(("FastAPI", "Starlette", "Litestar", "Quart"), _UVICORN),
+}
+_SERVING_CALL = re.compile(
+    r"(?!subprocess\.|asyncio\.)(?:.*\.)?(?:run|serve|run_app|run_simple|serve_forever)"
+)
+_NOT_TESTS = r"(?!test_|tests?\.py|conftest\.py|setup\.py|.*_tests?\.py).*\.py"
+
+
+@dataclass(frozen=True, eq=False)
+class _Module:
+    path: str
+    tree: ast.Module
+
+    @property
+    def is_script(self) -> bool:
+        return any(
+            isinstance(node, ast.If) and "__main__" in ast.unparse(node.test) for node in self.tree.body
+        )
+
+    @property
+    def serves_itself(self) -> bool:
+        """Whether running the file starts a server."""
+        run = self.tree.body if self.is_script else [n for n in self.tree.body if isinstance(n, ast.Expr)]
+        return any(_SERVING_CALL.fullmatch(name) for node in run for name in _calls_in(node))
+
+    @property
+    def imports(self) -> set[str]:
+        """Dotted names. A relative one starts with a dot, and a server's "module:app" counts too."""
+        names = set()
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.Import):
+                names |= {each.name for each in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                source = "." * node.level + (node.module or "")
+                names |= {source, *(f"{source}.{each.name}" for each in node.names)}
+            elif isinstance(node, ast.Constant) and re.fullmatch(r"[\w.]+:[a-z_]+", str(node.value)):
+                names.add(str(node.value).partition(":")[0])
+        return names
+
+    def uses(self, other: "_Module") -> bool:
+        dotted = "." + other.path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        return other is not self and any(dotted.endswith("." + name.lstrip(".")) for name in self.imports)
+
+
+def python_apps(project: Project) -> Iterator[Start]:
+    """Those of the first kind that the project has."""
+    modules = [module for name in project.named(_NOT_TESTS) if (module := _parse(project, name))]
+    own = [module for module in modules if not project.is_untouched(module.path)]
+    kinds = (
+        _django(project),
+        _web_apps(project, modules),
+        _console_scripts(project),
+        (_as_script(project, each) for each in modules if re.search(r"(^|/)(__)?main(__)?\.py$", each.path)),
+        (_as_script(project, each) for each in own if each.serves_itself),
+        (_as_script(project, each) for each in own if each.is_script),
+        (_as_script(project, each) for each in own if not any(other.uses(each) for other in own)),
+    )
+    return iter(next(filter(None, map(list, kinds)), []))
+
+
+def _parse(project: Project, name: str) -> _Module | None:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return _Module(name, ast.parse(project.text(name)))
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return _Module(name, ast.Module([], []))  # Running it will show the error.
+
+
+def _calls_in(node: ast.AST) -> list[str]:
+    return [ast.unparse(each.func) for each in ast.walk(node) if isinstance(each, ast.Call)]
+
+
+def _django(project: Project) -> Iterator[Start]:
+    for name in project.named(r"manage\.py"):
+        if "django" in project.text(name):
+            line, build = (
+                "python manage.py runserver --noreload $PORT",
+                "python manage.py migrate --run-syncdb",
+            )
+            yield Start(source=name, line=line, build=build, folder=posixpath.dirname(name))
+
+
+def _web_apps(project: Project, modules: list[_Module]) -> Iterator[Start]:
+    """The modules that make or serve an app, less those that another of them builds on."""
+
+    def server_of(node: ast.AST, makers: dict[str, str]) -> str | None:
+        called = (name.rpartition(".")[2] for name in _calls_in(node))
+        return next((makers[name] for name in called if name in makers), None)
+
+    functions = [
+        (each, node) for each in modules for node in each.tree.body if isinstance(node, ast.FunctionDef)
+    ]
+    factories = {
+        each: (node.name, server) for each, node in functions if (server := server_of(node, _SERVERS))
+    }
+    makers = _SERVERS | dict(factories.values())
+    objects = {
+        each: (ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target), server)
+        for each in modules
+        for node in each.tree.body
+        if isinstance(node, ast.Assign | ast.AnnAssign) and (server := server_of(node, makers))
+    }
+    apps = factories | objects
+    found = [
+        each
+        for each in modules
+        if each in apps or (each.serves_itself and any(each.uses(app) for app in apps))
+    ]
+    outermost = [each for each in found if not any(other.uses(each) for other in found)] or found
+    # A run.py and a wsgi.py are two doors to one app.
+    is_one_app = sum(bool(server_of(each.tree, _SERVERS)) for each in outermost) <= 1
+    for each in [each for each in outermost if is_one_app and each.serves_itself] or outermost:
+        if each.serves_itself:
+            yield _as_script(project, each)
+        else:
+            name, server = apps[each]
+            yield _start(project, each, server, name=name, factory=" --factory" * (each not in objects))
+
+
+def _console_scripts(project: Project) -> Iterator[Start]:
+    for name in project.named(r"pyproject\.toml"):
+        try:
+            settings = tomllib.loads(project.text(name))
+            tables = (settings.get("project", {}), settings.get("tool", {}).get("poetry", {}))
+            targets = [str(each) for table in tables for each in table.get("scripts", {}).values()]
+        except (ValueError, AttributeError):
+            continue
+        for module, function in re.findall(r"^([\w.]+):(\w+)$", "\n".join(targets), re.MULTILINE):
+            line = shlex.join(
+                ["python", "-c", f"from {module} import {function}; raise SystemExit({function}())"]
+            )
+            yield Start(source=name, line=line, folder=posixpath.dirname(name), env={"PYTHONPATH": ".:src"})
+
+
+def _as_script(project: Project, module: _Module) -> Start:
+    beside = _import_root(project, module) == posixpath.dirname(module.path)
+    return _start(project, module, "python {path}" if beside else "python -m {module}")
+
+
+def _start(project: Project, module: _Module, line: str, **words: str) -> Start:
+    root = _import_root(project, module)
+    home = project.home_of(module.path)
+    folder = root if home is None or len(root) < len(home) else home
+    dotted = posixpath.relpath(module.path, root or ".").removesuffix(".py").removesuffix("/__init__")
+    path = posixpath.relpath(module.path, folder or ".")
+    line = line.format(module=shlex.quote(dotted.replace("/", ".")), path=shlex.quote(path), **words)
+    search_path = dict.fromkeys([posixpath.relpath(root or ".", folder or "."), "."])
+    return Start(source=module.path, line=line, folder=folder, env={"PYTHONPATH": ":".join(search_path)})
+
+
+def _import_root(project: Project, module: _Module) -> str:
+    """The folder that its author ran it from, going by what it imports."""
+    folders, imports = folders_above(module.path), module.imports
+    if module.path.endswith("/__init__.py") or any(name.startswith(".") for name in imports):
+        folders = folders[1:] or folders
+
+    def found_from(folder: str) -> int:
+        paths = {name.replace(".", "/") for name in imports if not name.startswith(".")}
+        return sum(project.has(folder, f"{path}.py") or project.has(folder, f"{path}/") for path in paths)
+
+    return max(folders, key=found_from)

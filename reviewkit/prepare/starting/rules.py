@@ -1,0 +1,112 @@
+"""The rules for `start = "any"`, in their order."""
+
+import posixpath
+import re
+import shlex
+import tomllib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from reviewkit.graders.entry import Start
+from reviewkit.prepare.starting.dockerfile import DOCKERFILE, dockerfiles
+from reviewkit.prepare.starting.project import MANIFESTS, Project, folders_above, starts_a_container
+from reviewkit.prepare.starting.python import python_apps
+
+_MOST_LISTED = 8
+# These serve a page for a browser. Graded as the service, one would answer everything wrongly.
+_FRONT_END = re.compile(
+    r"\b(?:react-scripts|ng serve|vue-cli-service|expo|webpack[ -](?:serve|dev)|vite(?![\w-]))"
+)
+
+
+def _run_scripts(project: Project) -> Iterator[Start]:
+    for name in project.named(r"run\.sh"):
+        folder = posixpath.dirname(name)
+        is_a_helper = posixpath.basename(folder) in ("scripts", "bin")
+        if not (is_a_helper or project.is_untouched(name) or starts_a_container(project.text(name))):
+            has_build = project.has(folder, "build.sh")
+            has_build &= not starts_a_container(project.text(posixpath.join(folder, "build.sh")))
+            yield Start(source=name, line="sh run.sh", build="sh build.sh" * has_build, folder=folder)
+
+
+def _procfiles(project: Project) -> Iterator[Start]:
+    for name in project.named("Procfile"):
+        folder = posixpath.dirname(name)
+        lines = dict(re.findall(r"^([\w-]+): *(\S.*?)\s*$", project.text(name), re.MULTILINE))
+        build = " && ".join(filter(None, [project.npm_build(folder), lines.pop("release", "")]))
+        for line in [lines["web"]] if "web" in lines else lines.values():
+            yield Start(source=name, line=line, build=build, folder=folder)
+
+
+def _node_packages(project: Project) -> Iterator[Start]:
+    for name in project.named(r"package\.json"):
+        folder = posixpath.dirname(name)
+        script = project.scripts(folder).get("start", "node server.js" * project.has(folder, "server.js"))
+        if script and not (_FRONT_END.search(script) or starts_a_container(script)):
+            # npm would print its own lines among a program's.
+            yield Start(
+                source=name, line="npm start --silent --", build=project.npm_build(folder), folder=folder
+            )
+
+
+def _go_packages(project: Project) -> Iterator[Start]:
+    for name in project.named(r".*(?<!_test)\.go"):
+        text = project.text(name)
+        if re.search(r"^package main\b", text, re.MULTILINE) and "func main(" in text:
+            module = next((each for each in folders_above(name) if project.has(each, "go.mod")), None)
+            folder = posixpath.dirname(name) if module is None else module
+            package = "./" + posixpath.dirname(name).removeprefix(folder).strip("/")
+            build = f"{'GO111MODULE=off ' * (module is None)}go build -o .main {shlex.quote(package)}"
+            yield Start(source=name, line="./.main", build=build, folder=folder)
+
+
+def _cargo_packages(project: Project) -> Iterator[Start]:
+    for name in project.named(r"Cargo\.toml"):
+        folder = posixpath.dirname(name)
+        try:
+            crate = tomllib.loads(project.text(name))
+            own = [crate["package"]] * project.has(folder, "src/main.rs")
+            binaries = [str(each["name"]) for each in crate.get("bin", own)]
+        except (ValueError, LookupError, TypeError):
+            continue
+        for binary in binaries:
+            line, build = shlex.quote(f"target/release/{binary}"), "cargo build --release --target-dir target"
+            yield Start(source=name, line=line, build=build, folder=folder)
+
+
+RULES: tuple[Callable[[Project], Iterator[Start]], ...] = (
+    _run_scripts,
+    dockerfiles,
+    _procfiles,
+    _node_packages,
+    python_apps,
+    _go_packages,
+    _cargo_packages,
+)
+
+
+def find_start(project: Project, within: str = "") -> Start | str:
+    """How the work starts or, if that is not evident, what was found. `within` leaves other folders out."""
+    if within:
+        project = replace(project, files={n: data for n, data in project.files.items() if _holds(within, n)})
+    answers = [found for rule in RULES if (found := list(dict.fromkeys(rule(project))))]
+    if not answers:
+        clues = [*project.named(rf"{MANIFESTS}|{DOCKERFILE}|Makefile|pom\.xml|build\.gradle.*|.*\.csproj")]
+        return f"Nothing says how it starts. It has {_listed(clues or list(project.files))}."
+    everything = [start for found in answers for start in found]
+    # Folders side by side may be a service and its front end, and only a person can tell which is which.
+    top = min((start.folder for start in everything), key=len)
+    if all(_holds(top, start.folder) for start in everything):
+        first = next(found for found in answers if any(start.folder == top for start in found))
+        everything = [start for start in first if start.folder == top]
+        if len(everything) == 1:
+            return everything[0]
+    return f"It could start in several ways: {_listed(list(map(str, everything)), '; ')}."
+
+
+def _holds(folder: str, path: str) -> bool:
+    return not folder or f"{path}/".startswith(f"{folder}/")
+
+
+def _listed(things: list[str], separator: str = ", ") -> str:
+    return separator.join([*things[:_MOST_LISTED], *["and more"] * (len(things) > _MOST_LISTED)])
