@@ -9,6 +9,10 @@ from reviewkit import extensions
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 extensions.register(
+    agent_log_files="reviewkit.extras.logs.recognising",
+    agent_log_leads="reviewkit.extras.logs.reading:log_leads",
+    agent_log_report="reviewkit.extras.logs.report",
+    agent_log_text="reviewkit.extras.logs.excerpts:searched_text",
     cluster="reviewkit.extras.cluster:run_on_cluster",
     similarity="reviewkit.extras.similarity.cohorts",
 )

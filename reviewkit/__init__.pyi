@@ -56,6 +56,9 @@ from .extras.kits.replay import Replay as Replay
 from .extras.kits.replay import replay_trace as replay_trace
 from .extras.kits.traces import load_trace as load_trace
 from .extras.kits.versions import range_admits as range_admits
+from .extras.logs.reading import AgentLog as AgentLog
+from .extras.logs.reading import read_agent_log as read_agent_log
+from .extras.logs.steps import LogStep as LogStep
 from .extras.models.client import ModelClient as ModelClient
 from .extras.models.conversations import Prompt as Prompt
 from .extras.models.relay import Relay as Relay

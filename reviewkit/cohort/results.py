@@ -48,7 +48,7 @@ class FileMask(Model):
     name: str
     spans: tuple[Span, ...] = ()
     as_cells: Annotated[bool, Since(2)] = False
-    """Whether the spans point into a notebook's cells as text, and not into its JSON."""
+    """Whether the spans point into a notebook's cells or a log's steps as text, and not into its JSON."""
 
 
 class Result(Record):

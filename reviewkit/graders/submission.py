@@ -59,6 +59,8 @@ class Submission:
     """Every case of this run, in the order that rows are served."""
     handout: Tree = field(default_factory=dict)
     """The files that the candidate was given."""
+    logs: Tree = field(default_factory=dict)
+    """Coding agents' logs that came with the work. They are not among `files`, and no run sees them."""
     prepared: Tree = field(default_factory=dict)
     """What the packet's `setup` made. It is laid over every copy."""
     evidence: list[Evidence] = field(default_factory=list)

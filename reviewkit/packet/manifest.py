@@ -178,6 +178,8 @@ class Manifest(Record):
     entry: Entry = Field(default_factory=Entry)
     model: Annotated[ModelAllowance | None, Since(3)] = None
     """With it, every run can call the cohort's language model."""
+    agent_log: Annotated[StrictBool, Since(3)] = False
+    """Whether the hand-out asks for the log of any coding agent. One that is sent is read either way."""
     limits: Limits = Field(default_factory=Limits)
     quick_limits: Limits | None = None
     """For the demo and `packet check`, where some solutions hang on purpose."""
