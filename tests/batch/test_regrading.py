@@ -55,15 +55,40 @@ def test_an_outcome_that_changes_under_equal_pins_is_flagged_until_a_pin_changes
     assert rk.Cohort(cohort).result(candidate).unstable == []
 
 
-def test_void_prints_what_it_stored(tmp_path):
-    # The gate passes in whichever run meets it first, so a separate preview would disagree with the regrade.
-    cohort, switch = moody_cohort(tmp_path, "reviewkit.require(False, 'No.')")
+def test_a_changed_notebook_a_void_and_new_points_run_no_work_again(tmp_path):
+    cohort, switch = moody_cohort(tmp_path, "reviewkit.require(False, 'It ran.')")
     rk.grade(cohort)
-    add_cell(cohort, f"open({str(switch)!r}, 'w').close()", at=2)
+    switch.touch()
+    add_cell(cohort, "A remark of the team's", markdown=True)
+    assert rk.grade(cohort).graded == [candidate := ids(cohort)["one"]]
+    assert "A remark of the team" in (cohort / f"notebooks/{candidate}.ipynb").read_text()
     case = rk.Cohort(cohort).settings.checks["upper-case"].hidden[0]
-    said = cli("void", cohort, case, "--by", "Lead", "--reason", "Unfair", "--yes").stdout
+    cli("void", cohort, case, "--by", "Lead", "--reason", "Unfair", "--yes")
+    write(tmp_path / "packet", {"packet.toml": MANIFEST.replace("points = 4", "points = 3")})
+    for options in ([], ["--yes"]):
+        said = cli("adopt", cohort, tmp_path / "packet", "--by", "Lead", "--reason", "Too much", *options)
+        assert "advance (7)  needs-review (6)" in said.stdout
+    rk.grade(cohort, force=True)
     assert rows(cohort)["one"]["verdict"] == "gate-failed"
-    assert "advance (7)  gate-failed (6)" in said
+
+
+@pytest.mark.parametrize("check", ["examples", "upper-case", "keeps-digits"])
+def test_a_void_gives_the_results_that_running_again_gives(tmp_path, check):
+    more = CHECKS + "    yield Case(check='examples', args=['ho'], expect='HO', public=True)\n"
+    cohort = new_cohort(tmp_path, packet=new_packet(tmp_path / "packet", checks=more), grade=True)
+    cases = [case for case in rk.read_cases(cohort / "sealed/cases.jsonl") if case.check == check]
+    rk.void(cohort, max(cases, key=lambda case: "é" in case.args[0]).id, by="Lead", reason="Unfair", yes=True)
+    rescored = rk.read_tree(cohort / "results")
+    rk.grade(cohort, force=True)
+    assert rk.read_tree(cohort / "results") == rescored
+
+
+def test_a_result_that_was_handed_in_stands_though_a_later_cell_raises(tmp_path):
+    cohort = new_cohort(tmp_path, {"one": SOLUTIONS["right"]})
+    add_cell(cohort, "1 / 0")
+    for _ in range(2):
+        assert "ZeroDivisionError. The result stands" in cli("grade", cohort, code=1).stderr
+        assert rows(cohort)["one"]["score"] == 7
 
 
 def test_equal_bytes_get_equal_verdicts_though_they_depend_on_the_hash_seed(tmp_path):
@@ -114,7 +139,7 @@ def test_a_cell_is_not_charged_for_time_in_which_the_grader_was_stopped(tmp_path
     assert rk.grade(cohort, timeout=3).problems == []
 
 
-def test_a_notebook_that_only_shows_the_score_is_saved_for_and_showing_it_saves_nothing(tmp_path):
+def test_a_notebook_that_only_shows_the_score_hands_it_in(tmp_path):
     cohort = new_cohort(tmp_path, {"one": SOLUTIONS["right"]})
     template = cohort / "templates/grade_candidate.ipynb"
     notebook = json.loads(template.read_text())
@@ -123,8 +148,7 @@ def test_a_notebook_that_only_shows_the_score_is_saved_for_and_showing_it_saves_
     ]
     template.write_text(json.dumps(notebook))
     assert "ended without scoring" in rk.grade(cohort).problems[0]
-    add_cell(cohort, "import glob, reviewkit\nreviewkit.Grading(cohort, candidate).score()")
-    add_cell(cohort, "assert not glob.glob('../sealed/.partial-*/*result.json')")
+    add_cell(cohort, "import reviewkit\nreviewkit.Grading(cohort, candidate).score()")
     assert rk.grade(cohort).problems == []
     assert rows(cohort)["one"]["score"] == 7
 

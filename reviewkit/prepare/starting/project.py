@@ -63,8 +63,13 @@ class Project:
             return {}
 
     def npm_build(self, folder: str) -> str:
-        script = self.scripts(folder).get("build")
-        return "npm run build" if script and not starts_a_container(script) else ""
+        scripts = self.scripts(folder)
+        if "build" in scripts:
+            return "" if starts_a_container(scripts["build"]) else "npm run build"
+        # Some leave the compiler to their Dockerfile.
+        started = re.fullmatch(r"node (\S+)", scripts.get("start", ""))
+        is_uncompiled = started and not self.has(folder, started[1]) and self.has(folder, "tsconfig.json")
+        return "npx tsc" if is_uncompiled else ""
 
 
 def folders_above(name: str) -> list[str]:

@@ -15,7 +15,7 @@ from reviewkit.prepare.starting.python import python_apps
 _MOST_LISTED = 8
 # These serve a page for a browser. Graded as the service, one would answer everything wrongly.
 _FRONT_END = re.compile(
-    r"\b(?:react-scripts|ng serve|vue-cli-service|expo|webpack[ -](?:serve|dev)|vite(?![\w-]))"
+    r"\b(?:react-scripts|ng serve|vue-cli-service|webpack[ -](?:serve|dev)|vite(?![\w-]))"
 )
 
 
@@ -42,7 +42,8 @@ def _node_packages(project: Project) -> Iterator[Start]:
     for name in project.named(r"package\.json"):
         folder = posixpath.dirname(name)
         script = project.scripts(folder).get("start", "node server.js" * project.has(folder, "server.js"))
-        if script and not (_FRONT_END.search(script) or starts_a_container(script)):
+        has_page = any(_holds(folder, page) for page in project.named(r"index\.html"))
+        if script and not ((has_page and _FRONT_END.search(script)) or starts_a_container(script)):
             # npm would print its own lines among a program's.
             yield Start(
                 source=name, line="npm start --silent --", build=project.npm_build(folder), folder=folder
