@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from reviewkit.cohort.candidates import Person
 from reviewkit.cohort.names import Names, Vocabulary
 from reviewkit.cohort.results import FileMask
+from reviewkit.extensions import extension
 from reviewkit.files import Tree, as_text
 from reviewkit.graders.findings import Lead
 from reviewkit.leaks import Finder, Needles, Redactor, Seal, Span, SpanKind, mask
@@ -24,8 +25,15 @@ _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,6
 
 def shown_text(name: str, data: bytes, as_cells: bool = True) -> str | None:
     """The text that views show of a file, and that masks point into. None for a binary file."""
+    if as_cells and is_agent_log(data):
+        return str(extension("agent_log_text")(data))
     cells = read_cells(name, data) if as_cells else None
     return cells.text if cells else as_text(data)
+
+
+def is_agent_log(data: bytes) -> bool:
+    """Such a file is never shown as source, but as steps, in a section of its own."""
+    return bool(extension("agent_log_files").is_log(data))
 
 
 def find_emails(text: str, among: Container[str] | None = None) -> list[Span]:
@@ -53,11 +61,15 @@ class Masker:
         """`kept` are earlier masks of the same files, which know where a forgotten person's name lies."""
         masks, redactor = [], self.redactor(candidate)
         for (name, data), earlier in itertools.zip_longest(files.items(), kept):
-            as_cells = earlier.as_cells if earlier and earlier.spans else read_cells(name, data) is not None
-            spans = redactor.spans((shown_text(name, data, as_cells) or "")[: SHOWN + 20_000])
-            shown = sorted(
-                {*(span for span in spans if span.start < SHOWN), *(earlier.spans if earlier else ())}
-            )
+            is_log = is_agent_log(data)
+            has_parts = is_log or read_cells(name, data) is not None
+            as_cells = earlier.as_cells if earlier and earlier.spans else has_parts
+            text = shown_text(name, data, as_cells) or ""
+            if is_log and as_cells:  # Its steps are masked by `masked_in`, which needs each word once.
+                spans = [*{text[span.start : span.end]: span for span in redactor.spans(text)}.values()]
+            else:
+                spans = [span for span in redactor.spans(text[: SHOWN + 20_000]) if span.start < SHOWN]
+            shown = sorted({*spans, *(earlier.spans if earlier else ())})
             shown_name = redactor.redact(earlier.name if earlier else name)
             masks.append(FileMask(name=shown_name, spans=tuple(shown), as_cells=as_cells))
         return masks
@@ -94,11 +106,17 @@ class SourceFile:
     """As it was sent, and not masked: for pictures and documents."""
     as_cells: bool = False
     """Whether `text` is a notebook's cells, and not its JSON."""
+    is_log: bool = False
+    """Whether it is a coding agent's log. It then has no `text`."""
 
 
 def masked_files(files: Tree, masks: Sequence[FileMask], handout: Tree) -> list[SourceFile]:
     shown = []
     for (name, data), its in zip(files.items(), masks, strict=True):
+        if is_agent_log(data):
+            changed = data != handout.get(name)
+            shown.append(SourceFile(its.name, None, len(data), False, None, changed, is_log=True))
+            continue
         text = shown_text(name, data, its.as_cells)
         original = shown_text(name, handout[name], its.as_cells) if name in handout else None
         changed = data != handout.get(name) and (text is None or text != original)
@@ -115,7 +133,10 @@ def find_leads(
     ours = {line for file in handout.items() for line in (shown_text(*file) or "").split("\n")}
 
     def leads() -> Iterator[Lead]:
+        yield from extension("agent_log_leads")(files, masks, handout)
         for (name, data), its in zip(files.items(), masks, strict=True):
+            if is_agent_log(data):
+                continue
             text = (shown_text(name, data, its.as_cells) or "")[:SHOWN]
             messages = {
                 "hidden": "This matches a hidden case, and is masked.",
