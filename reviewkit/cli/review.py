@@ -37,31 +37,38 @@ def adjudicate(
     _say_check(cohort, candidate, check)
 
 
+def _recorded(cohort: Path, *more: str) -> None:
+    from reviewkit.batch.publish import publish_soon
+
+    say(" ".join(["Recorded.", *more]))
+    publish_soon(cohort)
+
+
 def _say_check(cohort: Path, candidate: str, check: str) -> None:
     standing = rk.standing(cohort, candidate)
     reasons = [f"{check}: {line.reason}" for line in standing.checks if line.check.id == check]
-    say(" ".join(["Recorded.", *reasons, f"{candidate} is {standing.verdict}."]))
+    _recorded(cohort, *reasons, f"{candidate} is {standing.verdict}.")
 
 
 @app.command()
 def note(cohort: CohortArgument, candidate: IdArgument, text: str, by: By) -> None:
     """Leave a note on a candidate."""
     rk.note(cohort, candidate, text, by=by)
-    say("Recorded.")
+    _recorded(cohort)
 
 
 @app.command()
 def recommend(cohort: CohortArgument, candidate: IdArgument, choice: Choice, by: By, note: Note = "") -> None:
     """Give a reviewer's recommendation."""
     rk.recommend(cohort, candidate, choice, by=by, note=note)
-    say("Recorded.")
+    _recorded(cohort)
 
 
 @app.command()
 def decide(cohort: CohortArgument, candidate: IdArgument, choice: Choice, by: By, reason: Reason) -> None:
     """Record the panel's decision."""
     rk.decide(cohort, candidate, choice, by=by, reason=reason)
-    say(f"Recorded. The rubric's verdict is {rk.standing(cohort, candidate).verdict}.")
+    _recorded(cohort, f"The rubric's verdict is {rk.standing(cohort, candidate).verdict}.")
 
 
 @app.command()
@@ -81,7 +88,7 @@ def comment(
         raise InputError(f"{place!r} does not name lines of a file.", "Write it like solution.py:12-18.")
     first, last = int(found[2]), int(found[3] or found[2])
     rk.comment(cohort, candidate, found[1], first, last, text, by=by, for_candidate=for_candidate)
-    say("Recorded.")
+    _recorded(cohort)
 
 
 @app.command()
@@ -112,5 +119,7 @@ def merge(
         next_step = "The cohort's rule takes the median." if each.by_rule else "Someone must adjudicate."
         say(f"Marks differ on {each.check} of {each.candidate}: {marks}. {next_step}")
     if merged.added:
-        say("Run `reviewkit report` to bring the pages up to date.")
+        from reviewkit.batch.publish import publish_soon
+
+        publish_soon(cohort)
     finish(merged.refused, exit_code=2)

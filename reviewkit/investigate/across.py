@@ -14,7 +14,7 @@ from reviewkit.grading.running import show_value
 from reviewkit.investigate.candidate import open_candidate
 from reviewkit.investigate.frames import ReadableFrame
 from reviewkit.investigate.runs import Run
-from reviewkit.investigate.typed import json_arguments
+from reviewkit.investigate.typed import is_requests, json_arguments, parse_requests
 from reviewkit.packet.drawing import canonical
 from reviewkit.sandbox.limits import usable_cores
 
@@ -22,42 +22,57 @@ _LONGEST = 20_000
 
 
 def ask_everyone(cohort: CohortLike, *args: Any, **options: Any) -> ReadableFrame:
-    """Give one input to every candidate: a function's arguments or, for other packets, a command's words.
+    """Give one input to every candidate: a function's arguments, a service's requests or a command's words.
 
     Those with the same `group` agree. Group 1 is the largest, and whoever cannot be run is in none.
-    `options` are those of `call` or `run`, such as `stdin`.
+    `options` are those of `call`, `send` or `run`, such as `stdin`.
     """
     opened = Cohort.open(cohort)
     is_call = bool(opened.packet.manifest.entry.function)
     args = tuple(json_arguments(args))
+    is_send = not is_call and len(args) == 1 and is_requests(str(args[0])) and bool(parse_requests(args[0]))
     sandbox_for(opened)  # If nothing can run here, that is said once and not in every row.
 
     def ask(candidate: str) -> Run | ReviewkitError:
         try:
             them = open_candidate(opened, candidate)
-            return them.call(*args, **options) if is_call else them.run(*args, **options)
+            return (them.call if is_call else them.send if is_send else them.run)(*args, **options)
         except ReviewkitError as error:
             return error
 
     with ThreadPoolExecutor(usable_cores()) as pool:
         answers = dict(zip(ids := opened.ids(), pool.map(ask, ids), strict=True))
     runs = {candidate: run for candidate, run in answers.items() if isinstance(run, Run)}
-    values = {candidate: run.value if is_call else run.stdout.rstrip() for candidate, run in runs.items()}
+    values = {
+        candidate: run.value if is_call or is_send else run.stdout.rstrip() for candidate, run in runs.items()
+    }
     keys = {
-        candidate: canonical([values[candidate], run.exit_code, (run.error or "").partition(":")[0]])
+        candidate: canonical([values[candidate], _codes(run), (run.error or "").partition(":")[0]])
         for candidate, run in runs.items()
     }
     sizes = Counter(keys.values())
     groups = {key: number for number, (key, _) in enumerate(sizes.most_common(), start=1)}
     rows = [
-        (each, groups[keys[each]], sizes[keys[each]], values[each], run.exit_code, run.error or "")
+        (
+            each,
+            groups[keys[each]],
+            sizes[keys[each]],
+            values[each],
+            run.status or run.exit_code,
+            run.error or "",
+        )
         for each, run in sorted(runs.items(), key=lambda pair: groups[keys[pair[0]]])
     ]
     rows += [(each, None, None, None, None, str(answers[each])) for each in ids if each not in runs]  # type: ignore[misc]
-    columns = ["id", "group", "group_size", "value", "exit_code", "error"]
+    code = "status" if is_send else "exit_code"
+    columns = ["id", "group", "group_size", "value", code, "error"]
     frame = ReadableFrame(rows, columns=columns, dtype=object)
-    frame = frame.astype(dict.fromkeys(("group", "group_size", "exit_code"), "Int64"))
+    frame = frame.astype(dict.fromkeys(("group", "group_size", code), "Int64"))
     return frame.drop(columns="exit_code") if is_call else frame
+
+
+def _codes(run: Run) -> list[int | None]:
+    return [run.exit_code, *(step.get("status") for step in run.steps if step["kind"] == "request")]
 
 
 def try_input(cohort: CohortLike, candidate: str, text: str) -> str:

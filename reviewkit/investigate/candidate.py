@@ -8,10 +8,9 @@ import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reviewkit.batch.stage import Stage
-from reviewkit.batch.steps import Grading
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.reviews.standings import Standing, assess, standing
 from reviewkit.cohort.running import shareable_setup, submission_for
@@ -24,10 +23,10 @@ from reviewkit.graders.submission import Overlay, Submission
 from reviewkit.grading.example import Example
 from reviewkit.grading.excerpts import input_text, map_strings
 from reviewkit.grading.running import show_value
-from reviewkit.investigate.frames import Files, ReadableFrame
+from reviewkit.investigate.files import SubmittedFiles
 from reviewkit.investigate.playing import play, recorded_in, with_last_command, with_requests
+from reviewkit.investigate.reviewer import REVIEWER, SERVED, keep_notebook, keep_what_was_run
 from reviewkit.investigate.runs import Run
-from reviewkit.investigate.scratch import keep_notebook
 from reviewkit.investigate.typed import editable_call, json_arguments, parse_requests
 from reviewkit.leaks import strings_in
 from reviewkit.reports.exchanges import describe, given
@@ -35,11 +34,15 @@ from reviewkit.reports.loaders import check_rows, examples_of, kind_rows
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.views import CandidateViews
 
+if TYPE_CHECKING:
+    from reviewkit.batch.steps import Grading
+    from reviewkit.investigate.frames import ReadableFrame
+
 _LONGEST = 100_000
 _MOST_WRITTEN = 20
 
 
-def open_candidate(cohort: CohortLike, candidate: str, grading: Grading | None = None) -> "OpenCandidate":
+def open_candidate(cohort: CohortLike, candidate: str, grading: "Grading | None" = None) -> "OpenCandidate":
     """A candidate to look into, graded or not, with or without `sealed/`. It shows nobody's marks.
 
     With `grading`, it shows that grading's result in place of the stored one.
@@ -67,19 +70,19 @@ class OpenCandidate:
     # What grading found
 
     @property
-    def checks(self) -> ReadableFrame:
+    def checks(self) -> "ReadableFrame":
         """One row for each check, before any reviewer's marks."""
         measured = ["value"] if any(line.check.metric for line in self._standing.checks) else []
         columns = ["id", "status", "points", "possible", *measured, "passed", "total", "reason"]
-        return ReadableFrame(list(check_rows(self._standing)), columns=columns)
+        return _frame(list(check_rows(self._standing)), columns=columns)
 
     @property
-    def kinds(self) -> ReadableFrame:
+    def kinds(self) -> "ReadableFrame":
         """For each kind of case, how many passed."""
-        return ReadableFrame(list(kind_rows(self._standing)), columns=["check", "kind", "passed", "total"])
+        return _frame(list(kind_rows(self._standing)), columns=["check", "kind", "passed", "total"])
 
     @property
-    def examples(self) -> ReadableFrame:
+    def examples(self) -> "ReadableFrame":
         """Failing inputs that are no hidden case. The index is the number to give to `replay`."""
         rows = [
             {"check": each.check, "kind": each.kind, "origin": each.origin}
@@ -95,7 +98,7 @@ class OpenCandidate:
             for each in self._examples
         ]
         shapes = {"args" if each.args is not None else "input" for each in self._examples} or {"args"}
-        return ReadableFrame(
+        return _frame(
             rows, columns=["check", "kind", *sorted(shapes), "expected", "got", "origin"], dtype=object
         )
 
@@ -127,17 +130,20 @@ class OpenCandidate:
         return [*self._examples, *public]
 
     @functools.cached_property
-    def files(self) -> Files:
+    def files(self) -> SubmittedFiles:
         """The submitted files by name. Each is its masked text, and is rendered when it is displayed."""
-        return Files(self._views)
+        return SubmittedFiles(self._views)
 
     def deliverable(self) -> View:
         """The documents that the candidate wrote, as they are meant to be read."""
         return self._views.deliverable()
 
     def keep(self, by: str | None = None) -> Path:
-        """The path of a reviewer's own copy of this candidate's notebook, made if they have none."""
-        return keep_notebook(self._cohort, self.id, by or os.environ.get("REVIEWKIT_REVIEWER", ""))
+        """The path of a reviewer's own copy of this candidate's notebook, with the cells they ran."""
+        path = keep_notebook(self._cohort, self.id, by or os.environ.get(REVIEWER, ""))
+        if not Stage.current():
+            keep_what_was_run(self._cohort.layout.notebook(self.id), path)
+        return path
 
     # Running
 
@@ -164,6 +170,8 @@ class OpenCandidate:
         traced = submission.call_traced(arguments)
         return self._run(
             input=input_text(Case(args=arguments)),
+            files=Exchange.of(kind="command", files=files or {}).files,
+            changed=list(files or ()),
             value=traced.value,
             error=traced.error and _said(traced.error),
             stdout=traced.stdout,
@@ -182,10 +190,11 @@ class OpenCandidate:
     ) -> Run:
         """Run a command in a fresh copy, with `files` laid over it.
 
-        With `like`, it replaces that example's last command, after its others and beside its endpoints.
+        With no words, work that says how it starts is started so. With `like`, it replaces that example's
+        last command, after its others and beside its endpoints.
         """
         words, variables = [str(word) for word in argv], _variables(env)
-        if not words or "\0" in "".join(words):
+        if not (words or self._cohort.packet.manifest.entry.start) or "\0" in "".join(words):
             raise InputError("There is no command, or it holds a NUL.", 'Write it like them.run("ls", "-l").')
         asked = Exchange.of(kind="command", argv=words, env=variables, files=files or {}, stdin=stdin)
         if like is None:
@@ -243,7 +252,7 @@ class OpenCandidate:
         if cause := "Run this cell to replay it." if Stage.current() else self.why_unrunnable:
             notice = f"This is the example as it was recorded. {cause}"
             if example.args is None:
-                return replace(self._run_of(recorded, None), example=example, notice=notice)
+                return replace(self._run_of(recorded, recorded, None), example=example, notice=notice)
             said = {"value": example.got} if example.origin != "public" else {"error": example.shown_got}
             return Run(
                 self._cohort,
@@ -290,7 +299,7 @@ class OpenCandidate:
 
     @functools.cached_property
     def _submission(self) -> Submission:
-        if os.environ.get("REVIEWKIT_SERVED"):  # A link allows no more than a shared copy does.
+        if os.environ.get(SERVED):  # A link allows no more than a shared copy does.
             shareable_setup(self._cohort)
         return submission_for(self._cohort, self._standing.candidate)
 
@@ -315,19 +324,22 @@ class OpenCandidate:
             error = _said(failure)
         except Unobserved as unseen:
             raise InputError(unseen.reason, "Run it on another machine.") from None
-        return self._run_of(ready.journal.trail.exchanges or planned, error)
+        return self._run_of(planned, ready.journal.trail.exchanges or planned, error)
 
-    def _run_of(self, made: list[Exchange], error: str | None) -> Run:
+    def _run_of(self, planned: list[Exchange], made: list[Exchange], error: str | None) -> Run:
+        made = [each.replace(written=dict(list(each.written.items())[:_MOST_WRITTEN])) for each in made]
         own = [each for each in made if each.kind in ("command", "request")]
         last = own[-1] if own else Exchange(kind="command")
         reply: Any = last.reply if last.status else None
         with contextlib.suppress(ValueError, RecursionError):
             reply = json.loads(last.reply)
-        log = next(
-            (each for each in reversed(made) if each.kind != "request" and each.kind != "endpoint"), last
-        )
+        log = next((each for each in reversed(made) if each.kind in ("command", "service")), last)
+        laid = {name for each in planned if not each.empty for name in each.files}
+        sent = self._cohort.files(self.id, self._standing.candidate.digest) if laid else {}
+        asked = (each for each in planned if each.kind in ("command", "request") or each.files)
         return self._run(
-            input="\n".join(map(describe, own or made)),
+            input="\n".join(map(describe, asked)) or "The work, started as it was sent",
+            changed=sorted(name for name in sent if any(Path(name).is_relative_to(each) for each in laid)),
             value=reply,
             error=error,
             stdout=log.stdout,
@@ -335,8 +347,8 @@ class OpenCandidate:
             exit_code=last.exit_code,
             status=last.status,
             headers=last.reply_headers,
-            written=dict(list(last.written.items())[:_MOST_WRITTEN]),
-            steps=[each.model_dump(exclude_defaults=True) for each in made] if len(own) > 1 else [],
+            written=last.written,
+            steps=[each.model_dump(exclude_defaults=True) for each in made],
         )
 
     def _run(self, input: str, **said: Any) -> Run:
@@ -352,6 +364,12 @@ class OpenCandidate:
         if masked(everything) != everything:
             said = {name: map_strings(value, masked) for name, value in said.items()}
         return Run(cohort, record, cohort.redactor("team").redact(input), **said)
+
+
+def _frame(rows: list[Any], **options: Any) -> "ReadableFrame":
+    from reviewkit.investigate.frames import ReadableFrame  # Try it must not wait for pandas.
+
+    return ReadableFrame(rows, **options)
 
 
 def _said(failure: Failure | Undecided) -> str:

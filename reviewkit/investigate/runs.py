@@ -1,13 +1,16 @@
 """What one run of a candidate's code did, to look at and to save."""
 
+import itertools
 import os
 from dataclasses import dataclass, field
 from typing import Any
 
+from reviewkit.batch.publish import publish_soon
 from reviewkit.cohort.candidates import Candidate
 from reviewkit.cohort.cohort import Cohort
-from reviewkit.cohort.events import Event
-from reviewkit.cohort.reviews.recording import record
+from reviewkit.cohort.events import Event, person_key
+from reviewkit.cohort.reviews.recording import Saving, record, saved_as
+from reviewkit.cohort.reviews.standings import standing
 from reviewkit.cohort.showing import shown_files
 from reviewkit.errors import InputError
 from reviewkit.files import printable
@@ -15,11 +18,17 @@ from reviewkit.graders.findings import Evidence
 from reviewkit.grading.example import Example
 from reviewkit.grading.excerpts import excerpt
 from reviewkit.grading.running import show_value
-from reviewkit.reports.exchanges import headers_text
+from reviewkit.investigate.reviewer import REVIEWER
+from reviewkit.pins import digest_json
+from reviewkit.reports.exchanges import labelled_parts
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.views import lines_view
 
 _LONGEST_SAVED = 20_000
+_MOST_SAVED = 200_000
+"""Characters of one finding, which must stay small enough for `merge` to take."""
+_PLACEHOLDER = "Your name"
+"""What a stored cohort's notebook may still offer as the author."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,30 +54,37 @@ class Run:
     lines: dict[str, list[int]] = field(default_factory=dict)
     """By file, the lines that a function ran."""
     steps: list[dict[str, Any]] = field(default_factory=list)
-    """Each command and request, where there were several."""
+    """Each command, start of a service and request. A function's call has none."""
+    files: dict[str, str | None] = field(default_factory=dict)
+    """What was laid over the submission for a function's call."""
+    changed: list[str] = field(default_factory=list)
+    """The files that make this a run of other code than the candidate's."""
     example: Example | None = None
     """The example that this replays."""
     notice: str = ""
 
-    def outcome(self) -> list[tuple[str, str]]:
-        """What came back, as labelled texts."""
-        has_value = self.error is None and self.exit_code is None and bool(self.input)
-        parts = [
-            ("Status", str(self.status or "")),
-            ("Headers", headers_text(self.headers)),
-            ("Got", show_value(self.value) if has_value else ""),
-            ("Error", self.error or ""),
-            ("Exit code", "" if self.exit_code is None else str(self.exit_code)),
-            ("Output", self.stdout),
-            ("Error output", self.stderr),
-            *((f"Wrote {name}", text or "(empty)") for name, text in self.written.items()),
-        ]
-        return [(label, text) for label, text in parts if text]
-
     def _facts(self) -> list[tuple[str, str]]:
-        expected = self.example.shown_expected if self.example else ""
-        facts = [("Input", excerpt(self.input)), ("Expected", expected), *self.outcome()]
-        return [(label, text) for label, text in facts if text]
+        """All that was given and that came back. It is what is shown, printed and saved."""
+        facts = []
+        if self.changed:
+            facts.append(
+                ("Changed", f"This is not the work as it was sent. Changed: {', '.join(self.changed)}")
+            )
+        if self.steps:
+            facts += [part for step in self.steps for part in labelled_parts(step)]
+            facts.append(("Exit status", "0" if self.exit_code == 0 else ""))
+        else:
+            facts += [
+                ("Removed", name) if text is None else (f"Given {name}", text or "(an empty file)")
+                for name, text in self.files.items()
+            ]
+            facts.append(("Input", excerpt(self.input)))
+        facts.append(("Expected", self.example.shown_expected if self.example else ""))
+        if self.input and not self.steps:
+            got = show_value(self.value) if self.error is None else ""
+            facts.append(("The changed code gave" if self.changed else "Got", got))
+            facts += [("It printed", self.stdout), ("On stderr", self.stderr)]
+        return [(label, text) for label, text in (*facts, ("Error", self.error)) if text]
 
     def view(self, with_lines: bool = True) -> View:
         """The input and what came back and, for a function, the lines that it ran."""
@@ -76,34 +92,51 @@ class Run:
         return View(body + self.where().body if with_lines and self.lines else body, in_report=True)
 
     def where(self) -> View:
-        """The source with the lines that ran. For an example, the files where it parts from its twin."""
-        twin = self.example.twin.lines if self.example and self.example.twin else None
-        parted = [name for name, lines in self.lines.items() if twin and twin.get(name) != lines]
-        names = parted or list(self.lines)
+        """Each file that ran, with its lines. Those where an example parts from its twin come first."""
+        twin = self.example.twin.lines if self.example and self.example.twin else {}
+        names = {*self.lines, *twin} if self.lines else set()
         files = (
             [each for each in shown_files(self.cohort, self.candidate) if each.name in names] if names else []
         )
+        files.sort(key=lambda each: self.lines.get(each.name) == twin.get(each.name))
         parts = (
-            lines_view(each, self.lines[each.name], twin.get(each.name, []) if twin else None)
+            lines_view(each, self.lines.get(each.name, []), twin.get(each.name, []) if twin else None)
             for each in files
         )
         missing = render("runs.hint", "Lines are shown for a call of a Python or JavaScript function.")
         return View("".join(part.body for part in parts) or missing, in_report=True)
 
     def save(self, note: str = "", *, by: str | None = None) -> Event:
-        """Put this run into your review, and so into the report. In `reviewkit lab --by`, `by` is known."""
-        author = by or os.environ.get("REVIEWKIT_REVIEWER")
+        """Put this run into your review, and so into the report. In `reviewkit lab --by`, `by` is known.
+
+        The same input with the same note is saved once, however often its cell is run.
+        """
+        author = (by if by != _PLACEHOLDER else None) or os.environ.get(REVIEWER)
+        if not author:
+            raise InputError("A finding needs its author.", "Give your own name as `by`.")
+        whole = standing(self.cohort, self.candidate.id)
+        same = [person_key(author), self.candidate.digest, note, self.input, self.files]
+        ids = (digest_json([same, count])[:24] for count in itertools.count())
+        save_id = next(
+            each
+            for each in ids
+            if not (event := saved_as(self.cohort, whole.id, each)) or whole.state_of(event) != "replaced"
+        )
+        finding = self.record(note, author, Saving(save_id=save_id))
+        publish_soon(self.cohort)
+        return finding
+
+    def record(self, note: str, by: str, saving: Saving) -> Event:
+        """`save`, for a page that has chosen the save's id."""
         if not self.input:
             raise InputError("Nothing was run, so there is nothing to save.", "Run something first.")
-        if not author:
-            raise InputError(
-                "A finding needs its author.", 'Write it like run.save("What it shows", by="Your name").'
-            )
-        rows = [[label, text[:_LONGEST_SAVED]] for label, text in self._facts()]
-        evidence = Evidence(title="A saved run", table=[["Part", "Text"], *rows])
-        return record(
-            self.cohort, "finding", self.candidate.id, author, self.candidate.digest, note, evidence=evidence
-        )
+        facts = self._facts()
+        longest = min(_LONGEST_SAVED, _MOST_SAVED // len(facts))
+        rows = [[label, text if len(text) <= longest else f"{text[:longest]} …"] for label, text in facts]
+        title = "A saved run of changed code" if self.changed else "A saved run"
+        evidence = Evidence(title=title, table=[["Part", "Text"], *rows])
+        details = saving | Saving(seen=self.candidate.digest)
+        return record(self.cohort, "finding", self.candidate.id, by, text=note, evidence=evidence, **details)
 
     def _repr_mimebundle_(self, **options: object) -> object:
         return self.view(with_lines=False)._repr_mimebundle_(**options)

@@ -15,8 +15,12 @@ from reviewkit.grading.example import Example
 from reviewkit.investigate.playing import recorded_in
 from reviewkit.reports.exchanges import JSON, command_line, describe
 
-_REQUEST = re.compile(r"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) +(/[!-~]*)(?: (.*))?")
-_HEADER = re.compile(r"([A-Za-z][A-Za-z0-9-]*): +([ -~]*)")
+_METHODS = "GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS"
+_REQUEST = re.compile(rf"({_METHODS}) +(/[!-~]*)(?: (.*))?")
+_LIKE_A_REQUEST = re.compile(
+    rf"(?:{_METHODS})\b|(?i:(?:[a-z]{{2,8}}\s*)?(?:/\w|https?://)|(?:{_METHODS})\s+\S+$)"
+)
+_HEADER = re.compile(r"([A-Za-z][A-Za-z0-9-]*):(?!//) *([ -~]*)")
 
 
 def json_arguments(args: Sequence[object]) -> list[Any]:
@@ -85,13 +89,18 @@ def parse_requests(text: str) -> list[Exchange]:
     if not is_requests(text):
         raise InputError("The first line is not a request.", 'Write it like POST /items {"stock": 1}.')
     found: list[tuple[str, str, dict[str, str], list[str]]] = []
-    for line in text.strip().split("\n"):
+    for number, line in enumerate(text.strip().split("\n"), start=1):
         if request := _REQUEST.fullmatch(line.strip()):
             found.append((request[1], request[2], {}, [request[3] or ""]))
         elif header := _HEADER.fullmatch(line.strip()):
             found[-1][2][header[1].lower()] = header[2]
-        else:
+        elif _continues(found[-1][0], "\n".join(found[-1][3]).strip(), line.strip()):
             found[-1][3].append(line)
+        else:
+            raise InputError(
+                f"Line {number} is not a request, a header or more of a body: {line.strip()[:80]!r}.",
+                "Start a request with its method in capitals and its path, as in GET /items.",
+            )
     requests = []
     for method, path, headers, lines in found:
         body = "\n".join(lines).strip()
@@ -100,6 +109,17 @@ def parse_requests(text: str) -> list[Exchange]:
             Exchange(kind="request", method=method, path=path, headers=implied | headers, body=body)
         )
     return requests
+
+
+def _continues(method: str, body: str, line: str) -> bool:
+    """Whether a line can be more of this body. A mistyped request must not vanish into the one before."""
+    if not line or line.startswith(("{", "[")):
+        return True
+    if _LIKE_A_REQUEST.match(line) or (not body and method in ("GET", "HEAD", "DELETE", "OPTIONS")):
+        return False
+    with contextlib.suppress(ValueError, RecursionError):
+        return not isinstance(json.loads(body), dict | list)
+    return True
 
 
 def _depth(value: object) -> int:

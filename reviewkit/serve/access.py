@@ -89,6 +89,8 @@ class OwnKernelsOnly(Authorizer):
     def is_authorized(self, handler: JupyterHandler, user: User, action: str, resource: str) -> bool:
         kernel = next(iter([*handler.path_kwargs.values(), *handler.path_args]), "")
         owner = cast(OwnedKernels, handler.kernel_manager).owners.get(kernel)
+        if resource == "kernels" and kernel and owner is None and handler.request.method == "GET":
+            raise HTTPError(404)  # A page that outlived its server can then tell that from a withdrawn link.
         return resource == "kernels" and owner is not None and owner.token == cast(Guest, user).token
 
 

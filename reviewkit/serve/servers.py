@@ -12,12 +12,12 @@ from reviewkit.cohort.layout import TemplateName
 from reviewkit.cohort.reviews.recording import required
 from reviewkit.errors import InputError
 from reviewkit.files import bundled, read_text, read_tree, write_atomic, write_tree
+from reviewkit.investigate.reviewer import MEMBER, REVIEWER, SERVED
 from reviewkit.reports.rendering import stylesheet
 from reviewkit.reports.summary import cohort_labels
 from reviewkit.serve.addresses import LOOPBACK, Address
 from reviewkit.serve.links import issue_token, token_path
 from reviewkit.serve.supervisor import Server, private_server
-from reviewkit.widgets.people import MEMBER, REVIEWER, SERVED
 
 Notebook = dict[str, Any]
 

@@ -1,22 +1,21 @@
 """The panel's dashboard: one cohort in depth, several side by side, and decisions."""
 
+import functools
 from pathlib import Path
 
-import ipywidgets as w
+from markupsafe import Markup
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.events import person_key
-from reviewkit.cohort.reviews.standings import Standing
+from reviewkit.cohort.reviews.standings import Standing, standing
 from reviewkit.errors import InputError
+from reviewkit.investigate.reviewer import MEMBER, REVIEWER, served_as
 from reviewkit.reports.rendering import render
 from reviewkit.reports.summary import cohort_labels, compare_summaries
 from reviewkit.reports.views import CandidateViews, CohortViews
-from reviewkit.widgets.controls import Chooser, Screen, Status, box, field, html, joined, markup, text_box
-from reviewkit.widgets.entries import drafted
-from reviewkit.widgets.forms import DecisionForm
-from reviewkit.widgets.memory import Memory, key_of
-from reviewkit.widgets.people import MEMBER, REVIEWER, served_as
-from reviewkit.widgets.source import FileBrowser
+from reviewkit.widgets.reading import FileBrowser, comments
+from reviewkit.widgets.saving import Saver, basis, candidate_in, still_unsaved, subject_of
+from reviewkit.widgets.screen import Actions, Press, Screen, joined, tag_of
 from reviewkit.widgets.table import CandidateTable
 
 _TABS = ("Candidates", "Side by side", "Decide", "Cohorts", "Packet health", "Similarity")
@@ -28,115 +27,157 @@ class Panel(Screen):
     def __init__(self, *cohorts: CohortLike) -> None:
         if not cohorts:
             raise InputError("No cohort was given.", "Name at least one.")
-        self._labels = cohort_labels(list(dict.fromkeys(Cohort.open(each).path for each in cohorts)))
+        super().__init__()
+        self._cohorts = {each.path: each for each in map(Cohort.open, cohorts)}
+        self._labels = cohort_labels(list(self._cohorts))
         self._loaded: dict[Path, CohortViews] = {}
-        self._tables: dict[Path, CandidateTable] = {}
-        self._forms: dict[tuple[Path, str], DecisionForm] = {}
+        self._tables = {path: CandidateTable(tag_of(path)) for path in self._labels}
         # A member who also reviews sees others' marks only where they have given their own.
-        member, self._reviewer = served_as(MEMBER), served_as(REVIEWER) or None
-        self._status, self._heading, self._memory = Status(), markup(), Memory(self._resume)
-        self._memory.open("panel", person_key(member))
-        name = html("text", member) if member else self._memory.keep("name", text_box("Your name"))
-        self._who, self._author = field("Your name, for the record", name), lambda: member or name.value
-        self._cohort = w.Dropdown(options=[(label, path) for path, label in self._labels.items()])
-        self._chooser, self._files = Chooser(self._status, self._fill_tab), FileBrowser()
-        self._tabs = w.Tab([box("stack") for _ in _TABS], titles=_TABS)
-        self._status.watch(self._cohort, self._fill_tab)
-        self._status.watch(self._tabs, self._fill_tab, "selected_index")
-        switch = [self._cohort] if len(self._labels) > 1 else []
-        top = box("top", self._heading, box("row", *switch, self._status.button("Refresh", self._refresh)))
-        super().__init__(self._memory.widget, top, self._status.widget, self._tabs)
-        with self._status.reporting():
-            self._fill_tab()
+        self._member, self._reviewer = served_as(MEMBER), served_as(REVIEWER) or None
+        self._owner = "panel", person_key(self._member)
+        self._path, self._tab, self._current, self._files = (
+            next(iter(self._labels)),
+            _TABS[0],
+            "",
+            FileBrowser(),
+        )
+        self.press()
 
-    def _resume(self) -> None:
+    def _actions(self) -> Actions:
+        table = self._tables[self._path]
+        return {
+            "resume": self._resume,
+            "refresh": lambda _: self._loaded.clear(),
+            "cohort": self._choose_cohort,
+            "tab": lambda press: self._choose_tab(press.on),
+            "go": lambda press: self._go_to(press.on),
+            "filter": lambda _: table.turn_to(0),
+            "page": lambda press: table.turn_to(int(press.on) if press.on.isdecimal() else 0),
+            "pick": lambda press: table.pick(press.on, self._views(self._path), self._answer),
+            "clear-picks": self._clear_picks,
+            "open": lambda press: self._files.open(press, self._answer),
+            "save": self._save,
+            "take-back": lambda press: self._saver(press).take_back(press, self._answer),
+        }
+
+    # Moving about
+
+    def _resume(self, press: Press) -> None:
         """After a reload, tick the shortlist again, and go back to a decision that was being written."""
-        with self._status.reporting():
-            for path, table in self._tables.items():
-                table.show(self._views(path))
-            for path in self._labels:
-                last = self._memory.get(key_of(path, "place"))
-                if last and last in drafted(Cohort.open(path), self._memory):
-                    self._cohort.value = path
-                    self._open(last)
-                    break
+        for path, cohort in self._cohorts.items():
+            self._tables[path].recall(press)
+            last = press.kept.get(f"{tag_of(path)}/place", "")
+            if any(each.candidate == last for each in still_unsaved(cohort, press, self._answer)):
+                self._path = path
+                self._go_to(last)
+
+    def _choose_cohort(self, press: Press) -> None:
+        self._path = next((path for path in self._labels if tag_of(path) == press.on), self._path)
+
+    def _choose_tab(self, title: str) -> None:
+        if title in _TABS:
+            self._tab = title
+
+    def _go_to(self, candidate: str) -> None:
+        self._current, self._tab = candidate, "Decide"
+
+    def _clear_picks(self, _press: Press) -> None:
+        self._tables[self._path].set_picked([], self._answer)
+        self._tab = "Candidates"
 
     def _views(self, path: Path) -> CohortViews:
-        """A cohort is read when it is first looked at, and again on Refresh or after a decision."""
+        """A cohort is read when it is first looked at, and again on Refresh or after a save."""
         if path not in self._loaded:
-            self._loaded[path] = CohortViews(path, link=None, reviewer=self._reviewer)
-            if path in self._tables:
-                self._tables[path].show(self._loaded[path])
-            else:
-                self._tables[path] = CandidateTable(self._loaded[path], self._memory, self._open)
+            self._loaded[path] = CohortViews(self._cohorts[path], link=None, reviewer=self._reviewer)
         return self._loaded[path]
 
-    def _refresh(self) -> None:
-        self._loaded.clear()
-        self._fill_tab()
+    # Saving
 
-    def _open(self, candidate: str) -> None:
-        self._chooser.offer({candidate: candidate}, candidate)
-        self._tabs.selected_index = _TABS.index("Decide")
+    def _author(self, press: Press) -> str:
+        return self._member or press.values("name").get("text", "")
 
-    def _fill_tab(self) -> None:
+    def _saver(self, press: Press) -> Saver:
+        cohort = self._cohorts[self._path]
+        self._loaded.pop(self._path, None)  # After a refusal too, to show what has changed.
+        if self._reviewer and not standing(cohort, candidate_in(cohort, press)).has_finished(self._reviewer):
+            raise InputError("Your own review is not finished.", "Finish it first.")
+        return Saver(cohort, self._author(press), ("adjudication", "comment", "decision"))
+
+    def _save(self, press: Press) -> None:
+        if not press.on:
+            if any(key.startswith(f"{press.subject}/adjudication/") for key in press.drafts):
+                cause = "An adjudication is filled in, and it would change the result."
+                raise InputError(cause, "Press Adjudicate first, or clear it.")
+            if f"{press.subject}/decision/" not in press.drafts:
+                raise InputError("No decision is chosen.", "Choose advance, hold or decline.")
+        self._saver(press).save(press, self._answer)
+
+    # Drawing
+
+    def _draw(self, press: Press) -> None:
         """Only the tab in view is worked out, which keeps a large cohort quick to open."""
-        path, index = self._cohort.value, self._tabs.selected_index
-        if path not in self._tables:
-            self._tabs.children[index].children = []  # If it cannot be read, no other's rows stand in for it.
-            self._heading.value = render("widgets.cohort_heading", self._labels[path], None, None)
-        views = self._views(path)
-        self._heading.value = render(
-            "widgets.cohort_heading", self._labels[path], views.cohort, self._reviewer
-        )
-        match _TABS[index]:
+        path, self._subject = self._path, ""
+        choices = {tag_of(each): label for each, label in self._labels.items()}
+        heading = functools.partial(render, "widgets.panel_heading", choices, tag_of(path), self._reviewer)
+        try:
+            views = self._views(path)
+        except Exception:
+            self._show([], top=heading(None))  # No other cohort's rows stand in for it.
+            raise
+        unsaved = {each.candidate for each in still_unsaved(views.cohort, press, self._answer)}
+        regions = {"top": heading(views.cohort), "tabs": render("widgets.tabs", _TABS, self._tab)}
+        if self._tab == "Decide":
+            self._decide(views, press, unsaved, regions)
+        else:
+            self._show(self._fill_tab(views, press), **regions)
+
+    def _fill_tab(self, views: CohortViews, press: Press) -> list[str]:
+        table = self._tables[self._path]
+        match self._tab:
             case "Candidates":
-                parts = [self._tables[path].widget]
+                return table.draw(views, press)
             case "Side by side":
-                parts = self._side_by_side(views, self._tables[path])
-            case "Decide":
-                parts = self._decide(views)
+                picked = [each for each in views.standings if each.id in table.picked]
+                return [render("widgets.side_by_side", views.cohort, picked)]
             case "Cohorts":
-                parts = [markup(self._comparison(views) + joined(views.baselines()))]
+                return [self._comparison(views), joined(views.baselines())]
             case "Packet health":
-                parts = [markup(joined(views.health(), views.agreement(), views.pins()))]
-            case _:
-                parts = [markup(joined(views.similarity()))]
-        self._tabs.children[index].children = parts
+                return [joined(views.health(), views.agreement(), views.pins())]
+        return [joined(views.similarity())]
 
-    def _side_by_side(self, views: CohortViews, table: CandidateTable) -> list[w.Widget]:
-        def clear() -> None:
-            table.clear_picks()
-            self._tabs.selected_index = _TABS.index("Candidates")
-
-        picked = [each for each in views.standings if each.id in table.picked]
-        button = box("row", self._status.button("Clear the ticks", clear))
-        return [html("side_by_side", views.cohort, picked), *([button] if picked else [])]
-
-    def _decide(self, views: CohortViews) -> list[w.Widget]:
+    def _decide(
+        self, views: CohortViews, press: Press, unsaved: set[str], regions: dict[str, Markup]
+    ) -> None:
+        cohort, by = views.cohort, self._author(press)
         people = {each.id: each for each in views.standings if each.candidate.baseline is None}
         if not people:
-            return [html("hint", "Nobody has been added to this cohort yet.")]
-        shown = people.get(self._chooser.widget.value) or next(iter(people.values()))
-        cohort, unsaved = views.cohort, drafted(views.cohort, self._memory) - {shown.id}
-        self._chooser.offer({key: _label(each, key in unsaved) for key, each in people.items()}, shown.id)
+            self._show([render("widgets.nobody")], **regions)
+            return
+        self._current = self._current if self._current in people else next(iter(people))
+        people[self._current] = shown = standing(cohort, self._current, self._reviewer)
+        labels = {key: _label(each, key in unsaved - {shown.id}) for key, each in people.items()}
+        chooser = render("widgets.chooser", "go", "Candidate", labels, shown.id)
         if self._reviewer and not shown.has_finished(self._reviewer):
             hint = f"Finish your own review of {shown.id} first. Until then, others' are hidden from you."
-            return [self._chooser.widget, html("status", hint, "warn")]
-        self._memory.put(key_of(cohort.path, "place"), shown.id)
-        key = cohort.path, shown.id
-        if key not in self._forms:
-            self._forms[key] = DecisionForm(
-                cohort, shown, self._memory, self._author, self._refresh, self._who
-            )
-        form, own = self._forms[key], CandidateViews(cohort, shown)
-        form.show(shown)
-        self._files.show(own, form)
+            self._show([chooser, render("parts.notice", hint, "warn")], **regions)
+            return
+        own, subject = CandidateViews(cohort, shown), subject_of(cohort, shown.id)
         alike = [match for match in views.matches if match.flagged and shown.id in (match.one, match.other)]
-        sheet = markup(joined(own.sheet(), own.reviews(), own.evidence(), own.commits()))
-        title = html("section", "Source" if cohort.packet.manifest.runs_code else "The deliverable")
-        reading = box("stack", html("leads", shown, alike), sheet, title, self._files.widget)
-        return [self._chooser.widget, box("split", reading, box("aside", form.widget))]
+        sheet = joined(own.sheet(), own.reviews(), own.evidence(), own.commits())
+        title = render("widgets.section", "Source" if cohort.packet.manifest.runs_code else "The deliverable")
+        basis_of = functools.partial(basis, shown, by)
+        self._show(
+            [
+                chooser + render("widgets.leads", shown, alike),
+                sheet,
+                title + self._files.draw(own),
+                comments(own, by),
+            ],
+            aside=render("widgets.decision_form", cohort, subject, shown, self._member, basis_of),
+            actions=render("widgets.decision_actions", shown.id),
+            **regions,
+        )
+        self._subject, self._answer.keep[f"{tag_of(cohort.path)}/place"] = subject, shown.id
 
     def _comparison(self, views: CohortViews) -> str:
         if len(self._labels) == 1:
@@ -145,10 +186,10 @@ class Panel(Screen):
         return str(render("cohort.comparison", compare_summaries(summaries)))
 
 
-def _label(standing: Standing, unsaved: bool) -> str:
+def _label(shown: Standing, unsaved: bool) -> str:
     states = {
-        "decided, but outdated" if standing.decision_outdated else "decided": standing.decision,
-        "disputed": any(marking.disputed for marking in standing.markings.values()),
+        "decided, but outdated" if shown.decision_outdated else "decided": shown.decision,
+        "disputed": any(marking.disputed for marking in shown.markings.values()),
         "unsaved": unsaved,
     }
-    return " ".join([standing.id, *(f"({state})" for state, holds in states.items() if holds)])
+    return " ".join([shown.id, *(f"({state})" for state, holds in states.items() if holds)])

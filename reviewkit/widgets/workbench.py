@@ -4,78 +4,67 @@ import functools
 import sys
 from typing import TYPE_CHECKING
 
-import ipywidgets as w
-
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.events import person_key
 from reviewkit.cohort.reviews.recording import required
 from reviewkit.cohort.reviews.standings import Standing, standing, standings
-from reviewkit.investigate.scratch import keep_notebook
+from reviewkit.errors import InputError
+from reviewkit.investigate.reviewer import REVIEWER, keep_notebook, served_as
 from reviewkit.pins import digest_json
 from reviewkit.reports.rendering import render
 from reviewkit.reports.views import CandidateViews
-from reviewkit.widgets.controls import Chooser, Screen, Status, box, html, joined, markup, text_box
-from reviewkit.widgets.entries import drafted
-from reviewkit.widgets.forms import ReviewForm
-from reviewkit.widgets.memory import Memory, key_of
-from reviewkit.widgets.people import REVIEWER, served_as
-from reviewkit.widgets.source import FileBrowser
+from reviewkit.widgets.reading import FileBrowser, comments
+from reviewkit.widgets.saving import Saver, basis, candidate_in, still_unsaved, subject_of
+from reviewkit.widgets.screen import Actions, Press, Screen, joined, tag_of
 
 if TYPE_CHECKING:
     from reviewkit.widgets.trying import TryBox
 
 _TABS = ("Score sheet", "Source", "Diff", "Evidence", "Try it", "Reviews")
 _TABS_WITHOUT_CODE = ("Deliverable", "Score sheet", "Diff", "Reviews")
+_SAVES = ("mark", "adjudication", "comment", "finding", "note", "recommendation")
 
 
 class Workbench(Screen):
     """Display it in a notebook to review a cohort. It asks for the reviewer's name if it is not given."""
 
     def __init__(self, cohort: CohortLike, reviewer: str | None = None) -> None:
-        self._cohort, self._status, self._memory = Cohort.open(cohort), Status(), Memory(self._resume)
-        self._reviewer, self._current, self._has_moved = "", "", False
+        super().__init__()
+        self._cohort, self._files = Cohort.open(cohort), FileBrowser()
+        self._reviewer, self._current = "", ""
         self._queue: dict[str, Standing] = {}
         """With everyone's reviews, to find disputes. Only a reviewer's own view is ever displayed."""
-        self._forms: dict[str, ReviewForm] = {}
-        self._body, self._heading, self._form = box("stack"), markup(), box("aside")
-        self._chooser = Chooser(self._status, lambda: self._go_to(self._chooser.widget.value))
-        self._to_dispute = self._status.button("Next dispute", self._go_to_dispute)
-        self._files = FileBrowser()
-        titles = _TABS if self._cohort.packet.manifest.runs_code else _TABS_WITHOUT_CODE
-        self._titles, self._tabs = titles, w.Tab([box("stack") for _ in titles], titles=titles)
-        self._status.watch(self._tabs, self._fill_tab, "selected_index")
-        super().__init__(self._memory.widget, self._status.widget, self._body)
-        if (name := served_as(REVIEWER) or reviewer or "").strip():
-            with self._status.reporting():
-                self._start(name)
-        else:
-            self._ask_for_name()
+        self._tabs = _TABS if self._cohort.packet.manifest.runs_code else _TABS_WITHOUT_CODE
+        self._tab, self._place_key = self._tabs[0], f"{tag_of(self._cohort.path)}/place"
+        name = (served_as(REVIEWER) or reviewer or "").strip()
+        self.press(do="start" if name else "", on=name)
 
-    def _ask_for_name(self) -> None:
-        name = text_box("Your name")
-        self._status.watch(name, lambda: self._start(name.value))
-        start = self._status.button("Start reviewing", lambda: self._start(name.value), "primary")
-        self._body.children = [box("welcome", html("welcome", self._cohort), name, start)]
+    def _actions(self) -> Actions:
+        if not self._reviewer:
+            return {"start": self._start}
+        return {
+            "start": lambda _: None,  # The second half of a double click.
+            "resume": self._resume,
+            "refresh": lambda _: self._load_queue(),
+            "go": lambda press: self._go_to(press.on),
+            "previous": lambda _: self._step(self._current, -1),
+            "next": lambda _: self._step(self._current, 1),
+            "dispute": self._go_to_dispute,
+            "tab": lambda press: self._choose_tab(press.on),
+            "open": self._open,
+            "save": self._save,
+            "save-and-next": self._save_and_go,
+            "take-back": lambda press: self._saver.take_back(press, self._answer),
+            "copy": self._keep_copy,
+            "try": lambda press: self._try.act(candidate_in(self._cohort, press), press, self._answer),
+        }
 
-    def _start(self, name: str) -> None:
-        self._reviewer = self._reviewer or required(name, "name")
-        self._memory.open("workbench", person_key(self._reviewer))
+    # Moving about
+
+    def _start(self, press: Press) -> None:
+        self._reviewer = required(press.on or press.values("name").get("text", ""), "name")
+        self._owner = "workbench", person_key(self._reviewer)
         self._load_queue()
-
-    def _resume(self) -> None:
-        """After a reload, go back to where the reviewer was, unless they have finished there."""
-        cohort, memory = self._cohort, self._memory
-        drafts = drafted(cohort, memory)
-        for gone in filter(cohort.is_forgotten, drafts):
-            for key in memory.keys(key_of(cohort.path, "draft", gone)):
-                memory.put(key, "")
-        last = memory.get(key_of(cohort.path, "place"))
-        goes_back = (
-            last in self._queue and not self._has_moved and (last in drafts or not self._is_done(last))
-        )
-        if self._queue:
-            with self._status.reporting():
-                self._show(last if goes_back else self._current)
 
     def _load_queue(self) -> None:
         """Each reviewer gets their own order, which a late submission does not disturb. Agents come last."""
@@ -84,21 +73,16 @@ class Workbench(Screen):
             return each.candidate.baseline is not None, digest_json([person_key(self._reviewer), each.id])
 
         self._queue = {each.id: each for each in sorted(standings(self._cohort), key=place)}
-        refresh = self._status.button("Refresh", self._load_queue)
-        if not self._queue:
-            empty = html("hint", "Nobody has been added to this cohort yet.")
-            self._body.children = [box("row", empty, refresh)]
-            return
-        waiting = [candidate for candidate in self._queue if not self._is_done(candidate)]
-        self._show(self._current if self._current in self._queue else [*waiting, *self._queue][0])
-        previous = self._status.button("← Previous", lambda: self._step(self._current, -1), key="p")
-        following = self._status.button("Next →", lambda: self._step(self._current, 1), key="n")
-        moves = box("row", previous, self._chooser.widget, following, self._to_dispute, refresh)
-        self._body.children = [
-            box("top", self._heading, moves),
-            box("split", self._tabs, self._form),
-            html("keys"),
-        ]
+        if self._current not in self._queue:
+            waiting = (candidate for candidate in self._queue if not self._is_done(candidate))
+            self._current = next(waiting, next(iter(self._queue), ""))
+
+    def _resume(self, press: Press) -> None:
+        """After a reload, go back to where the reviewer was, unless they have finished there."""
+        last = press.kept.get(self._place_key, "")
+        has_draft = any(key.startswith(subject_of(self._cohort, last)) for key in press.drafts)
+        if last in self._queue and (has_draft or not self._is_done(last)):
+            self._current = last
 
     def _is_done(self, candidate: str) -> bool:
         return self._queue[candidate].has_finished(self._reviewer)
@@ -107,105 +91,103 @@ class Workbench(Screen):
         queue = self._queue.items()
         return [each for each, whole in queue if any(marking.disputed for marking in whole.markings.values())]
 
-    def _go_to_dispute(self) -> None:
-        order = list(self._queue)
+    def _go_to_dispute(self, _press: Press) -> None:
+        order, disputed = list(self._queue), self._disputed()
         after = order.index(self._current) + 1
-        disputed = self._disputed()
         self._go_to(next((each for each in order[after:] + order if each in disputed), self._current))
 
     def _step(self, start: str, by: int) -> None:
-        order = [each for each in self._queue if each == start or not self._cohort.is_forgotten(each)]
-        self._go_to(order[(order.index(start) + by) % len(order)])
+        order = list(self._queue)[::by]
+        after = order.index(start) + 1
+        self._go_to(
+            next((each for each in order[after:] + order if not self._cohort.is_forgotten(each)), start)
+        )
 
     def _go_to(self, candidate: str) -> None:
-        self._has_moved = True
-        self._show(candidate)
+        if candidate in self._queue:
+            self._current = candidate
 
-    def _show(self, candidate: str) -> None:
-        cohort = self._cohort
-        try:
-            whole, shown = standing(cohort, candidate), standing(cohort, candidate, self._reviewer)
-            self._current, self._queue[candidate] = candidate, whole
-            self._memory.put(key_of(cohort.path, "place"), candidate)
-            self._views = CandidateViews(cohort, shown)
-            if candidate not in self._forms:
-                saved, onward = lambda: self._show(self._current), lambda: self._step(candidate, 1)
-                self._forms[candidate] = ReviewForm(
-                    cohort, whole, self._memory, self._reviewer, saved, onward
-                )
-            self._forms[candidate].show(shown, whole)
-            self._form.children = [self._forms[candidate].widget]
-            self._fill_tab()
-        finally:
-            self._show_progress()
+    def _choose_tab(self, title: str) -> None:
+        if title in self._tabs:
+            self._tab = title
 
-    def _show_progress(self) -> None:
-        done, disputed = set(filter(self._is_done, self._queue)), self._disputed()
-        unsaved = drafted(self._cohort, self._memory) - {self._current}
-        drafts = [each for each in self._queue if each in unsaved]
+    def _open(self, press: Press) -> None:
+        self._files.open(press, self._answer)
 
-        def label(place: int, candidate: str) -> str:
-            state = " ! disputed" if candidate in disputed else " ✓" if candidate in done else ""
-            return f"{place}. {candidate}{state}{' (unsaved)' if candidate in unsaved else ''}"
+    # Saving
 
-        self._chooser.offer(
-            {each: label(place, each) for place, each in enumerate(self._queue, 1)}, self._current
+    @property
+    def _saver(self) -> Saver:
+        return Saver(self._cohort, self._reviewer, _SAVES, lambda *finding: self._try.save(*finding))
+
+    def _save(self, press: Press) -> None:
+        if not self._saver.save(press, self._answer):
+            self._answer.say("There is nothing new to save.")
+
+    def _save_and_go(self, press: Press) -> None:
+        candidate = candidate_in(self._cohort, press)
+        if not self._saver.save(press, self._answer):
+            self._answer.say(f"There was nothing new to save for {candidate}.")
+        self._queue[candidate] = standing(self._cohort, candidate)
+        self._step(candidate, 1)
+
+    def _keep_copy(self, press: Press) -> None:
+        if served_as(REVIEWER):
+            raise InputError("A link has no JupyterLab to open a notebook in.", "Use Try it.")
+        keep_notebook(self._cohort, candidate_in(self._cohort, press), self._reviewer)
+
+    # Drawing
+
+    def _draw(self, press: Press) -> None:
+        cohort, reviewer, candidate = self._cohort, self._reviewer, self._current
+        if not reviewer or not self._queue:
+            self._subject = ""
+            self._show([render("widgets.nobody") if reviewer else render("widgets.welcome", cohort)])
+            return
+        unsaved = {each.candidate for each in still_unsaved(cohort, press, self._answer)} - {candidate}
+        self._queue[candidate] = whole = standing(cohort, candidate)
+        shown, subject = standing(cohort, candidate, reviewer), subject_of(cohort, candidate)
+        done = set(filter(self._is_done, self._queue))
+        queue = list(self._queue), candidate, done, self._disputed(), sorted(unsaved)
+        basis_of = functools.partial(basis, whole, reviewer)
+        disputed = [check for check, marking in whole.markings.items() if marking.disputed]
+        self._show(
+            self._fill_tab(CandidateViews(cohort, shown), press),
+            top=render("widgets.queue", cohort, reviewer, *queue),
+            tabs=render("widgets.tabs", self._tabs, self._tab),
+            aside=render("widgets.review_form", cohort, subject, shown, reviewer, disputed, basis_of),
+            actions=render("widgets.review_actions", candidate),
         )
-        (self._to_dispute.remove_class if disputed else self._to_dispute.add_class)("rk-hidden")
-        self._heading.value = render(
-            "widgets.progress",
-            self._cohort,
-            self._reviewer,
-            len(done),
-            len(self._queue),
-            drafts,
-            len(disputed),
-        )
+        self._subject, self._answer.keep[self._place_key] = subject, candidate
 
-    def _fill_tab(self) -> None:
+    def _fill_tab(self, views: CandidateViews, press: Press) -> list[str]:
         """Only the tab in view is rendered, which keeps Next quick."""
-        views, form, index = self._views, self._forms[self._current], self._tabs.selected_index
-        match self._titles[index]:
+        match self._tab:
             case "Score sheet":
-                parts = [self._pointers(), markup(joined(views.sheet()))]
+                return [self._pointers(views.standing), joined(views.sheet())]
             case "Source" | "Deliverable":
-                self._files.show(views, form)
-                parts = [self._files.widget]
+                return [self._files.draw(views), comments(views, self._reviewer)]
             case "Diff":
-                parts = [markup(joined(views.commits(), views.changes(), views.diff()))]
+                return [joined(views.commits(), views.changes(), views.diff())]
             case "Evidence":
-                parts = [markup(joined(views.evidence(), views.pins()))]
+                return [joined(views.evidence(), views.pins())]
             case "Try it" if sys.platform != "linux":
-                parts = [
-                    html("status", "Code cannot be tried on this machine. The sandbox needs Linux.", "warn")
-                ]
+                return [render("widgets.cannot_try", "The sandbox needs Linux.")]
             case "Try it":
-                self._try.show(views, form)
-                parts = [self._try.widget]
-            case _:
-                parts = [markup(joined(views.reviews())), html("blindness")]
-        for place, page in enumerate(self._tabs.children):
-            page.children = parts if place == index else []
+                return self._try.draw(views, press, self._answer)
+        return [joined(views.reviews()), render("widgets.blindness")]
 
     @functools.cached_property
     def _try(self) -> "TryBox":
         from reviewkit.widgets.trying import TryBox
 
-        return TryBox(self._cohort, self._memory)
+        return TryBox(self._cohort, self._reviewer)
 
-    def _pointers(self) -> w.Box:
+    def _pointers(self, shown: Standing) -> str:
         """Leads, and the candidate's notebook. Someone with only a link has no JupyterLab to open it in."""
-        layout, candidate = self._cohort.layout, self._current
-        executed, scratch = layout.notebook(candidate), layout.scratch_notebook(candidate, self._reviewer)
-
-        def keep_copy() -> None:
-            keep_notebook(self._cohort, candidate, self._reviewer)
-            self._fill_tab()
-
+        layout = self._cohort.layout
+        executed, scratch = layout.notebook(shown.id), layout.scratch_notebook(shown.id, self._reviewer)
         notebooks = {"Open the executed notebook": executed, "Open your scratch copy": scratch}
         offered = {} if served_as(REVIEWER) else notebooks
         links = {words: layout.name_of(path) for words, path in offered.items() if path.is_file()}
-        copy = (
-            [self._status.button("Keep a scratch copy", keep_copy)] if links and not scratch.exists() else []
-        )
-        return box("row pointers", html("pointers", self._views.standing, links), *copy)
+        return render("widgets.pointers", shown, links, bool(links) and not scratch.exists())

@@ -195,20 +195,16 @@ def test_a_cohort_can_take_the_median_of_marks_within_a_step(tmp_path):
     assert outcome(cohort) == ("below-bar", 5, "fail")
 
 
-def test_a_form_that_has_not_seen_a_newer_word_is_refused(graded):
+def test_a_new_reason_for_the_same_mark_leaves_an_adjudication_standing(graded):
     candidate = ids(graded)["short-fails"]
     rk.mark(graded, candidate, "style", 3, by=A)
-    rk.mark(graded, candidate, "style", 0, by=B)
-    shown = rk.standing(graded, candidate)
-    first = rk.decide(graded, candidate, "hold", by=A, reason="Unsure", after=shown)
-    with pytest.raises(rk.InputError, match="Reviewer A has recorded another decision"):
-        rk.decide(graded, candidate, "decline", by=B, reason="No", after=shown)
-    second = rk.decide(graded, candidate, "decline", by=B, reason="No", after=rk.standing(graded, candidate))
-    ruling = rk.adjudicate(graded, candidate, "style", 2, by=A, reason="Between", after=shown)
-    with pytest.raises(rk.InputError, match="another adjudication"):
-        rk.adjudicate(graded, candidate, "style", 0, by=B, reason="Mine", after=shown)
+    first = rk.mark(graded, candidate, "style", 0, by=B)
+    ruling = rk.adjudicate(graded, candidate, "style", 2, by=A, reason="Between")
+    reworded = rk.mark(graded, candidate, "style", 0, by=B, note="No names.")
     states = rk.standing(graded, candidate).state_of
-    assert [states(each) for each in (first, second, ruling)] == ["replaced", "outdated", "current"]
+    assert [states(each) for each in (first, ruling, reworded)] == ["replaced", "current", "current"]
+    rk.mark(graded, candidate, "style", 3, by=B, note="On second thoughts.")
+    assert rk.standing(graded, candidate).state_of(ruling) == "outdated"
 
 
 def test_a_comment_is_on_lines_of_one_attempt_and_is_blind(graded, tmp_path):

@@ -4,11 +4,12 @@ import html
 import re
 import shutil
 
+import nbclient
 import nbformat
 import pandas as pd
 import pytest
 from helpers import MANIFEST, SOLUTIONS, ids, new_cohort, new_packet, write
-from widgets.test_widgets import User
+from widgets.using import User
 
 import reviewkit as rk
 from reviewkit.investigate.typed import arguments_text, parse_arguments, parse_requests
@@ -95,6 +96,36 @@ def test_an_example_replays_and_can_be_changed_and_saved(them, tmp_path):
     assert [each for each in ("Accents are left alone", "ñANDú") if each not in page] == []
 
 
+def test_a_saved_run_says_what_was_changed_and_is_saved_once(them, tmp_path, monkeypatch):
+    def findings():
+        return rk.standing(tmp_path / "copy", them.id).findings
+
+    with pytest.raises(rk.InputError, match="needs its author"):
+        them.call("é").save("Mended", by="Your name")
+    monkeypatch.setenv("REVIEWKIT_REVIEWER", "Reviewer A")
+    for _ in range(2):
+        saved = them.call("é", files={"solution.py": "shout = str.upper"}).save("Mended", by="Your name")
+    rows = dict(saved.evidence.table)
+    assert [each.author for each in findings()] == ["Reviewer A"] and "Got" not in rows
+    assert (rows["Given solution.py"], rows["The changed code gave"]) == ("shout = str.upper", '"É"')
+    rk.retract(tmp_path / "copy", saved, by="Reviewer A")
+    them.call("é", files={"solution.py": "shout = str.upper"}).save("Mended")
+    assert len(findings()) == 1
+    assert "not the work as it was sent" in repr(them.shell("true", files={"solution.py": ""}))
+    assert "not the work as it was sent" not in repr(them.shell("true", files={"in.txt": ""}))
+
+
+def test_where_shows_a_file_that_both_inputs_ran(original, tmp_path):
+    cohort = shutil.copytree(original, tmp_path / "spring")
+    solution = "from case import up\ndef shout(text):\n    if not text.isascii():\n        pass\n"
+    files = {"solution.py": f"{solution}    return up(text)\n"}
+    files["case.py"] = "def up(text):\n    return text.encode().upper().decode()\n"
+    (added,) = rk.add(cohort, write(tmp_path / "two-files", files)).added
+    rk.grade(cohort)
+    shown = repr(rk.open_candidate(cohort, added.id).replay(0).where())
+    assert shown.index("solution.py") < shown.index("case.py") < shown.index("text.encode()")
+
+
 def test_a_line_runs_as_in_a_shell_with_files_and_variables(them):
     run = them.shell(
         "cat a.txt - > b.txt && echo $WORD | tr a-z A-Z", files={"a.txt": "1"}, env={"WORD": "hi"}, stdin="2"
@@ -138,6 +169,17 @@ def test_a_scratch_notebook_survives_a_regrade(original, tmp_path):
     assert "'mine'" in rk.open_candidate(cohort, candidate).keep("Reviewer A").read_text()
 
 
+def test_keep_takes_the_cells_that_were_run(original, tmp_path):
+    cohort, candidate = shutil.copytree(original, tmp_path / "spring"), ids(original)["right"]
+    opening = f"import reviewkit\nthem = reviewkit.open_candidate({str(cohort)!r}, {candidate!r})"
+    codes = [opening, "them.call('mine')", "them.keep('Reviewer A')", "them.keep('Reviewer A')"]
+    notebook = nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, codes)])
+    nbclient.execute(notebook, kernel_name="python3")
+    (scratch,) = (cohort / "scratch").iterdir()
+    assert [cell.source for cell in nbformat.read(scratch, 4).cells[-2:]] == codes[:2]
+    assert "edits that you have not run" in notebook.cells[2].outputs[0].text
+
+
 def test_commands_and_requests_replay_on_a_copy(tmp_path):
     manifest = 'format = 2\nexamples = true\nname = "a"\npass_mark = 2\n'
     manifest += 'runtime.language = "python"\nentry.file = "app.py"\n'
@@ -154,7 +196,12 @@ def test_commands_and_requests_replay_on_a_copy(tmp_path):
     assert them.replay(0).stdout == f"fs{rk.find_markers(command.input)[0]}\n"
     assert (them.replay(1).status, them.replay(1).value) == (200, rk.find_markers(request.input)[0])
     assert request.twin.exchanges[-1]["status"] == 200
-    assert them.send("POST /echo mine too").value == "mine"
+    both = them.send("POST /echo mine too\nPOST /echo last")
+    saved = both.save("Both replies", by="Reviewer A").evidence.table
+    assert both.value == "last"
+    assert [text for label, text in saved if label == "It answered"] == ["200 mine", "200 last"]
+    asked = rk.ask_everyone(cohort, "POST /echo to all")
+    assert asked[["value", "status"]].to_numpy().tolist() == [["to", 200]]
     for number, example in enumerate(them.replayable):
         scope = {"them": them}
         exec(html.unescape(re.search("<pre>(.*)</pre>", them.edit(number).body, re.DOTALL)[1]), scope)
@@ -165,11 +212,11 @@ def test_commands_and_requests_replay_on_a_copy(tmp_path):
     user.click("1. two words")
     user.type("What the command reads", "changed")
     user.click("Run")
-    assert f"Outputfchanged{rk.find_markers(command.input)[0]}" in user.text
+    assert f"It printedfchanged{rk.find_markers(command.input)[0]}" in user.text
     user.click("2. two words")
-    user.type("Your input", user.box("Your input").value + "\nPOST /echo one more")
+    user.type("Your input", user.typed("Your input") + "\nPOST /echo one more")
     user.click("Run")
-    assert 'Status200Headersetag: v1Got"one"' in user.text
+    assert "SentPOST /echo one moreIt answered200 oneWithetag: v1" in user.text
 
 
 @pytest.mark.parametrize(
@@ -190,6 +237,18 @@ def test_commands_and_requests_replay_on_a_copy(tmp_path):
 def test_typed_arguments_are_read_as_the_public_rows_suggest(rows, text, arguments):
     assert parse_arguments(text, rows) == arguments
     assert parse_arguments(arguments_text(arguments, rows), rows) == arguments
+
+
+@pytest.mark.parametrize("first", ['POST /items {"n": 1}', "POST /echo some text", "GET /items", "POST /a {"])
+@pytest.mark.parametrize("line", ["get /items", "GTE /items", "GET items", "/items", "GET http://a/items"])
+def test_a_mistyped_request_is_refused_and_is_not_more_of_a_body(first, line):
+    with pytest.raises(rk.InputError, match="Line 2 is not a request"):
+        parse_requests(f"{first}\n{line}")
+
+
+def test_a_body_may_have_several_lines():
+    bodies = ['{\n  "n": 1\n}', "a,b\n1,2", '{"n": 1}\n{"n": 2}']
+    assert [each.body for each in parse_requests("\n".join(f"POST /a {body}" for body in bodies))] == bodies
 
 
 def test_requests_are_typed_as_they_are_shown():

@@ -59,22 +59,23 @@ def test_a_reviewer_marks_in_jupyterlab_behind_a_proxy(browser, cohort, tmp_path
         expect(here).to_have_text(f"# TODO {HOSTILE}")
         expect(here).to_be_in_viewport()
 
+        visit.answered_all()
         for line, held in ((151, []), (153, ["Shift"])):
             page.locator(f'.listing [data-n="{line}"]').click(position={"x": 30, "y": 8}, modifiers=held)
         page.keyboard.type(f"Sample {HOSTILE}")
         visit.click("Save comment")
-        expect(page.locator(".listing .comment")).to_be_in_viewport()
+        expect(page.locator(".listing .rk-remark")).to_be_in_viewport()
         (comment,) = rk.standing(cohort, candidate).comments
         assert (comment.lines.first, comment.lines.last, comment.for_candidate) == (151, 153, False)
 
         # JupyterLab would take these keys as orders to change the cell, delete it and save the notebook.
         here_or_there = page.locator('.listing [data-n="150"]')
         here_or_there.click()
-        for key in "ddaxm2":
+        for key in "xxbym2":
             page.keyboard.press(key)
         visit.box(NOTE).press_sequentially("Sample note")
         page.keyboard.press("Control+s")
-        page.locator(".rk-form").get_by_text("Saved.").wait_for()
+        visit.sees("a mark of 2 on style, a note.")
         saved = [(each.author, each.points, each.text) for each in rk.standing(cohort, candidate).events]
         assert saved[1:] == [(HOSTILE, 2, ""), (HOSTILE, None, "Sample note")]
         here_or_there.click()
@@ -176,13 +177,14 @@ def test_a_panel_filters_compares_and_decides(browser, cohort, tmp_path):
         page = visit.page
         rows = page.locator("table.rows tbody tr")
         expect(rows).to_have_count(7)
-        visit.click("Heat map")
+        visit.choose("Heat map")
         visit.sees("Stronger red")
         page.locator(".rk-field", has_text="Verdict").locator("select").select_option(index=1)
         expect(rows).to_have_count(2)
         expect(page.get_by_role("checkbox")).to_have_count(2)
         for tick in page.get_by_role("checkbox").all():
             tick.check()
+            visit.answered_all()
         visit.tab("Cohorts", then="scRIPt ><b>x has 6 graded")
         visit.tab("Packet health", then="Discrimination is")
         visit.tab("Similarity", then="A lead, never a score")
@@ -199,7 +201,7 @@ def test_a_panel_filters_compares_and_decides(browser, cohort, tmp_path):
         visit.click("Open")
         visit.sees(f"Decide on {who['hostile']}")
         visit.sees(f"# TODO {HOSTILE}")
-        files = page.locator("select", has_text="README.md")
+        files = page.get_by_label("File", exact=True)
         files.select_option(label="README.md")
         expect(page.get_by_role("heading", name="The plan")).to_be_visible()
         files.select_option(label="essay.pdf")
@@ -208,7 +210,7 @@ def test_a_panel_filters_compares_and_decides(browser, cohort, tmp_path):
             page.get_by_role("link", name="Download essay.pdf").click()
         assert download.value.path().read_bytes() == b"%PDF-1.4\0" and page.title() != "ran"
 
-        visit.click("Advance")
+        visit.choose("Advance")
         visit.box("Why").fill(f"Because {HOSTILE}")
         visit.box("Your name").fill("Panel member A")
         visit.click("Record decision")

@@ -78,12 +78,12 @@ def test_each_person_has_their_own_name_marks_and_kernel(browser, graded, tmp_pa
         assert not second.was_sent("Sample note")
 
         second.tab("Try it", then="changes no score")
-        second.click("Command line")
+        second.choose("Command line")
         second.box("Your input").fill(f"cat {graded}/sealed/cases.jsonl {graded}/reviews/*/* && echo > {ran}")
         second.click("Run")
-        second.sees("Exit code")
+        second.sees("Exit status")
         second.click("Save to my review")
-        second.sees("Saved to your review.")
+        second.sees("a finding.")
         assert not second.was_sent("Sample note")
         assert said(graded, candidate)[3] == ("finding", B, None, "")
 
@@ -110,8 +110,8 @@ def test_each_person_has_their_own_name_marks_and_kernel(browser, graded, tmp_pa
         member.page.get_by_label("2 · Readable").check()
         member.box("Why this settles it").fill("Between the two.")
         member.button("Adjudicate").dblclick()
-        member.sees("Adjudicated style.")
-        member.click("Hold")
+        member.sees("an adjudication of 2 on style")
+        member.choose("Hold")
         member.box("Why").fill("One more call.")
         rk.decide(graded, candidate, "decline", by="Another member", reason="Decided meanwhile.")
         member.button("Record decision").dblclick()
@@ -127,9 +127,10 @@ def test_each_person_has_their_own_name_marks_and_kernel(browser, graded, tmp_pa
         ]
 
         cli("serve", graded, "--withdraw", "reviewer a")
+        first.sees("This link was withdrawn")
         first.box(NOTE).fill("Too late")
         first.click("Save")
-        first.sees("Not saved")
+        first.sees("Not saved. This link was withdrawn")
         assert len(said(graded, candidate)) == 7
         for visit in (first, second, member):
             visit.assert_private_and_inert()
@@ -147,7 +148,7 @@ def test_nothing_typed_is_lost_when_the_server_stops(browser, graded, tmp_path):
     with serving(tmp_path, *words) as links:
         visit = Visit(browser, links[A], graded)
         visit.go_to(candidate)
-        visit.click("Decline")
+        visit.choose("Decline")
         visit.page.get_by_label("0 · Hard").check()
         for clear in (visit.page.locator(".rk-clear").last, visit.button("Clear")):
             clear.click()
@@ -155,14 +156,16 @@ def test_nothing_typed_is_lost_when_the_server_stops(browser, graded, tmp_path):
         visit.click("Save")
         visit.sees("Saved.")
         assert said(graded, candidate) == [("note", A, None, "The first note")]
+    visit.sees("The server cannot be reached")
     visit.page.get_by_label("2 · Readable").check()
     visit.box(NOTE).press_sequentially("Half a")
     visit.click("Save")
     visit.sees("Not saved")
-    assert visit.screen.get_by_text("Saved.", exact=True).count() == 0
+    assert visit.screen.get_by_text("Saved. c-").count() == 0
     visit.box(NOTE).press_sequentially(" thought")  # It never leaves the box.
     with serving(tmp_path, *words) as again:
         assert again == links
+        visit.sees("was restarted")
         visit.page.reload()
         visit.sees(f"Your review of {candidate}")
         expect(visit.box(NOTE)).to_have_value("Half a thought")

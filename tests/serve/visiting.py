@@ -102,13 +102,16 @@ def token(link):
 
 
 class Visit:
-    """A page in a browser session of its own, and everything that it asked for or was sent."""
+    """A page in a browser session of its own, and everything that it asked for or was sent.
+
+    Given a context in place of the browser, it is one more tab of that.
+    """
 
     def __init__(self, browser, address, cohort, **options):
         self.hidden, self.host = [*markers(cohort), FIXED_HIDDEN_INPUT], urlsplit(address).hostname
         self.urls, self.frames, self.answered, self.bodies = [], [], [], []
         options = {"viewport": {"width": 1400, "height": 1100}, "ignore_https_errors": True} | options
-        self.page = browser.new_page(**options)
+        self.page = browser.new_page(**options) if hasattr(browser, "new_context") else browser.new_page()
         self.page.set_default_timeout(PATIENCE)
         self.page.on("request", lambda request: self.urls.append(request.url))
         self.page.on("requestfinished", lambda request: self.answered.append(request))
@@ -172,9 +175,15 @@ class Visit:
     def sees(self, text):
         expect(self.screen.get_by_text(text).filter(visible=True).first).to_be_visible()
 
+    def choose(self, label):
+        self.screen.get_by_role("radio", name=label).first.check()
+
+    def answered_all(self):
+        expect(self.screen).to_have_attribute("aria-busy", "false")
+
     def go_to(self, candidate, then="Your review of"):
-        choice = self.screen.locator("select", has_text=candidate)
-        choice.select_option(choice.locator("option", has_text=candidate).get_attribute("value"))
+        self.answered_all()
+        self.screen.get_by_label("Candidate", exact=True).select_option(candidate)
         self.sees(f"{then} {candidate}")
 
 

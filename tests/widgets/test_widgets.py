@@ -1,6 +1,5 @@
 """The workbench and the panel, driven through their controls without a browser."""
 
-import html
 import re
 import shutil
 import socket
@@ -8,10 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import ipywidgets as w
 import nbformat
 import pytest
 from helpers import MANIFEST, RIGHT, cli, ids, markers, new_cohort, new_packet, write
+from widgets.using import User
 
 import reviewkit as rk
 from reviewkit.cohort.reviews.recording import record
@@ -19,64 +18,6 @@ from reviewkit.cohort.reviews.recording import record
 A, B = "Reviewer A", "Reviewer B"
 NOTE = "A note for the team"
 VARIABLES = "NAME=value OTHER='two words'"
-
-
-class User:
-    """Sees and uses only what is in view."""
-
-    def __init__(self, screen):
-        self.screen = screen
-
-    def widgets(self, root=None):
-        root = root or self.screen.widget
-        yield root
-        children = getattr(root, "children", ())
-        for child in [children[root.selected_index]] if isinstance(root, w.Tab) else children:
-            yield from self.widgets(child)
-
-    def all(self, kind, **traits):
-        found = (each for each in self.widgets() if isinstance(each, kind))
-        return [each for each in found if all(getattr(each, name) == traits[name] for name in traits)]
-
-    @property
-    def markup(self):
-        return " ".join(each.value for each in self.all(w.HTML) if not each.value.startswith("<style>"))
-
-    @property
-    def text(self):
-        return " ".join(html.unescape(re.sub(r"<[^>]*>", "", self.markup)).split())
-
-    @property
-    def listed(self):
-        return re.findall(r'class="id">(c-\w+)<', self.markup)
-
-    @property
-    def queue(self):
-        return [value for _, value in self.all(w.Dropdown)[0].options]
-
-    def box(self, placeholder):
-        return self.all((w.Text, w.Textarea), placeholder=placeholder)[0]
-
-    def type(self, placeholder, text):
-        self.box(placeholder).value = text
-
-    def click(self, label, nth=0):
-        self.all(w.Button, description=label)[nth].click()
-
-    def tab(self, title):
-        (tabs,) = self.all(w.Tab)
-        tabs.selected_index = tabs.titles.index(title)
-
-    def choose(self, label, nth=0):
-        controls = self.all((w.Dropdown, w.RadioButtons, w.ToggleButtons))
-        offered = [
-            (control, index)
-            for control in controls
-            for index, option in enumerate(control.options)
-            if label in (option if isinstance(option, str) else option[0])
-        ]
-        control, index = offered[nth]
-        control.index = index
 
 
 def reviewing(cohort, name="right", reviewer=A):
@@ -99,6 +40,7 @@ def test_it_asks_for_a_name(graded):
     user.click("Start reviewing")
     assert "The name is empty" in user.text
     user.type("Your name", A)
+    user.click("Start reviewing")
     assert "Reviewer A · 0 of 5 reviewed" in user.text
 
 
@@ -117,9 +59,10 @@ def test_a_review_is_saved_once_and_the_queue_moves_on(graded):
     user.type("Why (optional)", "Plain.")
     user.type(NOTE, "Short.")
     user.choose("Advance")
-    (button,) = user.all(w.Button, description="Save and next")
-    button.click()
-    button.click()
+    user.screen.press(do="save-and-next", subject=user.state["subject"], drafts=user.drafts)
+    user.click("Save and next")  # Again, before the answer to the first has come.
+    said = f"Saved. {candidate}: a mark of 2 on style, a note, the recommendation to advance."
+    assert said in user.text and user.drafts == {}
     assert events(graded) == [
         ("mark", A, 2, None, "Plain."),
         ("note", A, None, None, "Short."),
@@ -131,15 +74,13 @@ def test_a_review_is_saved_once_and_the_queue_moves_on(graded):
 
 def test_a_draft_stays_with_its_candidate(graded):
     user = reviewing(graded)
-    note = user.box(NOTE)
-    note.value = "Half"
+    user.type(NOTE, "Half a thought")
     user.choose(ids(graded)["ascii-only"])
-    note.value = "Half a thought"  # Typing that reaches the kernel after the move.
     assert f"Unsaved: {ids(graded)['right']}" in user.text
     user.click("Save")
     assert "nothing new to save" in user.text
-    assert reviewing(graded, reviewer=B).box(NOTE).value == ""
-    reviewing(graded).click("Save")  # As after reloading the page.
+    user.choose(ids(graded)["right"])
+    user.click("Save")
     assert events(graded) == [("note", A, None, None, "Half a thought")]
     assert events(graded, "ascii-only") == []
 
@@ -150,7 +91,58 @@ def test_a_new_attempt_refuses_the_save_and_keeps_the_draft(graded, tmp_path):
     resubmit(graded, tmp_path)
     user.click("Save and next")
     assert "Another attempt" in user.text
-    assert (events(graded), user.box(NOTE).value) == ([], "About the first.")
+    assert (events(graded), user.typed(NOTE)) == ([], "About the first.")
+
+
+def test_a_saved_mark_shows_as_chosen_and_takes_a_reason_and_a_note_is_taken_back(graded):
+    user, candidate = reviewing(graded), ids(graded)["right"]
+    user.choose("2 · Readable")
+    user.type(NOTE, "Wrong person.")
+    user.click("Save")
+    assert [each["value"] for each in user.page.select("[name=points][checked]")] == ["2"]
+    user.type("Why (optional)", "Plain.")
+    user.click("Save")
+    user.click("Take back")
+    shown = rk.standing(graded, candidate)
+    assert [(each.points, each.text) for each in shown.markings["style"].marks] == [(2, "Plain.")]
+    assert shown.notes == [] and "Wrong person" not in user.text
+    assert user.typed("Why (optional)") == "Plain."
+
+
+def test_a_reviewer_sees_no_decision_before_they_have_finished(graded):
+    rk.decide(graded, ids(graded)["right"], "decline", by=A, reason="The post is filled.")
+    user = reviewing(graded)
+    for title in user.tabs:
+        user.tab(title)
+        assert "post is filled" not in user.markup and "✕ Decline" not in user.text
+    user.choose("2 · Readable")
+    user.choose("Hold")
+    user.tab("Score sheet")
+    user.click("Save")
+    assert "The post is filled." in user.text and "Meets the bar" in user.text
+
+
+def test_a_screen_saves_only_what_its_role_may(graded):
+    user = reviewing(graded)
+    decision = {"id": "a1", "values": {"choice": "advance", "text": "Mine."}}
+    user.drafts = {f"{user.state['subject']}/decision/": decision}
+    user.click("Save")
+    assert events(graded) == [] and "nothing new" in user.text
+
+
+def test_an_adjudication_that_has_not_seen_another_is_refused_once(graded):
+    candidate = ids(graded)["right"]
+    for reviewer, points in ((A, 3), (B, 0)):
+        rk.mark(graded, candidate, "style", points, by=reviewer)
+    user = reviewing(graded)
+    user.choose("3 · A pleasure", nth=1)
+    user.type("Why this settles it", "Mine.")
+    rk.adjudicate(graded, candidate, "style", 2, by=B, reason="Between.")
+    user.click("Adjudicate")
+    assert "Reviewer B has recorded another adjudication" in user.text
+    assert rk.standing(graded, candidate).score == 9
+    user.click("Save")
+    assert rk.standing(graded, candidate).score == 10
 
 
 def test_mistakes_are_messages(tmp_path):
@@ -208,7 +200,7 @@ def test_a_proposal_is_the_models_and_is_not_filled_in(graded, points, words):
     record(rk.Cohort(graded), "proposal", ids(graded)["right"], "model", None, "A sample.", **details)
     user = reviewing(graded)
     assert words in user.text and "text.upper()" in user.text
-    assert user.all(w.RadioButtons)[0].value is None
+    assert not user.page.select("[name=points][checked]")
 
 
 def test_a_lead_opens_its_line(tmp_path):
@@ -216,7 +208,7 @@ def test_a_lead_opens_its_line(tmp_path):
     user = reviewing(new_cohort(tmp_path, {"right": files}, grade=True))
     user.tab("Source")
     user.click("notes.py:81")
-    assert 'data-n="81" class="here"' in user.markup
+    assert 'data-n="81"' in user.markup and user.state["reveal"] == ["line", 81]
     assert "example.org" not in user.text
     user.tab("Diff")
     assert "+ return text.upper()" in user.text
@@ -227,7 +219,7 @@ def test_everything_shows_without_sealed(graded):
     shutil.rmtree(graded / "sealed")
     for screen in (rk.Workbench(graded, A), rk.Panel(graded)):
         user = User(screen)
-        for title in user.all(w.Tab)[0].titles:
+        for title in user.tabs:
             user.tab(title)
             for candidate in (
                 candidates.values() if title == "Decide" or isinstance(screen, rk.Workbench) else ()
@@ -255,7 +247,7 @@ def test_the_try_box_takes_a_bare_string_files_variables_and_a_shell_line(graded
     user.type("The file's path", "a.txt")
     user.type("What it holds", "1")
     user.click("Run")
-    assert "OutputTWO WORDS" in user.text and "Wrote b.txt12" in user.text
+    assert "It printedTWO WORDS" in user.text and "It wrote b.txt12" in user.text
     user.type(VARIABLES, "WORD")
     user.click("Run")
     assert "The variables cannot be read" in user.text and "TWO WORDS" not in user.text
@@ -267,7 +259,7 @@ def test_the_try_box_reaches_nothing_of_the_cohort(graded, tmp_path):
     user.choose("Command line")
     user.type("Your input", f"cat {graded}/cohort.toml {graded}/sealed/cases.jsonl | wc -c")
     user.click("Run")
-    assert "Output0" in user.text
+    assert "It printed0" in user.text
     user.click("Add a file")
     for path in (str(tmp_path / "outside.txt"), "../outside.txt"):
         for mode in ("Call the function", "Command line"):
@@ -284,13 +276,15 @@ def test_an_example_loads_with_a_click_and_a_run_is_saved_once_and_blind(graded)
     user.tab("Try it")
     user.type("Your input", "other")
     user.click("1. a greeting")
-    assert user.box("Your input").value == "hi" and 'Expected"HI"Got"hi"' in user.text
+    assert user.typed("Your input") == "hi" and 'Expected"HI"Got"hi"' in user.text
     user.type("What this run shows", "A special case")
-    (save,) = user.all(w.Button, description="Save to my review")
-    save.click()
-    save.click()
+    user.tab("Source")
+    user.click("Save and next")
+    assert f"Saved. {candidate}: a finding." in user.text
+    user.click("← Previous")
+    user.tab("Try it")
     (finding,) = rk.standing(graded, candidate).findings
-    assert (finding.author, finding.text) == (A, "A special case") and "Saved to your review." in user.text
+    assert (finding.author, finding.text) == (A, "A special case")
 
     other = reviewing(graded, "short-fails", B)
     for title in ("Try it", "Reviews"):
@@ -305,7 +299,9 @@ def test_marking_needs_nothing_of_linux(graded):
     shutil.rmtree(graded / "sealed")
     script = f"""
 import os, signal, sys
-from widgets.test_widgets import User, rk
+import helpers
+import reviewkit as rk
+from widgets.using import User
 for name in [name for name in sys.modules if name.startswith("reviewkit.")]:
     del sys.modules[name]
 sys.modules.update(fcntl=None, resource=None, pwd=None, grp=None, termios=None)
@@ -355,8 +351,9 @@ def test_the_table_is_paged(graded, tmp_path):
 
 def test_a_what_if_saves_nothing(graded):
     before, user = rk.read_tree(graded), User(rk.Panel(graded))
-    user.all(w.BoundedFloatText)[0].value = 5
-    user.choose("Advance")
+    user.type("mark", "5")
+    assert "Advance<" not in user.markup
+    user.choose("Meets the bar")
     assert user.listed == [ids(graded)["right"], ids(graded)["short-fails"]]
     assert "2 verdicts would change" in user.text
     assert rk.read_tree(graded) == before
@@ -365,14 +362,14 @@ def test_a_what_if_saves_nothing(graded):
 def test_up_to_four_stand_side_by_side(graded):
     user = User(rk.Panel(graded))
     ranked = user.listed
-    for tick in user.all(w.Checkbox):
-        tick.value = True
+    for candidate in ranked:
+        user.send("pick", candidate)
     assert "Only 4 fit" in user.text
     user.choose("Lowest score")
     user.tab("Side by side")
     assert [each for each in user.listed if each in ranked] == ranked[:4]
     user.click("Clear the ticks")
-    assert not user.all(w.Checkbox, value=True)
+    assert not user.page.select("[data-do=pick][checked]")
 
 
 def test_a_decision_is_on_the_result_that_was_shown(graded):
@@ -401,12 +398,12 @@ def test_cohorts_that_share_a_name_are_kept_apart(graded, tmp_path):
     user.tab("Decide")
     user.type("Why", "For the first cohort.")
     user.choose("<i>old/spring")
-    assert user.box("Why").value == ""
+    assert user.typed("Why") == ""
 
 
 def test_an_empty_cohort_shows(tmp_path):
     user = User(rk.Panel(new_cohort(tmp_path, {})))
-    for title in user.all(w.Tab)[0].titles:
+    for title in user.tabs:
         user.tab(title)
     user.tab("Decide")
     assert "Nobody has been added" in user.text

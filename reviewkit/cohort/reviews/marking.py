@@ -40,7 +40,9 @@ class Marking:
             if not any(mark.is_by(event.author) for mark in marks)
         ]
         ruling = next((event for event in reversed(current) if event.kind == "adjudication"), None)
-        if ruling and any(mark.time > ruling.time and mark.points != ruling.points for mark in marks):
+        # A mark that only rewrites its reason is no new opinion.
+        given = latest_by_author([event for event in current if event.kind == "mark" and not event.retracts])
+        if ruling and any(mark.time > ruling.time and mark.points != ruling.points for mark in given):
             ruling = None
         proposals = [event for event in current if event.kind == "proposal" and event.judge == judge]
         close = median and _within_a_step(check, [mark.points or 0 for mark in marks])

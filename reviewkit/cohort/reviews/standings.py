@@ -121,8 +121,13 @@ class Standing:
         return latest_by_author([event for event in self.events if event.kind == "recommendation"])
 
     @property
+    def notes(self) -> list[Event]:
+        """Those that were not taken back, on any attempt."""
+        return [each for each in self.events if each.kind == "note" and self.state_of(each) != "replaced"]
+
+    @property
     def comments(self) -> list[Event]:
-        """Line comments on the attempt that counts."""
+        """Comments on the attempt that counts."""
         return self._current("comment")
 
     @property
@@ -141,7 +146,8 @@ class Standing:
         if event.kind == "decision":
             holds = event.result == self.digest
         elif event.check:
-            holds = marking is not None and event in (*marking.marks, marking.adjudication, marking.proposal)
+            counted = (*marking.marks, marking.adjudication, marking.proposal) if marking else ()
+            holds = any(each and each.identity == event.identity for each in counted)
         else:
             holds = event.submission == self.candidate.digest
         return "current" if holds else "outdated"
@@ -155,7 +161,7 @@ class Standing:
             subject = _subject(event)
             if event.retracts:
                 replaced.setdefault(subject, set()).add(event.retracts)
-            elif event.kind not in _CUMULATIVE:
+            if event.kind not in _CUMULATIVE:
                 if last.get(subject, event.time) != event.time:
                     replaced.setdefault(subject, set()).add(last[subject])
                 last[subject] = event.time
@@ -166,14 +172,17 @@ class Standing:
         own = (each for each in reversed(self.events) if (each.kind, each.check) == (kind, check))
         return next((each for each in own if each.is_by(reviewer) and self.state_of(each) == "current"), None)
 
-    def has_finished(self, reviewer: str) -> bool:
-        """Whether a reviewer has given a recommendation, and every mark that can be given."""
+    @property
+    def is_markable(self) -> bool:
+        """Without an entry file there is nothing to mark. Someone who waits for a grade will need marks."""
         result = self.result
-        # Without an entry file there is nothing to mark. Someone who waits for a grade will have marks.
-        unmarkable = (
+        return not (
             result and result.cause and not result.faulty and result.pins.submission == self.candidate.digest
         )
-        marked = unmarkable or all(self.has_marked(reviewer, check) for check in self.markings)
+
+    def has_finished(self, reviewer: str) -> bool:
+        """Whether a reviewer has given a recommendation, and every mark that can be given."""
+        marked = not self.is_markable or all(self.has_marked(reviewer, check) for check in self.markings)
         return bool(marked and self.last_word(reviewer, "recommendation"))
 
     def has_marked(self, reviewer: str, check: str) -> bool:
@@ -285,7 +294,10 @@ def _load(
     seen = [
         each
         for each in reviews
-        if isinstance(each, Path) or each.is_by(reviewer) or each.kind == "proposal" or each.check in marked
+        if isinstance(each, Path)
+        or each.kind == "proposal"
+        or each.check in marked
+        or (each.is_by(reviewer) and each.kind != "decision")
     ]
     return assess(cohort, candidate, result, seen, fault)
 
