@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from reviewkit.errors import InputError
+from reviewkit.tables import unpacked
 
 StrPath = str | os.PathLike[str]
 Tree = dict[str, bytes]
@@ -60,6 +61,25 @@ def decode(data: bytes, errors: str = "replace") -> str:
     """Text as editors save it: UTF-8 or UTF-16, with or without a BOM, and with LF for CRLF."""
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return data.decode("utf-16" if wide else "utf-8-sig", errors).replace("\r\n", "\n")
+
+
+def guess_encoding(data: bytes) -> str:
+    """The encoding of a file from a spreadsheet, which may save in the code page of any language."""
+    import chardet
+
+    era = chardet.EncodingEra.MODERN_WEB
+    guesses = chardet.detect_all(data, ignore_threshold=True, encoding_era=era, max_bytes=len(data) + 1)
+    # A few Western names fit several code pages about equally well, so the commonest wins a near tie.
+    best = max(
+        guesses, key=lambda each: each["confidence"] * (1.3 if each["encoding"] == "Windows-1252" else 1)
+    )
+    return (best["encoding"] or "utf-8").lower()
+
+
+def table_text(data: bytes) -> str:
+    """The text of a table's file, gzipped or not."""
+    content = unpacked(data)
+    return content.decode(guess_encoding(content), "replace")
 
 
 def as_text(data: bytes) -> str | None:

@@ -9,21 +9,14 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from reviewkit.errors import InputError
-from reviewkit.files import StrPath, to_bytes
-from reviewkit.graders.findings import Evidence, Failure, Note, Sentence, require
-from reviewkit.graders.metrics import Score, kind_of, metric_named, score
+from reviewkit.files import StrPath, table_text, to_bytes
+from reviewkit.graders.findings import Evidence, Failure, Note, Sentence, Unproved, require
+from reviewkit.graders.metrics import Score, definition_of, metric_named, score
 from reviewkit.graders.notebooks import run_notebook
-from reviewkit.graders.predictions import (
-    BadTable,
-    Columns,
-    Table,
-    as_number,
-    class_name,
-    name_some,
-    read_table,
-)
+from reviewkit.graders.predictions import Columns, OtherIds, as_number, class_name, name_some, table_with
 from reviewkit.graders.submission import Submission
 from reviewkit.records import suggest
+from reviewkit.tables import BadTable, Table
 
 _USUAL_POSITIVES = {"1": {"0", "-1"}, "true": {"false"}, "yes": {"no"}, "positive": {"negative"}}
 _NO_FILE = Sentence("The file of predictions is missing.")
@@ -31,13 +24,15 @@ _NOT_WRITTEN = Sentence("The notebook ran, and did not write the predictions.")
 _NOT_REPRODUCED = Sentence("The notebook makes other predictions than those that were sent.")
 _NO_KNOWN_CLASS = "No prediction is one of the classes."
 _NO_KNOWN_ITEM = "No ranked item is relevant to any row."
+_OTHER_WORDS = "The file may use other words for them than the hand-out does."
+_ALL_RIGHT = "Every prediction equals its hidden label. Check how they were made."
 
 
 class Labels:
     """A sealed CSV file of ids and right answers. It is read by the grader, and enters no sandbox.
 
-    The columns are by default `id` or else the first, and `label` or else the last. For F1, `positive` is by
-    default 1, true or yes, and otherwise the rarer class.
+    The columns are by default `id` or else the first, and `label` or else the last. Where a metric has a
+    `positive` class, it is by default 1, true or yes, and otherwise the rarer one.
     """
 
     def __init__(
@@ -50,14 +45,16 @@ class Labels:
         positive: str | int | None = None,
     ) -> None:
         self.path, self.metric = Path(path), metric_named(metric)
+        self._definition = definition_of(self.metric)
+        self._kind = "class" if self._definition.has_positive else self._definition.predicts
         try:
-            data = self.path.read_bytes()
-            self._table = read_table(data, list(filter(None, [id, column])))
+            text = table_text(self.path.read_bytes())
+            self._table = table_with(text, list(filter(None, [id, column])))
             header = self.header
             by_name = {name.casefold(): name for name in header}
             id = id or by_name.get("id", header[0])
             column = column or by_name.get("label", [name for name in header if name != id][-1])
-            as_written = Columns(id, column, kind_of(self.metric), any_case=False).read(data)
+            as_written = Columns(id, column, self._kind, any_case=False).read(text)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
         except BadTable as fault:
@@ -69,8 +66,10 @@ class Labels:
             if spellings and any_case
             else as_written
         )
+        self.classes: list[str] = sorted(set(self._truth.values())) if self._kind == "class" else []
+        self._check(column)
         self.columns = self._describe(id, column, any_case)
-        self.positive = self._positive(positive) if self.metric == "f1" else None
+        self.positive = self._positive(positive) if self._definition.has_positive else None
 
     def __repr__(self) -> str:
         return f"<Labels: {len(self._truth)} rows, scored by {self.metric}>"
@@ -93,8 +92,9 @@ class Labels:
         return sorted(self._truth, key=lambda key: (len(key), key))
 
     @property
-    def classes(self) -> list[str]:
-        return sorted(set(self._truth.values())) if kind_of(self.metric) == "class" else []
+    def words(self) -> set[str]:
+        """The classes or the ranked items that predictions are made of."""
+        return set(itertools.chain(*self._truth.values()) if self._kind == "ranking" else self.classes)
 
     def summary(self) -> str:
         """How many labels there are, and the rarest classes, among which a misspelt one stands out."""
@@ -105,14 +105,9 @@ class Labels:
         return f"{len(self._truth)} labels in {len(counts)} classes: {rarest}"
 
     def baseline(self) -> float:
-        """The error of always predicting the mean, for MAE and RMSE."""
-        truth = self._truth.values()
-        mean = statistics.fmean(truth)
-        return (
-            statistics.pstdev(truth)
-            if self.metric == "rmse"
-            else statistics.fmean(abs(each - mean) for each in truth)
-        )
+        """What always predicting the mean scores, where a prediction is a number."""
+        truth = [each == self.positive if self.positive else each for each in self._truth.values()]
+        return self._score(dict.fromkeys(self._truth, statistics.fmean(truth))).value
 
     def score(self, data: bytes | str) -> Score:
         """Score a table of predictions. A fault in it fails the case."""
@@ -120,10 +115,10 @@ class Labels:
 
     def measure(self, submission: Submission, file: str | None = None) -> None:
         """Measure a submitted file, by default the entry file. A public case's report names its faults."""
-        predicted = self._submitted(submission, file)[1]
-        if self.classes and (strange := sorted(set(predicted.values()) - set(self.classes))):
-            text = f"These count as wrong: {name_some([repr(name[:60]) for name in strange])}."
-            submission.show(Evidence(title="Predictions that are none of the classes", text=text))
+        name, predicted = self._submitted(submission, file)
+        submission.show(Evidence(title="The predictions, counted", table=self._counts(predicted)))
+        if predicted == self._truth:
+            submission.lead(_ALL_RIGHT, name)
         submission.measure(*self._score(predicted))
 
     def reproduce(
@@ -156,25 +151,48 @@ class Labels:
 
     def _read(self, data: bytes | str, names_in_reason: bool) -> dict[str, Any]:
         try:
-            predicted = self.columns.read(to_bytes(data), self._truth.keys())
-            if self.classes and set(self.classes).isdisjoint(predicted.values()):
-                raise BadTable(_NO_KNOWN_CLASS, f"The first is {next(iter(predicted.values()))[:60]!r}.")
-            if self.columns.kind == "ranking":
-                ranked = list(itertools.chain(*predicted.values()))
-                if ranked and set(itertools.chain(*self._truth.values())).isdisjoint(ranked):
-                    raise BadTable(_NO_KNOWN_ITEM, f"The first item is {ranked[0][:60]!r}.")
+            predicted = self.columns.read(table_text(to_bytes(data)), self._truth.keys())
+            if self._definition.predicts == "class" and self.words.isdisjoint(predicted.values()):
+                raise BadTable(_NO_KNOWN_CLASS, _OTHER_WORDS)
+            ranked = list(itertools.chain(*predicted.values())) if self._kind == "ranking" else []
+            if ranked and self.words.isdisjoint(ranked):
+                raise BadTable(_NO_KNOWN_ITEM, _OTHER_WORDS)
         except BadTable as fault:
+            failure = Unproved if isinstance(fault, OtherIds) else Failure
             if names_in_reason:
-                raise Failure(str(fault)) from None
-            raise Failure(Sentence(fault.reason), got=Note(fault.detail)) from None
+                raise failure(str(fault)) from None
+            raise failure(Sentence(fault.reason), got=Note(fault.detail)) from None
         return predicted
+
+    def _counts(self, predicted: dict[str, Any]) -> list[list[str]]:
+        """What reviewers get in place of the predictions. No count says which rows it is of."""
+        pairs = [(right, predicted[key]) for key, right in self._truth.items()]
+        counts = {"All": len(pairs)}
+        if self._kind == "ranking":
+            counts["With a relevant item first"] = sum(bool({*said[:1]} & {*right}) for right, said in pairs)
+            counts["With no relevant item"] = sum({*said}.isdisjoint(right) for right, said in pairs)
+        elif self._definition.predicts != "class":
+            counts["With a value that no earlier row has"] = len(set(predicted.values()))
+            if not self.positive:
+                counts["Too high"] = sum(said > right for right, said in pairs)
+                counts["Too low"] = sum(said < right for right, said in pairs)
+        else:
+            wrong = [(right, said) for right, said in pairs if right != said]
+            counts["Wrong"] = len(wrong)
+            if self.positive:
+                counts["Missed positives"] = sum(right == self.positive for right, _ in wrong)
+                counts["False alarms"] = sum(said == self.positive for _, said in wrong)
+            else:
+                known = self.words
+                counts["With none of the classes"] = sum(said not in known for _, said in wrong)
+        return [["Rows", "Count"], *([name, str(count)] for name, count in counts.items())]
 
     def _score(self, predicted: dict[str, Any]) -> Score:
         answers = [predicted[key] for key in self._truth]
         return score(self.metric, list(self._truth.values()), answers, positive=self.positive)
 
-    def _describe(self, id: str, column: str, any_case: bool) -> Columns:
-        kind, values = kind_of(self.metric), self._truth.values()
+    def _check(self, column: str) -> None:
+        kind, values = self._kind, self._truth.values()
         if as_number(column) is not None or (
             class_name(column) in values and len(self.classes) < len(values)
         ):
@@ -187,14 +205,18 @@ class Labels:
             raise InputError(
                 f"{self.path} has nothing relevant for {name_some(empty)}.", "Remove those rows."
             )
-        if self.metric == "f1" and len(self.classes) != 2:
+        if self._definition.has_positive and len(self.classes) != 2:
             raise InputError(
-                f"F1 is for two classes, and {column!r} in {self.path} has {self.summary()}.",
+                f"{self.metric} is for two classes, and {column!r} in {self.path} has {self.summary()}.",
                 "Use macro-f1 or accuracy, or correct the labels.",
             )
+
+    def _describe(self, id: str, column: str, any_case: bool) -> Columns:
+        kind = self._definition.predicts
+        only = self.classes if kind == "class" and self._definition.has_positive else []
         if kind == "class" and all(re.fullmatch(r"-?\d+", name) for name in self.classes):
             kind = "whole"
-        return Columns(id, column, kind, self.classes if self.metric == "f1" else [], any_case)
+        return Columns(id, column, kind, only, any_case)
 
     def _positive(self, chosen: str | int | None) -> str:
         if chosen is not None:

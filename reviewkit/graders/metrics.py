@@ -1,20 +1,26 @@
 """Metrics, each with an interval."""
 
-import functools
 import math
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from reviewkit.errors import InputError
-from reviewkit.graders.findings import Sentence, Undecided
 from reviewkit.records import suggest
 
-METRICS = ("accuracy", "f1", "macro-f1", "mae", "rmse", "recall@K", "mrr")
-
 _RESAMPLES = 400
-_NO_SKLEARN = Sentence("This metric needs scikit-learn. Run: pip install 'reviewkit[metrics]'.")
+_OTHER_NAMES = {
+    "f1-macro": "macro-f1",
+    "auc": "roc-auc",
+    "auroc": "roc-auc",
+    "ap": "average-precision",
+    "logloss": "log-loss",
+}
+
+Weighted = Callable[[Any], Any]
+"""A metric of some distinct pairs, given how often each occurs."""
 
 
 class Score(NamedTuple):
@@ -26,12 +32,13 @@ class Score(NamedTuple):
 
 def metric_named(name: str) -> str:
     """The usual spelling of a metric's name."""
-    plain = re.sub(r"[ _]", "-", name.strip().lower()).replace("f1-macro", "macro-f1")
+    plain = re.sub(r"[ _]", "-", name.strip().lower())
+    plain = _OTHER_NAMES.get(plain, plain)
     if plain in METRICS or re.fullmatch(r"recall@[1-9]\d{0,5}", plain):
         return plain
     if plain.startswith("recall"):
         raise InputError(f"{name!r} does not say how many results count.", "Write it like recall@10.")
-    raise InputError(f"There is no metric named {name!r}.", suggest(plain, METRICS))
+    raise InputError(f"There is no metric named {name!r}.", suggest(plain, list(METRICS)))
 
 
 def score(metric: str, truth: Sequence[Any], predicted: Sequence[Any], *, positive: Hashable = 1) -> Score:
@@ -45,27 +52,34 @@ def score(metric: str, truth: Sequence[Any], predicted: Sequence[Any], *, positi
     pairs = list(zip(truth, predicted, strict=True))
     if kind_of(metric) == "ranking":
         pairs = [(0, _rank_score(metric, *pair)) for pair in pairs]
-    elif metric == "f1":
-        pairs = [(int(right == positive), int(said == positive)) for right, said in pairs]
+    elif definition_of(metric).has_positive:
+        is_class = kind_of(metric) == "class"
+        pairs = [
+            (int(right == positive), int(said == positive) if is_class else said) for right, said in pairs
+        ]
     elif kind_of(metric) == "class":
         codes = {name: code for code, name in enumerate(sorted({*truth, *predicted}, key=repr))}
         pairs = [(codes[right], codes[said]) for right, said in pairs]
     # Equal pairs are resampled as one weighted row, which keeps a large test set quick.
     distinct, counts = zip(*sorted(Counter(pairs).items()), strict=True)
-    weighted = functools.partial(_function(metric), *np.array(distinct).T)
+    weighted = definition_of(metric).prepare(*map(np.array, zip(*distinct, strict=True)))
     rng, shares = np.random.RandomState(0), np.array(counts) / len(pairs)
     with np.errstate(all="ignore"):
-        value = float(weighted(sample_weight=counts))
+        value = float(weighted(np.array(counts)))
         if len(pairs) < 2 or not math.isfinite(value):
             return Score(value, None)
-        values = [weighted(sample_weight=rng.multinomial(len(pairs), shares)) for _ in range(_RESAMPLES)]
-    low, high = map(float, np.quantile(values, [0.025, 0.975]))
+        values = [weighted(rng.multinomial(len(pairs), shares)) for _ in range(_RESAMPLES)]
+    # A resample that has only one class has no ROC AUC.
+    low, high = map(float, np.nanquantile(values, [0.025, 0.975]))
     return Score(value, (min(low, value), max(high, value)))
 
 
+def definition_of(metric: str) -> "Definition":
+    return METRICS["recall@K" if metric.startswith("recall@") else metric]
+
+
 def kind_of(metric: str) -> str:
-    """What a metric compares: a `number`, a `class` or a `ranking`."""
-    return "number" if metric in ("mae", "rmse") else "class" if metric in METRICS[:3] else "ranking"
+    return definition_of(metric).predicts
 
 
 def _rank_score(metric: str, relevant: Sequence[Hashable], ranked: Sequence[Hashable]) -> float:
@@ -75,21 +89,81 @@ def _rank_score(metric: str, relevant: Sequence[Hashable], ranked: Sequence[Hash
     return len(wanted.intersection(ranked[: int(metric.partition("@")[2])])) / len(wanted)
 
 
-def _function(metric: str) -> Callable[..., Any]:
-    if kind_of(metric) == "ranking":
+def _mean(values: Any) -> Weighted:
+    return lambda weights: (values * weights).sum() / weights.sum()
+
+
+def _rmse(truth: Any, predicted: Any) -> Weighted:
+    mean_square = _mean((truth - predicted.astype(float)) ** 2)
+    return lambda weights: mean_square(weights) ** 0.5
+
+
+def _f1(truth: Any, predicted: Any) -> Weighted:
+    return lambda weights: 2 * (truth * predicted) @ weights / max((truth + predicted) @ weights, 1)
+
+
+def _macro_f1(truth: Any, predicted: Any) -> Weighted:
+    import numpy as np
+
+    classes = max(truth.max(), predicted.max()) + 1
+
+    def weighted(weights: Any) -> Any:
+        hits = np.bincount(truth, weights * (truth == predicted), classes)
+        totals = np.bincount(truth, weights, classes) + np.bincount(predicted, weights, classes)
+        # A class that a resample happens to lack is left out of the mean, and does not count as zero.
+        return np.nanmean(2 * hits / totals)
+
+    return weighted
+
+
+def _log_loss(truth: Any, predicted: Any) -> Weighted:
+    import numpy as np
+
+    likelihood = np.where(truth, predicted, 1 - predicted)
+    return _mean(-np.log(likelihood.clip(sys.float_info.epsilon, 1 - sys.float_info.epsilon)))
+
+
+def _by_threshold(of_counts: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Weighted]:
+    """A metric of how many positives and negatives have each score, from the highest score down."""
+
+    def prepare(truth: Any, scores: Any) -> Weighted:
         import numpy as np
 
-        return lambda _, scores, sample_weight: np.average(scores, weights=sample_weight)
-    try:
-        from sklearn import metrics
-    except ImportError:
-        raise Undecided(_NO_SKLEARN) from None
-    functions: dict[str, Callable[..., Any]] = {
-        "accuracy": metrics.accuracy_score,
-        "f1": functools.partial(metrics.f1_score, zero_division=0),
-        # A class that a resample happens to lack is left out of the mean, and does not count as zero.
-        "macro-f1": functools.partial(metrics.f1_score, average="macro", zero_division=math.nan),
-        "mae": metrics.mean_absolute_error,
-        "rmse": metrics.root_mean_squared_error,
-    }
-    return functions[metric]
+        rank = np.unique(-scores.astype(float), return_inverse=True)[1]
+        return lambda weights: of_counts(
+            np.bincount(rank, weights * truth), np.bincount(rank, weights * (1 - truth))
+        )
+
+    return prepare
+
+
+def _roc_auc(positives: Any, negatives: Any) -> Any:
+    ranked_above = positives.cumsum() - positives / 2  # A tie counts as half.
+    return (negatives * ranked_above).sum() / (positives.sum() * negatives.sum())
+
+
+def _average_precision(positives: Any, negatives: Any) -> Any:
+    precision = positives.cumsum() / (positives + negatives).cumsum().clip(1)
+    return (positives * precision).sum() / positives.sum()
+
+
+class Definition(NamedTuple):
+    predicts: str
+    """What a prediction is: a `class`, a `number`, a `probability` or a `ranking`."""
+    prepare: Callable[[Any, Any], Weighted]
+    has_positive: bool = False
+    """Whether the labels are two classes, of which one is looked for."""
+
+
+METRICS = {
+    "accuracy": Definition("class", lambda truth, predicted: _mean(truth == predicted)),
+    "f1": Definition("class", _f1, has_positive=True),
+    "macro-f1": Definition("class", _macro_f1),
+    "roc-auc": Definition("number", _by_threshold(_roc_auc), has_positive=True),
+    "average-precision": Definition("number", _by_threshold(_average_precision), has_positive=True),
+    "log-loss": Definition("probability", _log_loss, has_positive=True),
+    "mae": Definition("number", lambda truth, predicted: _mean(abs(truth - predicted))),
+    "rmse": Definition("number", _rmse),
+    "recall@K": Definition("ranking", lambda _, scores: _mean(scores)),
+    "mrr": Definition("ranking", lambda _, scores: _mean(scores)),
+}

@@ -1,84 +1,39 @@
-"""Reading a table of predictions as spreadsheets and pandas save it, and joining it by id.
+"""Joining a table of predictions by id.
 
 It needs only the standard library, so that a hand-out's self-check reads a file just as the grader does.
 """
 
 from __future__ import annotations
 
-import codecs
-import csv
-import gzip
-import io
-import itertools
 import math
 import re
-import unicodedata
-import zlib
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-MOST_BYTES = 64 * 2**20
-MOST_ROWS = 1_000_000
+from reviewkit.tables import BadTable, Table, has_two_names, read_table
 
-_LINES_ABOVE_HEADER = 20
 _NAMED = 5
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_PLAIN_ID = re.compile(r"[\w.-]{1,40}")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _NO_VALUE = {"", "nan", "n/a", "#n/a", "<na>", "#value!", "#div/0!", "#ref!", "#name?", "#num!"}
 
 
-class BadTable(Exception):
-    """Why a table cannot be scored. `reason` is fixed words, and `detail` names the rows."""
-
-    def __init__(self, reason: str, detail: str) -> None:
-        super().__init__(f"{reason} {detail}")
-        self.reason, self.detail = reason, detail
+class OtherIds(BadTable):
+    """The file has ids that were not asked for, so its predictions may be good ones under the wrong ids."""
 
 
-class Table(NamedTuple):
-    header: list[str]
-    rows: dict[int, list[str]]
-    """By line number, without the empty ones."""
-    delimiter: str
+def table_with(text: str, wanted: Sequence[str] = ()) -> Table:
+    """A table under the first row that has the `wanted` columns, or else under the first that has two."""
 
+    def is_header(cells: list[str]) -> bool:
+        return has_two_names(cells) and {*map(str.casefold, wanted)} <= {*map(str.casefold, cells)}
 
-def read_table(data: bytes, wanted: Sequence[str] = ()) -> Table:
-    """A table under the first line that has the `wanted` columns, or else under the first that has two."""
-    if data.startswith(b"\x1f\x8b"):
-        try:
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MOST_BYTES + 1)
-        except (OSError, EOFError, zlib.error):
-            raise BadTable("The file cannot be read.", "Its gzip is cut off or damaged.") from None
-    if len(data) > MOST_BYTES or max(data.count(b"\n"), data.count(b"\r")) > 2 * MOST_ROWS:
-        raise BadTable(
-            "The file is too large.", f"The limits are {MOST_BYTES >> 20} MB and {MOST_ROWS:,} rows."
-        )
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = unicodedata.normalize("NFC", data.decode("utf-16" if is_wide else "utf-8-sig", "replace"))
-    if "\0" in text:
-        raise BadTable("The file cannot be read.", "It is not text. Save a workbook as CSV.")
-    lines = io.StringIO(text, newline=None)
-    try:
-        for above, line in enumerate(itertools.islice(lines, _LINES_ABOVE_HEADER), start=1):
-            splits = {mark: next(_cells([line], mark)) for mark in ",;\t|"}
-            delimiter = max(splits, key=lambda mark: len(splits[mark]))
-            names = [name.casefold() for name in splits[delimiter] if name]
-            if len(names) > 1 and all(name.casefold() in names for name in wanted):
-                rows = enumerate(_cells(lines, delimiter), start=above + 1)
-                return Table(splits[delimiter], {line: row for line, row in rows if any(row)}, delimiter)
-    except csv.Error as error:
-        raise BadTable("The file cannot be read.", f"It is not CSV text: {error}.") from None
-    columns = " and ".join(map(repr, wanted)) or "at least two columns"
-    start = text.lstrip()[:60].partition("\n")[0].strip()
-    raise BadTable("The file lacks its header.", f"It must be CSV with {columns}, and it starts {start!r}.")
-
-
-def _cells(lines: Iterable[str], delimiter: str) -> Any:
-    return (
-        [cell.strip() for cell in row]
-        for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    )
+    if table := read_table(text, is_header):
+        return table
+    columns = " and ".join(map(repr, wanted)) or "two columns or more"
+    raise BadTable("The file lacks its header.", f"It must be CSV, with a row that names {columns}.")
 
 
 @dataclass(frozen=True)
@@ -88,15 +43,18 @@ class Columns:
     id: str
     value: str
     kind: str
-    """`class`, `whole` for classes that are whole numbers, `number`, or `ranking`."""
+    """`class`, `whole` for classes that are whole numbers, `number`, `probability`, or `ranking`."""
     classes: Sequence[str] = ()
     """The only classes that may be predicted, if there is such a list."""
     any_case: bool = True
     """False where the labels have classes such as A and a."""
 
-    def read(self, data: bytes, ids: Set[str] | None = None) -> dict[str, Any]:
-        """Each id's value. With `ids`, the file must have exactly those. Every fault is named at once."""
-        table = read_table(data, [self.id, self.value])
+    def read(self, text: str, ids: Set[str] | None = None) -> dict[str, Any]:
+        """Each id's value. With `ids`, the file must have exactly those.
+
+        Every fault is named at once. None quotes a value, since a good prediction is a hidden label.
+        """
+        table = table_with(text, [self.id, self.value])
         names = [name.casefold() for name in table.header]
         if twice := [name for name in (self.id, self.value) if names.count(name.casefold()) > 1]:
             raise BadTable("A column is repeated.", f"There are two named {twice[0]!r}.")
@@ -104,37 +62,37 @@ class Columns:
         rows = {line: row + [""] * (len(names) - len(row)) for line, row in table.rows.items()}
         decimal = _decimal_mark([row[at_value] for row in rows.values()], table.delimiter)
         values: dict[str, Any] = {}
-        repeated, unreadable = [], []
+        repeated: list[int] = []
+        unreadable: dict[str, list[int]] = {}
         for line, row in rows.items():
-            key, cell = row[at_id], row[at_value]
+            key = row[at_id]
             if ids is not None and key not in ids and (whole := _whole_id(key)) in ids:
                 key = whole
-            if not key:
-                unreadable.append(f"{_quote(cell)} on line {line} has no id")
-                continue
             if key in values:
-                repeated.append(f"{_quote(key)} on line {line}")
+                repeated.append(line)
             try:
-                if any(row[len(names) :]):
-                    raise ValueError("is followed by more cells than the header has")
-                if "\ufffd" in key + cell:
-                    raise ValueError("is in a row that is not UTF-8")
-                values[key] = self._parse(cell, decimal)
-            except ValueError as why:
+                if not key:
+                    raise ValueError("There is no id")
                 values[key] = None
-                unreadable.append(f"{_quote(cell)} for id {_quote(key)} on line {line} {why}")
-        known = values if ids is None else ids
+                if line == table.unclosed:
+                    raise ValueError("A quote is never closed")
+                if any(row[len(names) :]):
+                    raise ValueError("There are more cells than the header has")
+                values[key] = self._parse(row[at_value], decimal)
+            except ValueError as why:
+                unreadable.setdefault(str(why), []).append(line)
+        missing, unknown = (set(), set()) if ids is None else (ids - values.keys(), values.keys() - ids)
         faults = {
-            "Some ids are missing.": [_quote(key) for key in sorted(known) if key not in values],
-            "Some ids are unknown.": [_quote(key) for key in values if key not in known],
-            "Some ids are repeated.": repeated,
-            "Some values cannot be read.": unreadable,
+            "Some ids are missing.": missing and f"Missing: {_name_ids(missing)}.",
+            "Some ids are unknown.": unknown
+            and f"Unknown: {_name_ids(unknown)}.{_shift(values.keys(), ids)}",
+            "Some ids are repeated.": repeated and f"An id comes again on {_name_lines(repeated)}.",
+            "Some values cannot be read.": " ".join(
+                f"{why} on {_name_lines(lines)}." for why, lines in unreadable.items()
+            ),
         }
-        if found := {reason: named for reason, named in faults.items() if named}:
-            labels = dict(zip(faults, ["Missing", "Unknown", "Repeated", "Unreadable"]))  # noqa: B905
-            raise BadTable(
-                " ".join(found), " ".join(f"{labels[each]}: {name_some(found[each])}." for each in found)
-            )
+        if found := {reason: str(detail) for reason, detail in faults.items() if detail}:
+            raise (OtherIds if unknown else BadTable)(" ".join(found), " ".join(found.values()))
         return values
 
     def _parse(self, cell: str, decimal: str) -> Any:
@@ -142,17 +100,19 @@ class Columns:
             # pandas writes a list as ['a', 'b'].
             return tuple(filter(None, (item.strip("[]'\"") for item in re.findall(r"[^\s,;|]+", cell))))
         if cell.casefold() in _NO_VALUE and cell.casefold() not in self.classes:
-            raise ValueError("is no value")
+            raise ValueError("There is no value")
         number = as_number(cell, decimal)
-        if self.kind == "number":
+        if self.kind in ("number", "probability"):
             if number is None:
-                raise ValueError(f"is not a plain number with {decimal!r} as its decimal mark")
+                raise ValueError(f"The value is not a plain number with {decimal!r} as its decimal mark")
+            if self.kind == "probability" and not 0 <= number <= 1:
+                raise ValueError("The value is not from 0 to 1")
             return number
         name = class_name(cell, decimal, self.any_case)
         if self.classes and name not in self.classes:
-            raise ValueError(f"is not {' or '.join(self.classes)}")
+            raise ValueError(f"The value is not {' or '.join(self.classes)}")
         if self.kind == "whole" and (number is None or not number.is_integer()):
-            raise ValueError("is not a whole number")
+            raise ValueError("The value is not a whole number")
         return name
 
 
@@ -189,5 +149,22 @@ def name_some(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMED]) + more
 
 
-def _quote(cell: str) -> str:
-    return repr(cell if len(cell) <= 60 else f"{cell[:60]}...")
+def _name_lines(lines: Sequence[int]) -> str:
+    return f"line{'s' * (len(lines) > 1)} {name_some([*map(str, lines)])}"
+
+
+def _name_ids(ids: Set[str]) -> str:
+    """In order of their text. An id that is more than a word may be a whole row, with its prediction."""
+    words = sorted(filter(_PLAIN_ID.fullmatch, ids), key=lambda key: (len(key), key))
+    others = [f"{len(ids) - len(words)} with spaces or signs"] if len(words) < len(ids) else []
+    return ", and ".join(filter(None, [name_some([*map(repr, words)]), *others]))
+
+
+def _shift(sent: Set[str], wanted: Set[str] | None) -> str:
+    """Says so, if the rows are only numbered from another start."""
+    if not wanted or not all(re.fullmatch(r"-?[0-9]{1,18}", key) for key in (*sent, *wanted)):
+        return ""
+    theirs, ours = (sorted(map(int, each)) for each in (sent, wanted))
+    step = theirs[0] - ours[0]
+    is_shifted = step and theirs == [number + step for number in ours]
+    return f" The rows are numbered from {theirs[0]}, and not from {ours[0]}." if is_shifted else ""

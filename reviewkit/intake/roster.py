@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reviewkit.errors import InputError
-from reviewkit.files import StrPath
+from reviewkit.files import StrPath, guess_encoding
 from reviewkit.intake.links import is_url, with_scheme
 from reviewkit.intake.sources import Source
 from reviewkit.records import suggest
-from reviewkit.tables import Readings, Row, read_tables
+from reviewkit.tables import BadTable, Table, first_rows, read_table
+from reviewkit.workbooks import Links, Sheet, read_sheets
 
+_MOST_MEGABYTES = 20
 _FIELDS = ("name", "first", "last", "email", "source", "commit")
 # Each pattern is matched against a header's letters and digits, in lower case.
 _HEADERS = {
@@ -49,27 +51,27 @@ def read_roster(
     for field in columns:
         if field not in _FIELDS:
             raise InputError(f"A roster has no field {field!r}.", suggest(field, _FIELDS))
-    readings = read_tables(path, encoding)
-    notice = (
-        f"{path} is not Unicode, so it was read as {readings.assumed_encoding}. "
-        "If it is in another encoding, its names are garbled: name the right one with --encoding."
-    )
+    data, notices = _read(path), list[str]()
     try:
-        header, *rows = _find_table(path, readings, columns)
+        sheets = read_sheets(data)
+        text = "" if sheets else _decode(path, data, encoding, notices)
+        table, links = _find_table(path, text, sheets, columns)
+    except BadTable as fault:
+        raise InputError(f"{path}: {fault}", "Save the list by itself, as CSV or plain xlsx.") from None
     except InputError as error:
-        raise (
-            InputError(error.cause, f"{error.next_step} {notice}") if readings.assumed_encoding else error
-        ) from None
-    positions = _positions(header, columns)
+        raise InputError(error.cause, " ".join([error.next_step, *notices])) from None
+    positions = _positions(table.header, columns)
     sources: dict[int, Source] = {}
     problems: dict[int, InputError] = {}
-    for row in rows:
+    for number, row in table.rows.items():
         if _positions(row, columns) == positions:
             continue  # The header again, where two exports were joined.
+        link = next((links[number, index] for index in positions["source"] if (number, index) in links), "")
         try:
-            sources[row.number] = _source(row, len(header.cells), positions, path.parent)
+            _check_shape(table, number)
+            sources[number] = _source(row, link, positions, path.parent)
         except InputError as error:
-            problems[row.number] = error
+            problems[number] = error
     if not sources and not problems:
         raise InputError(f"{path} lists nobody below its header.", "Add a row for each candidate.")
     problems.update(_clashes(sources))
@@ -79,29 +81,70 @@ def read_roster(
             InputError(f"{path}, row {number}: {problem.cause}", problem.next_step)
             for number, problem in sorted(problems.items())
         ],
-        (notice,) if readings.assumed_encoding else (),
+        tuple(notices),
     )
 
 
-def _find_table(path: Path, readings: Readings, columns: Mapping[str, str]) -> list[Row]:
-    """The rows from the header down. The right sheet or delimiter is the one that reveals a header."""
-    tables = [table for rows in readings.tables if (table := _from_header(rows, columns))]
-    if readings.is_workbook and len(tables) > 1:
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read((_MOST_MEGABYTES << 20) + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+    if len(data) > _MOST_MEGABYTES << 20:
+        raise InputError(f"{path} holds over {_MOST_MEGABYTES} MB.", "Save the list by itself, as CSV.")
+    return data
+
+
+def _decode(path: Path, data: bytes, named: str | None, notices: list[str]) -> str:
+    encoding = named or guess_encoding(data)
+    if not (named or encoding.startswith("utf") or data.isascii()):
+        notices.append(
+            f"{path} is not Unicode, so it was read as {encoding}. "
+            "If it is in another encoding, its names are garbled: name the right one with --encoding."
+        )
+    try:
+        return data.decode(encoding)
+    except LookupError:
+        raise InputError(f"{encoding!r} is not an encoding.", "Name one like windows-1251.") from None
+    except UnicodeError:
+        raise InputError(f"{path} is not in {encoding}.", "Name its encoding, or save it as UTF-8.") from None
+
+
+def _find_table(
+    path: Path, text: str, sheets: list[Sheet], columns: Mapping[str, str]
+) -> tuple[Table, Links]:
+    """The right sheet or delimiter is the one that reveals a header."""
+
+    def is_header(row: list[str]) -> bool:
+        return not _missing(row, columns)
+
+    if table := read_table(text, is_header):
+        return table, {}
+    tables = [(table, sheet.links) for sheet in sheets if (table := sheet.table(is_header))]
+    if len(tables) > 1:
         raise InputError(f"{path} has a roster on more than one sheet.", "Save the right one by itself.")
-    if not tables:
-        raise _no_header(path, [row for rows in readings.tables for row in rows], columns)
-    return tables[0]
+    if tables:
+        return tables[0]
+    rows = [row for each in (*first_rows(text).values(), *(s.rows.items() for s in sheets)) for row in each]
+    if not rows:
+        raise InputError(f"{path} is empty.", "Add a header and a row for each candidate.")
+    number, nearest = max(rows, key=lambda row: len(_positions(row[1], columns)))
+    raise InputError(
+        f"{path}, row {number}: the header has no column {_missing(nearest, columns)[0]}.",
+        "Head the columns 'name' and 'submission', or map name and source to your own headers.",
+    )
 
 
 def _key(header: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", header).casefold())
 
 
-def _positions(row: Row, columns: Mapping[str, str]) -> dict[str, list[int]]:
+def _positions(row: list[str], columns: Mapping[str, str]) -> dict[str, list[int]]:
     """The columns of each field, were this row the header."""
     chosen = {field: _key(header) or header for field, header in columns.items()}
     positions: dict[str, list[int]] = {}
-    for index, cell in enumerate(row.cells):
+    for index, cell in enumerate(row):
         if not cell:
             continue
         key = _key(cell) or cell
@@ -117,7 +160,7 @@ def _positions(row: Row, columns: Mapping[str, str]) -> dict[str, list[int]]:
     return positions
 
 
-def _missing(row: Row, columns: Mapping[str, str]) -> list[str]:
+def _missing(row: list[str], columns: Mapping[str, str]) -> list[str]:
     """What keeps a row from being the header."""
     found = _positions(row, columns).keys()
     missing = [repr(header) for field, header in columns.items() if field not in found]
@@ -128,38 +171,26 @@ def _missing(row: Row, columns: Mapping[str, str]) -> list[str]:
     return missing
 
 
-def _from_header(rows: list[Row], columns: Mapping[str, str]) -> list[Row]:
-    return next((rows[index:] for index, row in enumerate(rows) if not _missing(row, columns)), [])
+def _check_shape(table: Table, number: int) -> None:
+    if number == table.unclosed:
+        raise InputError("a quote is never closed, so the rows below were not read.", "Close or remove it.")
+    if any(table.rows[number][len(table.header) :]):
+        raise InputError("it has more cells than the header.", "Put quotes around a value with a comma.")
 
 
-def _no_header(path: Path, rows: list[Row], columns: Mapping[str, str]) -> InputError:
-    if not rows:
-        return InputError(f"{path} is empty.", "Add a header and a row for each candidate.")
-    nearest = max(rows, key=lambda row: len(_positions(row, columns)))
-    return InputError(
-        f"{path}, row {nearest.number}: the header has no column {_missing(nearest, columns)[0]}.",
-        "Head the columns 'name' and 'submission', or map name and source to your own headers.",
-    )
-
-
-def _source(row: Row, width: int, positions: Mapping[str, list[int]], folder: Path) -> Source:
+def _source(row: list[str], link: str, positions: Mapping[str, list[int]], folder: Path) -> Source:
     def value(field: str) -> str:
-        cells = {row.cells[index] for index in positions.get(field, ()) if index < len(row.cells)} - {""}
+        cells = {row[index] for index in positions.get(field, ()) if index < len(row)} - {""}
         if field in ("email", "source", "commit"):
             cells = {cell for cell in cells if cell.lower() not in _NO_VALUE}
         if len(cells) > 1:
             raise InputError(f"two columns give different values for the {field}.", "Keep or map just one.")
         return cells.pop() if cells else ""
 
-    if row.unclosed:
-        raise InputError("a quote is never closed, so the rows below were not read.", "Close or remove it.")
-    if any(row.cells[width:]):
-        raise InputError("it has more cells than the header.", "Put quotes around a value with a comma.")
     name = _name(value, positions.keys())
     email = _EMAIL.fullmatch(value("email"))
     if value("email") and not email:
         raise InputError("the email is not one address.", "Correct it, or leave it empty.")
-    link = next((row.links[index] for index in positions["source"] if index in row.links), "")
     source = _locate(value("source"), link, folder)
     if source.commit and value("commit") not in ("", source.commit):
         raise InputError("the location and the commit column give different commits.", "Keep just one.")
@@ -182,7 +213,7 @@ def _name(value: Callable[[str], str], fields: Collection[str]) -> str:
         raise InputError("the name is empty.", "Fill it in, or remove the row.")
     if re.search(r"[\ufffd\x00-\x1f\x7f]", name):
         raise InputError("the name has characters that cannot be read.", "Save the file as CSV UTF-8.")
-    return unicodedata.normalize("NFC", name)
+    return name
 
 
 def _locate(text: str, link: str, folder: Path) -> Source:

@@ -8,9 +8,10 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from reviewkit.files import Tree
-from reviewkit.graders.predictions import BadTable, Table, class_name, read_table
+from reviewkit.files import Tree, table_text
+from reviewkit.graders.predictions import class_name, table_with
 from reviewkit.leaks import Needles, Seal, Span
+from reviewkit.tables import BadTable, Table
 
 if TYPE_CHECKING:
     from reviewkit.graders.labels import Labels
@@ -56,7 +57,7 @@ class HiddenTable:
         if self.is_copied_in(data.decode("utf-8", "replace")):
             return True
         try:
-            table = read_table(data)
+            table = table_with(table_text(data))
         except BadTable:
             return False
         labels = {row[0]: class_name(row[-1]) for row in self._rows if len(row) == 2}
@@ -82,7 +83,7 @@ def find_hidden_tables(sealed: Tree, labels: Iterable["Labels"]) -> list[tuple[s
     for name, data in sealed.items():
         if name.lower().endswith(_SUFFIXES) and not name.startswith("solutions/"):
             with contextlib.suppress(BadTable):
-                tables.append((name, read_table(data)))
+                tables.append((name, table_with(table_text(data))))
     return [(name, HiddenTable(table)) for name, table in tables if len(table.rows) >= _FEWEST_ROWS]
 
 

@@ -3,6 +3,7 @@
 import gzip
 import json
 import math
+import subprocess
 import sys
 from random import Random
 
@@ -10,6 +11,7 @@ import nbformat
 import pandas as pd
 import pytest
 from helpers import add_cell, new_cohort, published, write
+from sklearn import metrics
 
 import reviewkit as rk
 
@@ -41,6 +43,25 @@ def test_each_metric_has_its_textbook_value(metric, truth, predicted, value):
     assert found.interval[0] <= found.value <= found.interval[1]
 
 
+@pytest.mark.parametrize(
+    ("metric", "textbook", "choices"),
+    [
+        ("f1", metrics.f1_score, [0, 1]),
+        ("macro-f1", lambda *pair: metrics.f1_score(*pair, average="macro"), [0, 1, 2]),
+        ("roc-auc", metrics.roc_auc_score, [-3, 0.1, 0.5, 0.55, 7]),
+        ("average-precision", metrics.average_precision_score, [-3, 0.1, 0.5, 0.55, 7]),
+        ("log-loss", metrics.log_loss, [0, 0.1, 0.5, 0.55, 1]),
+        ("rmse", metrics.root_mean_squared_error, [-3, 0.1, 7]),
+    ],
+)
+@pytest.mark.parametrize("rows", [3, 500])
+def test_a_metric_agrees_with_scikit_learn(metric, textbook, choices, rows):
+    truth, predicted = [0, 1, *Random(1).choices([0, 0, 1], k=rows)], Random(2).choices(choices, k=rows + 2)
+    found = rk.score(metric, truth, predicted)
+    assert found.value == pytest.approx(textbook(truth, predicted))
+    assert found.interval[0] <= found.value <= found.interval[1]
+
+
 def test_the_interval_is_as_wide_as_theory_says_and_ignores_order():
     predicted = [1] * 800 + [0] * 200
     found = rk.score("accuracy", [1] * 1000, predicted)
@@ -56,14 +77,13 @@ def test_the_interval_is_as_wide_as_theory_says_and_ignores_order():
         gzip.compress(SENT.replace(",", ";").encode("utf-8-sig"), mtime=0),
         SENT.replace(",", "\t").encode("utf-16"),
         SENT.replace("\n", "\r"),
+        SENT.encode("cp1252"),
         "sep=;\nMy results;\n\n" + SENT.replace(",", ";") + ";\n\n",
         ',Label , "ID",p\n0,1.0,e\u0301,.9\n1, 1,d,.6\n2,"0",c,.1\n3,0.0e+00,b,.2\n4,1,a ,1,,\n',
     ],
 )
 def test_predictions_are_read_as_people_save_them(tmp_path, data):
-    assert labels(tmp_path).columns.read(data if isinstance(data, bytes) else data.encode()) == {
-        "a": "1", "b": "0", "c": "0", "d": "1", "é": "1"
-    }  # fmt: skip
+    assert labels(tmp_path, SENT, "accuracy").score(data).value == 1
 
 
 @pytest.mark.parametrize(
@@ -75,32 +95,31 @@ def test_predictions_are_read_as_people_save_them(tmp_path, data):
     ],
 )
 def test_decimal_commas_are_read_where_they_can_be_nothing_else(tmp_path, text, read):
-    assert list(labels(tmp_path, PRICES, "mae").columns.read(text.encode()).values()) == read
+    assert list(labels(tmp_path, PRICES, "mae").columns.read(text).values()) == read
 
 
 @pytest.mark.parametrize(
     ("truth", "data", "named"),
     [
         (LABELS, SENT.replace("c,0\n", ""), "Missing: 'c'"),
-        (LABELS, SENT + "c,0\n", "Repeated: 'c' on line 7"),
+        (LABELS, SENT + "c,0\n", "again on line 7"),
         (LABELS, SENT + "z,0\n", "Unknown: 'z'"),
-        (LABELS, SENT + ",0\n", "'0' on line 7 has no id"),
+        (LABELS, SENT + ",0\n", "no id on line 7"),
         ("id,price\n007,1\n", "id,price\n7,1\n", "Missing: '007'. Unknown: '7'"),
-        ("id,price\n7,1\n", "id,price\n7,1\n7.0,1\n", "Repeated: '7' on line 3"),
+        ("id,price\n7,1\n", "id,price\n7,1\n7.0,1\n", "again on line 3"),
         (LABELS, SENT.replace("c,0", "C,0"), "Missing: 'c'. Unknown: 'C'"),
-        (LABELS, SENT.replace("c,0", "c,0.27"), "'0.27' for id 'c' on line 4 is not 0 or 1"),
-        (LABELS, SENT.replace("c,0", "c"), "'' for id 'c' on line 4 is no value"),
-        (LABELS, SENT.replace("label", "guess"), "'id' and 'label', and it starts 'id,guess'"),
+        (LABELS, SENT.replace("c,0", "c,0.27"), "not 0 or 1 on line 4"),
+        (LABELS, SENT.replace("c,0", "c"), "no value on line 4"),
+        (LABELS, SENT.replace("label", "guess"), "'id' and 'label'"),
         (LABELS, SENT.replace("label", "label,label"), "two named 'label'"),
-        (LABELS, SENT.encode("cp1252"), "not UTF-8"),
         (LABELS, gzip.compress(SENT.encode(), mtime=0)[:-9], "cut off"),
         (LABELS, b"PK\3\4\0\0id,label", "Save a workbook as CSV"),
         (LABELS, "", "'id' and 'label'"),
         (LABELS, "id,label\n", "Missing: 'a', 'b'"),
-        (PRICES, "id,price\na,NaN\nb,inf\n", "'inf' for id 'b'"),
+        (PRICES, "id,price\na,NaN\nb,inf\n", "decimal mark on line 3"),
         (PRICES, "id,price\na,1,5\nb,2\n", "more cells than the header"),
-        (PRICES, 'id,price\na,"1,250"\nb,2\n', "'1,250' for id 'a'"),
-        (PRICES, "id;price\na;1,5\nb;2.500\n", "'1,5' for id 'a'"),
+        (PRICES, 'id,price\na,"1,250"\nb,2\n', "decimal mark on line 2"),
+        (PRICES, "id;price\na;1,5\nb;2.500\n", "decimal mark on line 2"),
     ],
 )
 def test_a_fault_is_named_and_never_guessed(tmp_path, truth, data, named):
@@ -144,12 +163,33 @@ def test_predictions_in_other_words_are_not_scored_as_all_wrong(tmp_path):
         labels(tmp_path, LABELS.replace("1", "ham").replace("0", "spam"), "accuracy").score(SENT)
 
 
-def test_without_scikit_learn_the_candidate_is_ungraded(tmp_path, monkeypatch):
-    packet = rk.new_labels_packet(tmp_path / "packet", labels(tmp_path).path, "f1")
-    monkeypatch.setitem(sys.modules, "sklearn", None)
-    tried = rk.try_solution(packet, {"predictions.csv": SENT.encode()})
-    assert tried.ruling.verdict == "ungraded"
-    assert "reviewkit[metrics]" in tried.reasons["f1"]
+@pytest.mark.parametrize(
+    ("metric", "zero", "full", "value"),
+    [("roc-auc", 0.5, 1, 5 / 6), ("average-precision", 0.4, 1, 5 / 6), ("log-loss", 0.673, 0, None)],
+)
+def test_a_packet_scores_probabilities_of_the_positive_class(tmp_path, metric, zero, full, value):
+    truth = labels(tmp_path, LABELS.replace("1", "ham").replace("0", "Spam"), metric)
+    sent = "id;label\na;0,1\nb;0,2\nc;0,9\nd;0,4\né;0,6\n"
+    expected = -sum(map(math.log, [0.9, 0.8, 0.9, 0.4, 0.4])) / 5
+    assert truth.score(sent).value == pytest.approx(expected if metric == "log-loss" else value)
+    packet = rk.new_labels_packet(tmp_path / "packet", truth.path, metric)
+    scale = packet.manifest.checks[0].metric
+    assert (scale.zero, scale.full) == (zero, full)
+    assert rk.check_packet(packet.path).problems == []
+    folder = write(tmp_path / "sent", packet.handout("3") | {"predictions.csv": sent})
+    said = subprocess.run([sys.executable, "-S", "-E", "self_check.py"], cwd=folder, capture_output=True)
+    assert b"each of the 5 ids" in said.stdout, said
+
+
+def test_other_ids_wait_for_a_person_and_missing_rows_fail(tmp_path):
+    def rows(first, count=30):
+        return "id,label\n" + "".join(f"{first + at},{at % 3 % 2}\n" for at in range(count))
+
+    packet = rk.new_labels_packet(tmp_path / "packet", labels(tmp_path, rows(1)).path, "f1")
+    shifted = rk.try_solution(packet, {"predictions.csv": rows(2).encode()})
+    assert shifted.ruling.verdict == "ungraded"
+    assert "numbered from 2, and not from 1" in str(shifted)
+    assert rk.try_solution(packet, {"predictions.csv": rows(1, 29).encode()}).ruling.verdict == "below-bar"
 
 
 FRAME = pd.DataFrame({"id": range(60), "label": Random(1).choices([0, 1], k=60)})

@@ -98,11 +98,11 @@ def test_an_assumed_encoding_is_named_and_can_be_corrected(read):
     text = "name,path\nТест Один,one.zip\n"  # noqa: RUF001
     assert read(text).notices == read(text.encode("utf-16")).notices == ()
     (notice,) = read(text.encode("cp1251")).notices
-    assert "windows-1252" in notice and "--encoding" in notice
+    assert "windows-1251" in notice and "--encoding" in notice
     roster = read(text.encode("cp1251"), encoding="windows-1251")
     assert (names(roster), roster.notices) == (names(read(text)), ())
     with pytest.raises(InputError, match="--encoding"):
-        read("Имя,path\nx,one.zip".encode("cp1251"), {"name": "Имя"})
+        read("Имя,path\nx,one.zip".encode("cp1251"), {"name": "Фамилия"})
     for encoding, cause in {
         "utf-8": "is not in utf-8",
         "hex": "not an encoding",
@@ -110,6 +110,20 @@ def test_an_assumed_encoding_is_named_and_can_be_corrected(read):
     }.items():
         with pytest.raises(InputError, match=cause):
             read(text.encode("cp1251"), encoding=encoding)
+
+
+@pytest.mark.parametrize(
+    ("people", "encoding"),
+    [
+        (["Иван Петров"], "cp1251"),
+        (["José Núñez", "Søren Åberg"], "cp1252"),
+        (["Łukasz Żółć", "Jiří Dvořák"], "cp1250"),
+        (["山田太郎"], "cp932"),
+    ],
+)
+def test_a_roster_is_read_in_its_languages_code_page(read, people, encoding):
+    text = "name,submission\n" + "".join(f"{name},one.zip\n" for name in people)
+    assert names(read(text.encode(encoding))) == people
 
 
 def test_far_formatting_in_a_workbook_takes_no_memory(read):
