@@ -74,7 +74,21 @@ def _what_a_dockerfile_does(manifest: Manifest) -> str:
     return "A Dockerfile is not built, so its command must work as it is." if manifest.entry.start else ""
 
 
-_PARAGRAPHS = (_how_work_starts, _what_a_dockerfile_does)
+def _where_logs_are(manifest: Manifest) -> str:
+    if not manifest.agent_log:
+        return ""
+    return (
+        "You may use a coding agent, and you lose nothing if you use none. If you use Claude Code or Codex "
+        "CLI, copy the logs of this work into a folder `agent-logs/` beside your files. Claude Code keeps "
+        "them in `~/.claude/projects/`, in a folder named after your project's path: send its `.jsonl` "
+        "files, with the folders beside them that hold its subagents' logs. Codex CLI keeps them in "
+        "`~/.codex/sessions/YEAR/MONTH/DAY/`, as `rollout-*.jsonl`. Send each one as it is, and not as "
+        "exported text. **Read a log for anything private before you send it**: it holds all that you typed "
+        "and all that the agent read or ran. You may delete whole lines from it."
+    )
+
+
+_PARAGRAPHS = (_how_work_starts, _what_a_dockerfile_does, _where_logs_are)
 """The rest of the grading note. Each gives nothing for a packet that it does not concern."""
 
 
