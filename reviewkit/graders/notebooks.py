@@ -1,15 +1,20 @@
-"""Running a submitted Jupyter notebook in the sandbox."""
+"""Running a submitted Jupyter notebook in the sandbox, in the IPython that reviewkit itself uses."""
 
+import functools
 import json
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from reviewkit.files import decode
 from reviewkit.graders.commands import CommandRun
 from reviewkit.graders.entry import Entry
-from reviewkit.graders.findings import Failure, Note, Sentence, Unobserved, require
+from reviewkit.graders.findings import Failure, Note, OverLimit, Sentence, Undecided, Unobserved, Unproved, require
 from reviewkit.graders.submission import Submission
+from reviewkit.pins import this_python
+from reviewkit.sandbox.tools import Tool
 
 MOST_CODE = 500_000
 """Characters, over all of a notebook's cells."""
@@ -18,10 +23,15 @@ _NO_NOTEBOOK = Sentence("The notebook is missing.")
 _UNREADABLE = Sentence("The notebook is not a Jupyter notebook that can be read.")
 _TOO_LONG = Sentence(f"The notebook has more than {MOST_CODE:,} characters of code.")
 _STOPPED = Sentence("A cell of the notebook raised an error.")
-_NEEDS_JUPYTER = Sentence("The notebook needs a kernel or a cell magic that reviewkit does not have.")
-_WRAPPING_MAGIC = re.compile(r"\A\s*(?:%%(?:time|timeit|capture|prun)\b.*\n)+")
-_UNKNOWN_MAGIC = 86
-"""The exit code with which run_notebook.py says so."""
+_NOT_PYTHON = Sentence("The notebook needs a kernel that is not Python's.")
+_NO_IPYTHON = Sentence(
+    "IPython does not start in the pinned Python. Add ipython to `packages` in packet.toml."
+)
+_UNKNOWN_MAGIC = Sentence("The notebook uses a magic or an extension that does not work here.")
+_NO_IPYTHON_CODE, _FIRST_CELL_CODE, _MAGIC_CODE = 86, 87, 88
+"""The exit codes of run_notebook.py."""
+_PROVIDED = ("ipython", "ipywidgets", "nbformat")
+"""They come with Jupyter, so nobody declares them. Progress bars and charts need the last two."""
 
 
 def run_notebook(
@@ -40,22 +50,65 @@ def run_notebook(
     name = name or any_notebook.find(writers) or any_notebook.find(own) or any_notebook.find(submission.files)
     if name is None or name not in submission.files:
         raise Failure(_NO_NOTEBOOK, expected=name or "a file that ends in .ipynb")
+    submission.journal.note_start(False)  # Until a cell is seen to run.
     cells = _code_cells(submission.files[name])
+    try:
+        run = _run_cells(submission, cells, str(PurePosixPath(name).parent), without)
+    except OverLimit:
+        submission.journal.note_start(True)
+        raise
+    if run.exit_code == _NO_IPYTHON_CODE:
+        raise Undecided(_NO_IPYTHON, got=Note(run.stderr[-4000:]))
+    submission.journal.note_start(run.exit_code != _FIRST_CELL_CODE)
+    if run.exit_code == _MAGIC_CODE:
+        raise Unproved(_UNKNOWN_MAGIC, got=Note(run.stderr[-4000:]))
+    require(run.succeeded, _STOPPED, got=Note(run.stderr[-4000:]))
+    # A notebook goes on after a `!` command or a `%run` has failed, perhaps for want of a package.
+    submission.journal.trail.said.append(run.stderr[-4000:])
+    return run
+
+
+def _run_cells(
+    submission: Submission, cells: list[dict[str, Any]], cwd: str, without: list[str]
+) -> CommandRun:
+    ipython, sandbox = _ipython(), submission.sandbox
+    submission = replace(submission, sandbox=sandbox.with_tools({**sandbox.tools, "provided": ipython}))
     # Few candidates send back the data that they were given.
     given = {path: data for path, data in submission.handout.items() if path not in submission.files}
     with submission.copy({**given, **submission.prepared, **dict.fromkeys(without)}) as copy:
-        script = (Path(__file__).parent / "scripts" / "run_notebook.py").read_bytes()
-        run = copy.run(
+        folder, script = copy.folder, Path(__file__).parent / "scripts/run_notebook.py"
+        (folder.root / "tools/provided").mkdir()
+        for path in ipython.shown:
+            (folder.root / "tools/provided" / path.name).symlink_to(path)
+        return copy.run(
             "python",
-            copy.folder.add_tool("run_notebook.py", script),
-            copy.folder.add_tool("cells.json", json.dumps(cells).encode()),
-            cwd=str(PurePosixPath(name).parent),
+            folder.add_tool(script.name, script.read_bytes()),
+            folder.add_tool("cells.json", json.dumps(cells)),
+            f"{folder.inside}/tools/provided",
+            this_python().major,
+            cwd=cwd,
             env={"MPLBACKEND": "Agg"},
         )
-    if run.exit_code == _UNKNOWN_MAGIC:
-        raise Unobserved(_NEEDS_JUPYTER)
-    require(run.succeeded, _STOPPED, got=Note(run.stderr[-4000:]))
-    return run
+
+
+@functools.cache
+def _ipython() -> Tool:
+    """The installed files of the provided packages, and of all that they require."""
+    from importlib.metadata import distribution, version
+
+    from packaging.requirements import Requirement
+
+    paths, seen, waiting = dict[str, Path](), set(), list(_PROVIDED)
+    while waiting:
+        package = distribution(waiting.pop())
+        if package.name in seen:
+            continue
+        seen.add(package.name)
+        tops = {file.parts[0] for file in package.files or ()} - {"..", "__pycache__"}
+        paths |= {top: Path(str(package.locate_file(top))).resolve() for top in tops}
+        required = map(Requirement, package.requires or ())
+        waiting += (each.name for each in required if not each.marker or each.marker.evaluate({"extra": ""}))
+    return Tool("ipython", version("ipython"), {}, tuple(sorted(filter(Path.exists, paths.values()))))
 
 
 def _writes(notebook: bytes, path: str) -> bool:
@@ -65,19 +118,30 @@ def _writes(notebook: bytes, path: str) -> bool:
     )
 
 
-def _code_cells(data: bytes) -> dict[int, str]:
-    """Plain Python for each code cell, by its place in the notebook."""
-    from IPython.core.inputtransformer2 import TransformerManager
+def _code_cells(data: bytes) -> list[dict[str, Any]]:
+    """The cells to run, each with its place in the notebook. Tags mean what they do to nbconvert."""
+    import nbformat
 
+    cells = []
     try:
-        notebook = json.loads(decode(data))
-        language = notebook.get("metadata", {}).get("kernelspec", {}).get("language", "python")
-        cells = enumerate(notebook["cells"], start=1)
-        code = {number: "".join(cell["source"]) for number, cell in cells if cell["cell_type"] == "code"}
-        require(sum(map(len, code.values())) <= MOST_CODE, _TOO_LONG)
-        if not language.lower().startswith("python"):
-            raise Unobserved(_NEEDS_JUPYTER)
-        transform = TransformerManager().transform_cell
-        return {number: transform(_WRAPPING_MAGIC.sub("", source)) for number, source in code.items()}
-    except (ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
+        notebook = nbformat.convert(nbformat.reader.reads(decode(data)), 4)
+        language = notebook.metadata.get("kernelspec", {}).get("language", "python").lower()
+        for number, cell in enumerate(notebook.cells, start=1):
+            tags = cell.metadata.get("tags", ())
+            if cell.cell_type == "code" and cell.source.strip() and "skip-execution" not in tags:
+                cells.append(
+                    {"number": number, "source": cell.source, "may_raise": "raises-exception" in tags}
+                )
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RuntimeError,
+        nbformat.ValidationError,
+    ) as error:
         raise Failure(_UNREADABLE, got=Note(f"{type(error).__name__}: {error}")) from None
+    require(sum(len(cell["source"]) for cell in cells) <= MOST_CODE, _TOO_LONG)
+    if not language.startswith("python"):
+        raise Unobserved(_NOT_PYTHON)
+    return cells

@@ -8,9 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from reviewkit.graders.answers import NOT_JSON, TracedCall
-from reviewkit.graders.answers import Answer as Answer
 from reviewkit.graders.cases import Case
+from reviewkit.graders.comparing import Double, same_json
 from reviewkit.graders.findings import Failure, NotBuilt, Note, NotReached, NotStarted, OverLimit, Sentence
 from reviewkit.graders.retries import Tries
 from reviewkit.graders.typescript import node_options
@@ -24,9 +23,10 @@ if TYPE_CHECKING:
 
 _NOT_LOADED = Sentence("The entry file could not be loaded.")
 _EXITED = Sentence("The process ended without answering.")
+_NOT_JSON = Sentence("The function returned something that is not JSON.")
 _FAULTS = {
     b"threw": Sentence("The function threw an error."),
-    b"unsendable": NOT_JSON,
+    b"unsendable": _NOT_JSON,
     b"unsettled": Sentence("The function returned a promise that never settles."),
     b"long": Sentence("The function's answer is over 4 MB longer than twice the expected one."),
 }
@@ -35,6 +35,51 @@ _LONGEST_ANSWER = 4 << 20
 _BATCH_BYTES = 1 << 18
 _SHORTEST_LOAD = 10
 _LINGER = 0.25
+
+
+@dataclass(repr=False)
+class Answer:
+    """What the function did with one row. Only a traced call has its streams and its lines."""
+
+    result: bytes | Failure
+    """The value stays as JSON text until it is asked for, since Python's objects take far more room."""
+    row: str = ""
+    """The random id under which it was asked for."""
+    has_doubles: bool = False
+    ended: bool = False
+    """Whether the process ended in place of answering."""
+    seconds: float = 0
+    doubt: Sentence | None = None
+    """Why it must not count against the candidate."""
+    lines: dict[str, list[int]] = field(default_factory=dict)
+    """By file. The submission's own process reports them, so they are a lead and no proof."""
+    stdout: str = ""
+    stderr: str = ""
+
+    def returned(self) -> Any:
+        """The value. If there is none, this raises the failure."""
+        if isinstance(self.result, Failure):
+            raise self.result
+        try:
+            return json.loads(self.result, parse_float=Double if self.has_doubles else float)
+        except (ValueError, RecursionError):
+            detail = Note("the value is too deep, or has a number of too many digits")
+            raise Failure(_NOT_JSON, got=detail) from None
+
+    @property
+    def error(self) -> Failure | None:
+        try:
+            self.returned()
+        except Failure as failure:
+            return failure
+        return None
+
+    @property
+    def value(self) -> Any:
+        return None if self.error else self.returned()
+
+    def is_expected(self, case: Case) -> bool:
+        return not self.error and same_json(self.value, case.expect, case.tolerance)
 
 
 @dataclass(repr=False)
@@ -59,14 +104,14 @@ def run_rows(submission: "Submission", cases: Sequence[Case], trace: bool = Fals
     return _Server(submission, cases, trace).serve()
 
 
-def trace_rows(submission: "Submission", calls: Iterable[Sequence[Any]]) -> list[TracedCall]:
+def trace_rows(submission: "Submission", calls: Iterable[Sequence[Any]]) -> list[Answer]:
     """Call the function on each list of arguments, and see what it prints and which lines it runs."""
     cases = [Case(id=str(number), args=list(args)) for number, args in enumerate(calls)]
     try:
         answers = run_rows(submission, cases, trace=True).answers
     except (NotBuilt, NotStarted) as failure:
-        return [TracedCall(None, failure, "", "", {}) for _ in cases]
-    return [TracedCall.of(answers[case.id], submission.files) for case in cases]
+        return [Answer(failure) for _ in cases]
+    return [answers[case.id] for case in cases]
 
 
 class _Request(NamedTuple):
@@ -220,12 +265,12 @@ class _Server:
 
     def _receive(self, process: Process, row: str, deadline: float, most: int) -> Answer:
         """The reply to this row. Anything else that the candidate writes to the channel is passed over."""
-        lines, start = b"{}", f"{row} ".encode()
+        lines, start = dict[str, list[int]](), f"{row} ".encode()
         while (line := process.receive(deadline)) is not None:
             what, _, text = line[len(start) :].partition(b" ") if line.startswith(start) else (b"", b"", b"")
             what = b"long" if len(text) > 4 * most else what  # The harness counts characters, not bytes.
             if what == b"lines":
-                lines = text
+                lines = _lines_run(text, self._submission.files)
             elif what == b"value":
                 return Answer(text, row, has_doubles=self._is_node, lines=lines)
             elif what in _FAULTS:
@@ -291,6 +336,14 @@ class _Server:
         else:
             self._spent[case.check] += answer.seconds
             self._restarted_for = case.check
+
+
+def _lines_run(text: bytes, files: Iterable[str]) -> dict[str, list[int]]:
+    try:
+        reported = json.loads(text)
+        return {name: sorted(map(int, reported[name])) for name in files if reported.get(name)}
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
+        return {}
 
 
 def _detail(text: bytes) -> object:

@@ -51,6 +51,48 @@ def test_a_function_packet_and_its_self_check(tmp_path, file):
     assert cli("packet", "check", packet.path).stderr == ""
 
 
+@pytest.mark.parametrize(
+    ("file", "source", "status"),
+    [
+        ("a.py", "from collections import deque\nf = lambda: deque([{1: 2}.keys(), iter([2])])", "pass"),
+        ("a.py", "async def f():\n    yield [1]\n    yield [2]", "pass"),
+        ("a.py", "f = lambda: [{1}, {2}]", "fail"),
+        ("a.js", "exports.f = async function* () { yield new Int32Array([1]); yield [2n]; };", "pass"),
+    ],
+)
+def test_the_self_check_takes_the_values_that_the_grader_takes(tmp_path, file, source, status):
+    row = '{"args": [], "expect": [[1], [2]], "public": true}'
+    assert_both_say(status, made(tmp_path, row, "--entry", f"{file}:f", "--cases"), {file: source})
+
+
+@pytest.mark.parametrize(
+    ("printed", "status"),
+    [
+        ("x=.333 -0.0 1.0000009e3  ", "pass"),
+        ("x=0.335 0 1000", "fail"),
+        ("y=0.333 0 1000", "fail"),
+        ("x=nan 0 1000", "fail"),
+        ("x=0.333 0 1e9999", "fail"),
+    ],
+)
+def test_a_tolerance_applies_to_the_numbers_that_a_program_prints(tmp_path, printed, status):
+    row = '{"stdin": "", "stdout": "x=0.333333 0.00 1000", "tolerance": 0.001, "public": true}'
+    packet = made(tmp_path, row, "--command", "sh run.sh", "--cases")
+    assert_both_say(status, packet, {"run.sh": f"echo '{printed}'"})
+
+
+def assert_both_say(status, packet, files):
+    folder = write(packet.path.parent / "work", packet.handout("22") | files)
+    assert rk.try_solution(packet, rk.read_tree(folder)).statuses == {"cases": status}
+    assert self_check(folder)[0] == (status == "fail")
+
+
+def test_a_tolerance_that_no_check_reads_is_refused(tmp_path):
+    path = made(tmp_path, '{"stdout": "1", "tolerance": 0.1}', "--command", "sh run.sh", "--cases").path
+    write(path, {"sealed/checks.py": (path / "sealed/checks.py").read_text().replace(", case.tolerance", "")})
+    assert "never uses it" in cli("init", tmp_path / "spring", "--packet", path, code=2).stderr
+
+
 def test_the_note_follows_the_manifest_and_a_stale_self_check_is_noticed(tmp_path):
     path = made(tmp_path, FUNCTION_ROWS, "--entry", "sum.py:add", "--cases").path
     assert b"on python 3.12. Nothing else is installed" in rk.Packet(path).handout("3.12")["GRADING.md"]
@@ -188,6 +230,9 @@ def test_a_manual_packet_needs_no_code_or_sandbox(tmp_path, monkeypatch):
         (COMMAND_ROWS, ["--command", "sh 'a", "--cases"], "quotes"),
         (COMMAND_ROWS, ["--command", " ", "--cases"], "is empty"),
         (COMMAND_ROWS, ["--manual", "--cases"], "do not go together"),
+        ('{"args": [], "expect": 1, "data": {"a": 1}}', ["--entry", "a.py:f", "--cases"], "is not given"),
+        ('{"data": {"argv": []}, "expect": ""}', ["--command", "sh a.sh", "--cases"], "'argv'"),
+        ('{"stdout": "", "exit_code": 1}', ["--command", "sh a.sh", "--cases"], "exit_code"),
         (COMMAND_ROWS, ["--cases"], "Nothing says what to make"),
         ('{"args": [], "expect": 1, "spare": true}', ["--entry", "a.py:f", "--cases"], "is spare"),
         ("id,label\na,0\nb,1\n", ["--labels"], "needs --metric"),

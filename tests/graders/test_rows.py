@@ -235,6 +235,33 @@ def test_what_one_row_leaves_behind_does_not_fail_the_next(node):
     }
 
 
+def test_rows_that_were_sent_together_each_have_their_own_time(tmp_path):
+    packet = make_packet(tmp_path, "a", limits="row_seconds = 0.5")
+    graded = grade(packet, "from time import sleep as f", [row("a", [0.2], None)] * 6)
+    assert graded.statuses == {"a": "pass"}
+
+
+@pytest.mark.parametrize("fault", ["os._exit(0)", "[b'x' * 2**20 for _ in range(300)] and time.sleep(9)"])
+def test_a_row_that_ends_the_process_costs_only_itself(tmp_path, fault):
+    packet = make_packet(tmp_path, "a", limits="memory_mb = 100\nrow_seconds = 1")
+    cases = [row("a", [code], 1) for code in ("1", "1", fault, "1")]
+    graded = grade(packet, "import os, time\nf = lambda code: eval(code)", cases)
+    assert [each.status for each in graded.outcomes] == ["pass", "pass", "fail", "pass"]
+
+
+def test_more_rows_than_a_pipe_holds_are_all_answered(python, node):
+    cases = [row("a", [text], text) for text in (f"{'é' * 9000}{n}" for n in range(20))]
+    for packet, source in ((python, "f = str"), (node, "exports.f = String")):
+        assert grade(packet, source, cases).statuses == {"a": "pass"}
+
+
+@pytest.mark.parametrize(
+    ("source", "started"), [("f = lambda: 1 / 0", True), ("1 / 0", False), ("g = 1", False)]
+)
+def test_a_function_has_started_once_it_loads(python, source, started):
+    assert grade(python, source, [row("a", [], 1)]).run.submission.journal.starts == {started}
+
+
 def test_the_same_bytes_get_the_same_hash_seed_from_one_secret(python):
     def order(seed):
         return (

@@ -3,7 +3,7 @@
 from pathlib import Path
 from random import Random
 
-from reviewkit import Case, Note, Submission, read_cases, require
+from reviewkit import Case, Note, Submission, read_cases, require, same_output
 
 
 def draw(rng: Random) -> list[Case]:
@@ -16,10 +16,5 @@ def prints_expected(submission: Submission, case: Case) -> None:
     run = submission.run(*submission.entry.command, stdin=case.data.get("stdin", ""))
     ending = Note(f"exit code {run.exit_code}\n{run.stderr}".strip())
     require(run.succeeded, "The program ended with an error.", expected=case.expect, got=ending)
-    same = lines(run.stdout) == lines(case.expect)
+    same = same_output(run.stdout, case.expect, case.tolerance)
     require(same, "The program printed something else.", expected=case.expect, got=run.stdout)
-
-
-def lines(output: str) -> list[str]:
-    """Spaces at the end of a line, and empty lines at the end, do not count."""
-    return [line.rstrip() for line in output.rstrip().split("\n")]

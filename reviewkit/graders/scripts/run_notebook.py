@@ -1,110 +1,115 @@
-"""Runs a notebook's cells in the sandbox, without Jupyter. Its magics have been turned into calls."""
+"""Inside the sandbox: run a notebook's cells in IPython, as Jupyter's Run All would."""
 
-from __future__ import annotations
-
-import ast
 import asyncio
-import builtins
-import contextlib
-import importlib.util
 import json
-import linecache
 import os
-import re
-import runpy
-import shlex
-import subprocess
+import shutil
 import sys
+import tempfile
 import traceback
-import types
 from pathlib import Path
 from typing import Any
 
-UNKNOWN_MAGIC = 86
-INSTALLS = re.compile(r"\b(?:pip3?|conda|mamba|uv|apt|apt-get)\b.*\binstall\b")
+NO_IPYTHON, FIRST_CELL_FAILED, MAGIC_REFUSED = 86, 87, 88
+"""Exit codes."""
+
+INSTALLERS = ("conda", "mamba", "micromamba", "uv")
+FOR_THE_SCREEN = ("autosave", "clear", "connect_info", "less", "man", "more", "qtconsole")
+"""Magics that a kernel adds to IPython's."""
 
 
-class Shell:
-    """What `get_ipython()` gives: the magics that can change what a notebook computes."""
+def new_shell(home: str) -> Any:
+    from IPython.core.interactiveshell import InteractiveShell
+    from traitlets.config import Config
 
-    def __init__(self, namespace: dict[str, Any]) -> None:
-        self.namespace, self.loop = namespace, asyncio.new_event_loop()
+    class ScreenlessShell(InteractiveShell):
+        has_exited = False
+        system = InteractiveShell.system_raw  # The default needs a terminal.
 
-    def run(self, code: str, name: str) -> None:
-        linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
-        compiled = compile(code, name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-        if (waiting := eval(compiled, self.namespace)) is not None:
-            self.loop.run_until_complete(waiting)
+        def enable_gui(self, gui: object = None) -> None:
+            pass
 
-    def system(self, line: str) -> None:
-        print(*self.getoutput(line), sep="\n")
+        def enable_matplotlib(self, gui: object = None) -> tuple[None, str]:
+            return None, "agg"
 
-    def getoutput(self, line: str) -> list[str]:
-        # There is no network, and the packages are there already.
-        steps = ["true " if INSTALLS.search(step) else step for step in re.split(r"(&&|;)", line)]
-        return subprocess.getoutput("".join(steps)).splitlines()
+        def ask_exit(self) -> None:
+            self.has_exited = True
 
-    def run_line_magic(self, name: str, line: str) -> Any:
-        if name == "time":
-            try:
-                expression = compile(line, "%time", "eval")
-            except SyntaxError:
-                return self.run(line, "%time")
-            return eval(expression, self.namespace)
-        if name == "cd":
-            os.chdir(line.strip("'\""))
-        elif name == "env" and (setting := re.fullmatch(r"(\w+)[= ]\s*(.*)", line)):
-            os.environ[setting[1]] = setting[2]
-        elif name == "run":
-            sys.argv = shlex.split(line)
-            if sys.argv[0].startswith("-") or sys.argv[0].endswith(".ipynb"):
-                sys.exit(UNKNOWN_MAGIC)
-            with contextlib.suppress(SystemExit):  # It ends the script, and not the notebook.
-                self.namespace.update(runpy.run_path(sys.argv[0], run_name="__main__"))
-        elif name in ("mkdir", "cp", "mv", "rm"):
-            self.system(f"{name} {line}")
-        return None  # The rest, such as %matplotlib and %pip, change only what is shown or installed.
+        def _showtraceback(self, etype: object, evalue: object, stb: list[str]) -> None:
+            print(*stb, sep="\n", file=sys.stderr)
 
-    def run_cell_magic(self, name: str, line: str, body: str) -> None:
-        if name == "writefile":
-            *options, path = shlex.split(line)
-            with Path(path).open("a" if options else "w", encoding="utf-8") as file:
-                file.write(body)
-        elif name in ("bash", "sh"):
-            subprocess.run([name, "-c", body], check=not INSTALLS.search(body))
-        elif name not in ("html", "markdown", "latex", "javascript", "js", "svg"):
-            sys.exit(UNKNOWN_MAGIC)
+    settings = Config()
+    settings.HistoryManager.enabled = False
+    settings.DisplayFormatter.active_types = ["text/plain"]
+    shell = ScreenlessShell.instance(
+        config=settings, ipython_dir=home, colors="nocolor", xmode="Minimal", display_page=True
+    )
+    for name in (*INSTALLERS, *FOR_THE_SCREEN):  # Packages are installed beforehand, and nobody is watching.
+        shell.register_magic_function(lambda line: None, "line", name)
+    shell.extension_manager.load_extension("storemagic")
+    return shell
 
 
-class Unshown(types.ModuleType):
-    """Stands in for IPython.display, since nobody is watching."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return lambda *args, **kwargs: None
-
-
-def main() -> None:
-    cells = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
-    module = types.ModuleType("__main__")
-    sys.modules["run_notebook"], sys.modules["__main__"] = sys.modules["__main__"], module
-    sys.argv, sys.path[0] = ["notebook"], ""
-    shell, display = Shell(vars(module)), Unshown("IPython.display")
-    vars(module)["get_ipython"] = lambda: shell
-    vars(builtins)["display"] = display.display
-    if importlib.util.find_spec("IPython") is None:
-        sys.modules["IPython.display"] = display
-    for number, code in cells.items():
+async def run_cells(shell: Any, cells: list[dict[str, Any]]) -> int:
+    """The exit code. As in a kernel, an event loop is running meanwhile."""
+    for cell in cells:
+        source = cell["source"]
+        shell.compile.get_code_name = lambda *_, number=cell["number"]: f"cell {number}"
         try:
-            shell.run(code, f"cell {number}")
-        except Exception as error:
-            frames = error.__traceback__
-            while frames and frames.tb_frame.f_globals is globals():
-                frames = frames.tb_next
-            traceback.print_exception(type(error), error, frames)
-            sys.exit(1)
+            code = shell.transform_cell(source)
+        except Exception:
+            code = ""  # Running the cell reports it.
+        if shell.should_run_async(source, transformed_cell=code):
+            result = await shell.run_cell_async(source, store_history=True, transformed_cell=code)
+            shell.events.trigger("post_execute")
+            shell.events.trigger("post_run_cell", result)
+        else:
+            result = shell.run_cell(source, store_history=True)
+        error = result.error_before_exec or result.error_in_exec
+        if shell.has_exited or (isinstance(error, SystemExit) and not error.code):
+            break
+        if error and not cell["may_raise"]:
+            print_error(error)
+            if is_from_a_magic(error):
+                return MAGIC_REFUSED
+            return FIRST_CELL_FAILED if cell is cells[0] else 1
+    return 0
+
+
+def is_from_a_magic(error: BaseException) -> bool:
+    """Whether a magic is unknown or its extension does not load, as with those of hosted notebooks."""
+    from IPython.core import extensions
+    from IPython.core.error import UsageError
+
+    files = {frame.filename for frame in traceback.extract_tb(error.__traceback__)}
+    return isinstance(error, UsageError) or extensions.__file__ in files
+
+
+def print_error(error: BaseException) -> None:
+    """The traceback, without IPython's own frames."""
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack if "/IPython/" not in frame.filename]
+    print(*report.format(), sep="", end="", file=sys.stderr)
+
+
+def main(cells_file: str, provided: str, provided_version: str) -> int:
+    cells = json.loads(Path(cells_file).read_text(encoding="utf-8"))
+    sys.argv, os.environ["SHELL"] = ["notebook"], shutil.which("bash") or "sh"
+    # The candidate's packages must not break IPython, but another Python may need the packet's own.
+    is_for_this_python = provided_version == "{}.{}".format(*sys.version_info)
+    own = sys.path[1:]
+    sys.path[:] = [provided, *own] if is_for_this_python else [*own, provided]
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        try:
+            shell = new_shell(home)
+        except Exception:
+            traceback.print_exc()
+            return NO_IPYTHON
+        # As in a kernel, the notebook's folder comes after the standard library and before packages.
+        packages = next((at for at, folder in enumerate(own) if folder.endswith("site-packages")), 0)
+        sys.path[:] = [*own[:packages], "", *own[packages:], provided]
+        return asyncio.new_event_loop().run_until_complete(run_cells(shell, cells))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main(*sys.argv[1:]))
