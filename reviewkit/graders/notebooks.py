@@ -11,7 +11,16 @@ from typing import Any
 from reviewkit.files import decode
 from reviewkit.graders.commands import CommandRun
 from reviewkit.graders.entry import Entry
-from reviewkit.graders.findings import Failure, Note, OverLimit, Sentence, Undecided, Unobserved, Unproved, require
+from reviewkit.graders.findings import (
+    Failure,
+    Note,
+    OverLimit,
+    Sentence,
+    Undecided,
+    Unobserved,
+    Unproved,
+    require,
+)
 from reviewkit.graders.submission import Submission
 from reviewkit.pins import this_python
 from reviewkit.sandbox.tools import Tool

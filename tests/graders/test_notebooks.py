@@ -60,12 +60,18 @@ def test_what_ipython_understands_runs(packet):
 
 @pytest.mark.parametrize(
     ("cell", "said"),
-    [("1 / 0", 'File "cell 2", line 1'), ("def (", "SyntaxError"), ("%%nonsense\n1", "%%nonsense")],
+    [("1 / 0", 'File "cell 2", line 1'), ("def (", "SyntaxError")],
 )
 def test_an_error_stops_the_notebook(packet, cell, said):
     graded = run(packet, "1", cell, WRITES)
     assert graded.statuses == {"a": "fail"} and said in graded.outcomes[0].got
     assert True in graded.run.submission.journal.starts
+
+
+@pytest.mark.parametrize("cell", ["%tensorflow_version 2.x", "%load_ext absent"])
+def test_a_magic_from_elsewhere_waits_for_a_person(packet, cell):
+    graded = run(packet, "1", cell, WRITES)
+    assert graded.statuses == {"a": "error"} and "a magic or an extension" in graded.reason("a")
 
 
 def test_a_notebook_whose_first_cell_fails_has_not_started(packet):

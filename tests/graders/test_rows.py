@@ -369,7 +369,80 @@ def test_typescript_is_an_entry_and_its_lines_are_the_source_s(typescript, monke
     packet, packages = typescript
     [call] = traced(packet, TYPESCRIPT | {"package.json": manifest}, [[{"size": 2}]], packages)
     assert (call.error and call.error.got, call.value) == (None, ["Red", 4, 1])
-    assert call.lines["src/main.ts"] == [7, 8, 9, 11, 12, 15]
+    assert call.lines["src/main.ts"] == [8, 9, 11, 12, 15]
+
+
+FIELDS = """
+class Sum { total = this.a + 1; constructor(private a: number) {} }
+export const f = () => new Sum(2).total;
+"""
+REDECLARED = """
+class A { n = 1 }
+class B extends A { n!: number }
+export const f = () => new B().n ?? 3;
+"""
+INJECTED = """
+import { Engine } from "./engine";
+let needs: any[] = [];
+(Reflect as any).metadata = (_: string, types: any[]) => () => void (needs = types);
+const inject = () => {};
+@((kind: any) => kind) class Car { constructor(@inject engine: Engine) {} }
+export const f = () => new needs[0]().size;
+"""
+ALIASED = {"src/main.ts": 'export { f } from "@/f";', "src/lib/f.ts": "export const f = () => 3;"}
+PROJECTS = {
+    "an older target's fields": {
+        "tsconfig.json": '{"compilerOptions": {"target": "es2016"}}',
+        "src/main.ts": FIELDS,
+    },
+    "no tsconfig": {"src/main.ts": FIELDS},
+    "a newer target's fields, by extends": {
+        "tsconfig.json": '\ufeff{ // A comment.\n"extends": "./config/base", }',
+        "config/base.json": '{"compilerOptions": {"target": "esnext"}}',
+        "src/main.ts": REDECLARED,
+    },
+    "paths, by extends": ALIASED
+    | {
+        "tsconfig.json": '{"extends": ["@tsconfig/absent", "./src/base.json"]}',
+        "src/base.json": '{"compilerOptions": {"paths": {"@/*": ["./lib/*"]}, "noEmit": true}}',
+    },
+    "paths, by a reference": ALIASED
+    | {
+        "tsconfig.json": '{"files": [], "references": [{"path": "./tsconfig.app.json"}]}',
+        "tsconfig.app.json": '{"compilerOptions": {"paths": {"@/*": ["./src/lib/*"]}}, "include": ["src"]}',
+    },
+    "decorators with metadata": {
+        "tsconfig.json": '{"compilerOptions": {"experimentalDecorators": true, "emitDecoratorMetadata": true}}',
+        "src/main.ts": INJECTED,
+        "src/engine.ts": "export class Engine { size = 3 }",
+    },
+    "standard decorators": {
+        "src/main.ts": "const more = (m: any, _: any) => () => m() + 1;\n"
+        "class A { @more static n() { return 2 } }\nexport const f = () => A.n();"
+    },
+    "a type exported again, and await in a helper": {
+        "src/main.ts": 'import { Pair, n } from "./all.js"; export const f = () => n; export { Pair };',
+        "src/all.ts": 'export { Pair, n } from "./pair.js";',
+        "src/pair.ts": "export interface Pair {}\nexport const n = Number(await 3);",
+    },
+    "a declared enum, a script and a stale build": {
+        "tsconfig.json": "{}",
+        "src/kinds.d.ts": "declare const enum Kind { One = 1 }",
+        "src/main.ts": 'import { a } from "./a.js"; import { b } from "./b.mjs"; export const f = () => Kind.One + a + b;',
+        "src/a.ts": "export const a = 1;",
+        "src/a.js": "exports.a = 0;",
+        "src/b.mts": "export const b: number = 1;",
+    },
+}
+
+
+@pytest.mark.parametrize("manifest", ["{}", '{"type": "module"}'])
+@pytest.mark.parametrize("project", PROJECTS)
+def test_typescript_means_what_its_own_tsconfig_says(typescript, project, manifest):
+    packet, packages = typescript
+    files = PROJECTS[project] | {"package.json": manifest}
+    [outcome] = grade(packet, files, [row("a", [], 3)], sandbox=sandbox_of(packet, packages)).outcomes
+    assert (outcome.status, outcome.got) == ("pass", "")
 
 
 def test_a_typescript_syntax_error_names_its_line(typescript):
