@@ -9,21 +9,25 @@ from pathlib import Path
 from reviewkit.pins import find_programs
 from reviewkit.sandbox.backend import Isolation, Job
 from reviewkit.sandbox.child import Launch
+from reviewkit.sandbox.folder import make_real_folder
+from reviewkit.sandbox.image import HOSTS, USER_ID
 from reviewkit.sandbox.local import LocalBackend
 from reviewkit.sandbox.mounts import Mounts
 from reviewkit.sandbox.programs import system_program
+from reviewkit.sandbox.scratch import scratch_folder
 from reviewkit.sandbox.seccomp import build_filter
+from reviewkit.sandbox.shell import plain_sh
 from reviewkit.sandbox.tasks import adopting_orphans
 
 _INSIDE = "/.sandbox"  # No runtime is installed below this, so no mount point lies in a candidate's folder.
 _ISOLATE = (
-    "--unshare-all --unshare-user --disable-userns --cap-drop ALL --uid 65534 --gid 65534 "
+    f"--unshare-all --unshare-user --disable-userns --cap-drop ALL --uid {USER_ID} --gid {USER_ID} "
     "--hostname localhost --die-with-parent --new-session --clearenv"
 )
 _KERNEL_FOLDERS = f"--proc /proc --dev /dev --size {16 << 20} --tmpfs /dev/shm"
-_LOCK = "--remount-ro /proc --remount-ro /dev --remount-ro /"
+_LOCK = "--remount-ro /proc --remount-ro /dev"
 _ETC = {
-    "hosts": b"127.0.0.1 localhost\n",
+    "hosts": HOSTS,
     "passwd": b"nobody:x:65534:65534::/tmp:/bin/sh\n",
     "group": b"nogroup:x:65534:\n",
 }
@@ -47,19 +51,13 @@ class Bubblewrap(LocalBackend):
             descriptors.append(reader)
             return str(reader)
 
-        root = job.folder.root
-        argv = [_bwrap(), *_ISOLATE.split(), *_KERNEL_FOLDERS.split()]
-        if any(Path("/tmp") in path.parents for path in job.mounts.visible):
-            argv += ["--size", str(job.folder.budget), "--tmpfs", "/tmp"]
+        if job.folder.image:
+            argv = [_bwrap(job.folder.is_overlay), *_ISOLATE.split(), *_image_root(job, cleanup)]
         else:
-            argv += ["--bind", str(root / "tmp"), "/tmp"]
-        for name, kind in (("work", "--bind"), ("tmp", "--bind"), ("tools", "--ro-bind")):
-            argv += [kind, str(root / name), f"{_INSIDE}/{name}"]
-        if (modules := root / "node_modules").is_symlink():
-            argv += ["--symlink", str(modules.readlink()), f"{_INSIDE}/node_modules"]
-        argv += _mounts(job.mounts)
-        for name, content in _ETC.items():
-            argv += ["--file", hand_over(content), f"/etc/{name}"]
+            argv = [_bwrap(), *_ISOLATE.split(), *_machine_root(job)]
+            for name, content in _ETC.items():
+                argv += ["--file", hand_over(content), f"/etc/{name}"]
+            argv += ["--remount-ro", "/"]
         argv += [*_LOCK.split(), "--seccomp", hand_over(build_filter()), "--chdir", job.cwd]
         # The sandbox holds both ends of its gate, so that a grader which dies does not thereby open it.
         descriptors.append(held := os.open(f"/proc/self/fd/{gate}", os.O_WRONLY))
@@ -70,16 +68,73 @@ class Bubblewrap(LocalBackend):
         return Launch([*argv, "--", *job.argv], descriptors)
 
 
+def _machine_root(job: Job) -> list[str]:
+    root, argv = job.folder.root, _KERNEL_FOLDERS.split()
+    if any(Path("/tmp") in path.parents for path in job.mounts.visible):
+        argv += ["--size", str(job.folder.budget), "--tmpfs", "/tmp"]
+    else:
+        argv += ["--bind", str(root / "tmp"), "/tmp"]
+    for name, kind in (("work", "--bind"), ("tmp", "--bind"), ("tools", "--ro-bind")):
+        argv += [kind, str(root / name), f"{_INSIDE}/{name}"]
+    if (modules := root / "node_modules").is_symlink():
+        argv += ["--symlink", str(modules.readlink()), f"{_INSIDE}/node_modules"]
+    argv += _mounts(job.mounts)
+    return [*argv, "--ro-bind", str(root / "tools/bin/sh"), str(sh)] if (sh := plain_sh()) else argv
+
+
+def _image_root(job: Job, cleanup: ExitStack) -> list[str]:
+    """The image under the folder's own changes. A link on the way to a mount would lead out, so it goes."""
+    folder, argv = job.folder, []
+    assert folder.image
+    read_only = {f"{_INSIDE}/tools": folder.root / "tools"} | {str(path): path for path in job.mounts.visible}
+    folder.top.mkdir(exist_ok=True)
+    for place in ("/proc", "/dev", folder.work, *read_only):
+        is_in_work = Path(place).parent.is_relative_to(folder.work)
+        top, start = (folder.root / "work", folder.work) if is_in_work else (folder.top, "/")
+        make_real_folder(top, os.path.relpath(place, start))
+    for place, changes in {"/": folder.top, folder.work: folder.root / "work"}.items():
+        if folder.is_overlay:
+            spare = cleanup.enter_context(scratch_folder())
+            argv += [
+                "--overlay-src",
+                f"{folder.image.root}{place}",
+                "--overlay",
+                str(changes),
+                str(spare),
+                place,
+            ]
+        else:
+            argv += ["--bind", str(changes), place]
+    argv += [word for place, path in read_only.items() for word in ("--ro-bind", str(path), place)]
+    return [*argv, *_KERNEL_FOLDERS.split()]
+
+
 @functools.cache
-def _bwrap() -> str:
+def _builds() -> list[str]:
+    preferred = Path(system_program("bwrap", "bubblewrap"))
+    return list(dict.fromkeys(os.path.realpath(each) for each in (preferred, *find_programs("bwrap"))))
+
+
+@functools.cache
+def _bwrap(with_overlays: bool = False) -> str:
     """The distribution's bubblewrap, unless it does not work here and another does."""
-    preferred = system_program("bwrap", "bubblewrap")
-    builds = dict.fromkeys(os.path.realpath(each) for each in (Path(preferred), *find_programs("bwrap")))
-    return next(filter(_works, builds), preferred) if len(builds) > 1 else preferred
+    first, *others = _builds()
+    return next(filter(_has_overlays if with_overlays else _works, _builds()), first) if others else first
 
 
-def _works(bwrap: str) -> bool:
-    argv = [bwrap, *_ISOLATE.split(), "--ro-bind", "/", "/", "/bin/true"]
+def has_overlays() -> bool:
+    """Whether an image can be run without being copied. That needs bubblewrap 0.11 and Linux 5.11."""
+    return any(map(_has_overlays, _builds()))
+
+
+@functools.cache
+def _has_overlays(bwrap: str) -> bool:
+    with scratch_folder() as lower, scratch_folder() as upper, scratch_folder() as spare:
+        return _works(bwrap, "--overlay-src", lower, "--overlay", upper, spare, lower)
+
+
+def _works(bwrap: str, *options: str | Path) -> bool:
+    argv = [bwrap, *_ISOLATE.split(), "--ro-bind", "/", "/", *options, "/bin/true"]
     try:
         return subprocess.run(argv, env={}, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
     except OSError:

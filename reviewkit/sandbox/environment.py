@@ -1,5 +1,6 @@
 """What a command finds around its working folder: interpreters, tools, packages and variables."""
 
+import contextlib
 import os
 import shlex
 from collections.abc import Collection, Iterable, Sequence
@@ -9,9 +10,14 @@ from reviewkit.pins import Runtime
 from reviewkit.sandbox.folder import Folder
 from reviewkit.sandbox.limits import Limits
 from reviewkit.sandbox.programs import script
+from reviewkit.sandbox.shell import SH_SCRIPT, plain_sh
 from reviewkit.sandbox.tools import Tool
 
 _NAMES = {"python": ("python", "python3"), "node": ("node",)}
+_VENV_FIRST = (
+    "import sys, site; getattr(sys, 'orig_argv', [])[1:3] == ['-m', 'venv'] "
+    "and sys.path.insert(0, site.getsitepackages()[0])\n"
+)
 _NO_INSTALL = """case "$1" in install|i|ci)
     echo "Packages are installed beforehand, so npm does nothing." >&2; exit;;
 esac
@@ -41,10 +47,17 @@ def furnish(
             "pyvenv.cfg", f"home = {python.executable.parent}\ninclude-system-site-packages = false\n"
         )
         lines = "".join(f"import site; site.addsitedir({str(each)!a})\n" for each in packages)
-        folder.add_tool(f"lib/python{python.major}/site-packages/packages.pth", lines)
-        folder.add_tool(f"lib/python{python.major}/site-packages/pip.py", script("pip.py"))
-        for name in ("pip", "pip3"):
-            folder.add_tool(f"bin/{name}", f'#!/bin/sh\nexec {folder.inside}/tools/bin/python -m pip "$@"\n')
+        site = f"lib/python{python.major}/site-packages"
+        folder.add_tool(f"{site}/packages.pth", lines + _VENV_FIRST)
+        folder.add_tool(f"{site}/pip.py", script("stand_in.py"))
+        folder.add_tool("bin/pip", f'#!/bin/sh\nexec {folder.inside}/tools/bin/python -m pip "$@"\n')
+        links = {f"bin/{path.name}": str(path) for each in packages[::-1] for path in each.glob("bin/*")}
+        links |= {f"{site}/venv.py": "pip.py", "bin/pip3": "pip", "bin/activate": os.devnull}
+        for name, target in links.items():
+            with contextlib.suppress(FileExistsError):
+                (folder.root / "tools" / name).symlink_to(target)
+    if plain_sh():
+        folder.add_tool("bin/sh", SH_SCRIPT)
     if modules:
         _merge(modules, folder.root / "tools/node_modules")
         (folder.root / "node_modules").symlink_to("tools/node_modules")

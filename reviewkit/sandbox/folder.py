@@ -6,10 +6,11 @@ import os
 import shutil
 import stat
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from reviewkit.files import Tree, remove, stays_inside, walk, write_tree
+from reviewkit.sandbox.image import Image
 
 
 def _never(name: str) -> bool:
@@ -43,6 +44,18 @@ def copy_folder(source: Path, target: Path, most: float = math.inf) -> int:
     return size
 
 
+def make_real_folder(root: Path, name: str) -> None:
+    """Make a path below `root` a folder that can be entered, with no link on the way."""
+    path = root
+    for part in ("", *PurePosixPath(name).parts):
+        path /= part
+        if path.is_symlink() or not path.is_dir():
+            remove(path)
+            path.mkdir()
+        elif not path.stat().st_mode & 0o100:
+            path.chmod(0o700)
+
+
 @dataclass(frozen=True)
 class Folder:
     """A working folder, with its own temporary folder and read-only tools. Several runs can share one.
@@ -55,22 +68,43 @@ class Folder:
     """Where `root` appears to the command."""
     budget: int
     """The most bytes that will be read back."""
+    image: Image | None = None
+    """With one, the folder holds what was added to the image's own working folder."""
+    is_overlay: bool = False
+    """Whether the image shows through. If not, it was copied."""
 
     @property
     def work(self) -> str:
         """The working folder, as the command sees it."""
-        return f"{self.inside}/work"
+        return self.image.working_folder if self.image else f"{self.inside}/work"
 
     @property
     def writable(self) -> list[Path]:
         """The folders on this machine in which a command's writes end up."""
-        return [self.root / "work", self.root / "tmp"]
+        return [self.root / name for name in ("work", "tmp", *(["image"] if self.image else []))]
+
+    @property
+    def top(self) -> Path:
+        """With an image: the folder on this machine that takes the writes to `/`."""
+        return self.root / ("work" if self.work == "/" else "image")
+
+    def with_copy_of_image(self, keep_work: bool) -> "Folder":
+        """Where there are no overlays, start from a whole copy of the image."""
+        assert self.image
+        size = copy_folder(self.image.root, self.root / "image")
+        if not keep_work:
+            (self.root / "image" / self.work[1:]).replace(self.root / "work")
+        return replace(self, budget=self.budget + size)
 
     def write(self, files: Mapping[str, str | bytes | None]) -> None:
         """Lay files over the working folder. None removes a file or a folder."""
         for name in (name for name, content in files.items() if content is None):
-            if path := self._reach(name):
+            if path := self.reach(name):
                 remove(path)
+            if self.is_overlay and self.image and self.image.has(f"{self.work}/{name}"):
+                write_tree(self.root / "work", {name: b""})
+                (self.root / "work" / name).unlink()
+                os.mknod(self.root / "work" / name, stat.S_IFCHR)  # This is how an overlay hides a name.
         write_tree(
             self.root / "work", {name: content for name, content in files.items() if content is not None}
         )
@@ -82,17 +116,18 @@ class Folder:
 
     def read(self, name: str) -> bytes | None:
         """A regular file's bytes, or None. No link is followed."""
-        path = self._reach(name)
+        path = self.reach(name)
         return self._read(path, self.budget) if path else None
 
     def tree(self, name: str = ".", skip: Container[str] = ()) -> Tree:
         """Every file below a folder but those in `skip`. A link reads as the text of its target's name."""
-        path = self.root / "work" if name == "." else self._reach(name)
+        path = self.root / "work" if name == "." else self.reach(name)
         return self._tree(path, skip) if path else {}
 
     def temporary_files(self) -> Tree:
-        """What commands left in their temporary folder, which is also their home."""
-        return self._tree(self.root / "tmp")
+        """What commands left in their temporary folder, which is their home, or elsewhere in an image."""
+        of_image = self._tree(self.root / "image") if self.is_overlay else {}
+        return self._tree(self.root / "tmp") | of_image
 
     def keep(self, into: Path) -> bool:
         """Copy the working folder out, to be the `base` of later ones. False if it is too large or deep."""
@@ -105,14 +140,7 @@ class Folder:
 
     def reopen(self, name: str) -> None:
         """Make a folder one that a command can start in, whatever an earlier one did to it."""
-        path = self.root / "work"
-        for part in ("", *PurePosixPath(name).parts):
-            path /= part
-            if path.is_symlink() or not path.is_dir():
-                remove(path)
-                path.mkdir()
-            elif not path.stat().st_mode & 0o100:
-                path.chmod(0o700)
+        make_real_folder(self.root / "work", name)
 
     def stamps(self) -> dict[str, tuple[int, int]]:
         """For each file in the working folder, a value that changes when it is written."""
@@ -124,7 +152,8 @@ class Folder:
             return {}
         return {name: (status.st_ino, status.st_ctime_ns) for name, status in found.items()}
 
-    def _reach(self, name: str) -> Path | None:
+    def reach(self, name: str) -> Path | None:
+        """Where a name is on this machine, unless a link lies on the way."""
         path = self.root / "work" / name
         return path if stays_inside(name) and os.path.realpath(path.parent) == str(path.parent) else None
 

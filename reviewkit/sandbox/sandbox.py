@@ -15,14 +15,15 @@ from reviewkit.files import to_bytes
 from reviewkit.pins import Runtime
 from reviewkit.sandbox import environment
 from reviewkit.sandbox.backend import Backend, Isolation, Job, Reachable
-from reviewkit.sandbox.bubblewrap import Bubblewrap
+from reviewkit.sandbox.bubblewrap import Bubblewrap, has_overlays
 from reviewkit.sandbox.folder import Folder, copy_folder
+from reviewkit.sandbox.image import Image
 from reviewkit.sandbox.landlock import Landlock
 from reviewkit.sandbox.limits import Limits
 from reviewkit.sandbox.mounts import Mounts, mounts_for
 from reviewkit.sandbox.process import Execution, Server
 from reviewkit.sandbox.scratch import scratch_folder
-from reviewkit.sandbox.shell import with_its_shell
+from reviewkit.sandbox.shell import command_here
 from reviewkit.sandbox.tools import Tool, npm_of
 
 BACKENDS: dict[str, Backend] = {"bubblewrap": Bubblewrap(), "landlock": Landlock()}
@@ -48,6 +49,8 @@ class Sandbox:
     """A folder of third-party packages: a `pip --target`, or the parent of a `node_modules`."""
     dependencies: Path | None = None
     """The submission's own packages, in a folder of the same kind. They come before `packages`."""
+    image: Image | None = None
+    """Whose files commands run in, in place of this machine's runtime, packages and tools."""
     tools: Mapping[str, Tool] = field(default_factory=dict, hash=False)
     variables: Mapping[str, str] = field(default_factory=dict, hash=False)
     """Set in every run."""
@@ -95,6 +98,12 @@ class Sandbox:
     def with_dependencies(self, dependencies: Path | None) -> "Sandbox":
         return replace(self, dependencies=dependencies)
 
+    def with_image(self, image: Image) -> "Sandbox":
+        """A sandbox with the same limits, whose commands run in an image's files, variables and folder."""
+        if self.isolation != "bubblewrap":
+            raise SandboxError(f"An image cannot be run under {self.isolation}.", "Install bubblewrap.")
+        return replace(self, image=image)
+
     def observed(self, observer: Callable[[Execution], None]) -> "Sandbox":
         """A sandbox that also tells `observer` of each run as it ends."""
         return replace(self, observers=(*self.observers, observer))
@@ -110,10 +119,15 @@ class Sandbox:
         with scratch_folder() as root:
             for name in ("work", "tmp", "tools", "tools/bin"):
                 (root / name).mkdir()
+            image, inside = self.image, BACKENDS[self.isolation].inside(root)
             size = copy_folder(base, root / "work") if base else 0
             size += sum(len(content or "") for content in files.values())
-            folder = Folder(root, BACKENDS[self.isolation].inside(root), size + (self.limits.disk_mb << 20))
-            environment.furnish(folder, self.runtime, self._tools, self._package_folders, self.limits)
+            budget = size + (self.limits.disk_mb << 20)
+            folder = Folder(root, inside, budget, image, is_overlay=bool(image) and has_overlays())
+            if not image:
+                environment.furnish(folder, self.runtime, self._tools, self._package_folders, self.limits)
+            elif not folder.is_overlay:
+                folder = folder.with_copy_of_image(keep_work=bool(base))
             folder.write(files)
             yield folder
 
@@ -155,17 +169,23 @@ class Sandbox:
         """
         if listens and not self.can_listen:
             raise SandboxError(f"A command cannot listen under {self.isolation}.", "Install bubblewrap.")
-        variables = environment.variables(folder, self.runtime, self._tools, self._package_folders)
-        if self.hash_seeds and self.runtime.interpreter("python"):
+        folder.reopen(cwd)
+        if folder.image:
+            variables = folder.image.variables(self.limits.memory_mb)
+        else:
+            variables = environment.variables(folder, self.runtime, self._tools, self._package_folders)
+            program, *arguments = command_here(argv, folder, cwd)
+            argv = [self._locate(program, folder), *arguments]
+        if self.hash_seeds and (folder.image or self.runtime.interpreter("python")):
             variables["PYTHONHASHSEED"] = str(next(self.hash_seeds))
         services = [self.offered(), *services] if self.offered else services
         for each in (self, *services):
             variables |= each.variables
-        folder.reopen(cwd)
-        argv = with_its_shell(argv, folder, cwd)
+        if listens:  # An image that sets PORT may have been built for it.
+            variables = _OF_A_SERVER | variables
         job = Job(
-            argv=[self._locate(argv[0], folder), *argv[1:]],
-            env=variables | dict(env or {}) | (_OF_A_SERVER if listens else {}),
+            argv=argv,
+            env=variables | dict(env or {}),
             cwd=os.path.normpath(f"{folder.work}/{cwd}"),
             stdin=to_bytes(stdin),
             folder=folder,
@@ -185,6 +205,8 @@ class Sandbox:
 
     def mounts(self) -> Mounts:
         """What a command may read of this machine."""
+        if self.image:
+            return Mounts(tuple(path for path in self.shown if path.exists()), ())
         of_tools = (path for tool in self._tools for path in tool.shown)
         shown = (*self.shown, *self._package_folders)
         executables = tuple(sorted({each.executable for each in self.runtime.interpreters}))

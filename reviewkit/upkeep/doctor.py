@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from reviewkit.errors import ReviewkitError
 from reviewkit.pins import Language, Runtime, find_program, find_runtime, this_python
+from reviewkit.prepare.images.builder import Builder
+from reviewkit.sandbox.bubblewrap import has_overlays
 from reviewkit.sandbox.sandbox import BACKENDS, Sandbox, platform_fault, sandbox_fault, watch_fault
 
 
@@ -39,6 +41,11 @@ def doctor() -> list[Finding]:
     if fault := platform_fault():
         note("grading", "running candidate code", fault)
         return findings
+    try:
+        speed = "" if has_overlays() else "; with bubblewrap 0.11, an image would not be copied for each run"
+        note("builder", "packets that build Dockerfiles", f"{Builder.find()}{speed}")
+    except ReviewkitError as error:
+        note("builder", "packets that build Dockerfiles", error)
     # The sandboxes can still be tried with this Python when REVIEWKIT_PYTHON names none that works.
     probe = python if isinstance(python, Runtime) else this_python()
     for backend, purpose in zip(
