@@ -8,7 +8,9 @@ from reviewkit.errors import PacketError
 from reviewkit.graders.typescript import COMPILER, has_typescript
 from reviewkit.packet.packet import Packet
 from reviewkit.pins import find_runtime
-from reviewkit.prepare.dependencies.installers import DeclarationError, InstallError, installing
+from reviewkit.prepare.dependencies import npm
+from reviewkit.prepare.dependencies.installing import DeclarationError, InstallError, installing
+from reviewkit.prepare.dependencies.pip import Pip
 from reviewkit.sandbox.scratch import scratch_folder
 
 
@@ -21,7 +23,7 @@ def packages_of(packet: Packet) -> list[str]:
 
 
 def install_packages(packet: Packet, folder: Path) -> None:
-    """Install into `folder`. No install script of a package is run, so Python packages need a wheel."""
+    """Install into `folder`. Python packages need a wheel."""
     runtime, packages = packet.runtime(), packages_of(packet)
     if option := next((each for each in packages if each.startswith("-")), None):
         raise PacketError(f"{option!r} in runtime.packages is an option.", "List only packages there.")
@@ -29,12 +31,12 @@ def install_packages(packet: Packet, folder: Path) -> None:
     for_npm = [each for each in packages if runtime.language == "node" or each.startswith("npm:")]
     for_pip = [each for each in packages if each not in for_npm]
     try:
-        with installing(folder) as installation:
+        with installing(folder, packages) as installation:
             if for_pip:
                 python = runtime if runtime.language == "python" else find_runtime("python")
-                installation.pip(for_pip, python, packet.path)
+                Pip(installation, python).install_trusted(for_pip, packet.path)
             if for_npm:
-                installation.npm([_npm_spec(each, packet) for each in for_npm], {}, ", ".join(for_npm))
+                npm.install_trusted(installation, [_npm_spec(each, packet) for each in for_npm])
     except DeclarationError as error:
         raise PacketError(error.cause, "Check runtime.packages in packet.toml.") from None
     except InstallError as error:

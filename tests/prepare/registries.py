@@ -2,6 +2,7 @@
 
 import contextlib
 import http.server
+import importlib.metadata
 import io
 import json
 import tarfile
@@ -19,7 +20,7 @@ def tarball(files):
     return packed.getvalue()
 
 
-def wheel(name, version, requires=(), files=None, scripts=""):
+def wheel(name, version, requires=(), files=None, scripts="", tag="py3-none-any"):
     """The file's name and its bytes."""
     info, packed = f"{name}-{version}.dist-info", io.BytesIO()
     metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
@@ -33,7 +34,7 @@ def wheel(name, version, requires=(), files=None, scripts=""):
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         for path, text in (contents | (files or {})).items():
             archive.writestr(path, text)
-    return f"{name}-{version}-py3-none-any.whl", packed.getvalue()
+    return f"{name}-{version}-{tag}.whl", packed.getvalue()
 
 
 class Registry(http.server.ThreadingHTTPServer):
@@ -51,12 +52,19 @@ class Registry(http.server.ThreadingHTTPServer):
     def add_wheel(self, name, version, **options):
         return self.add_file(name, *wheel(name, version, **options))
 
-    def add_source(self, name, trace):
-        """A source package whose setup.py would make the file `trace`."""
-        setup = (
-            f"open({str(trace)!r}, 'w')\nfrom setuptools import setup\nsetup(name={name!r}, version='1.0')"
-        )
-        return self.add_file(name, f"{name}-1.0.tar.gz", tarball({f"{name}-1.0/setup.py": setup}))
+    def add_source(self, name, version, files):
+        packed = tarball({f"{name}-{version}/{file}": text for file, text in files.items()})
+        return self.add_file(name, f"{name}-{version}.tar.gz", packed)
+
+    def add_setuptools(self):
+        """The real one, from this environment."""
+        ours = importlib.metadata.distribution("setuptools")
+        kept = [each for each in ours.files if each.suffix != ".pyc" and each.parts[0] != ".."]
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w") as archive:
+            for each in kept:
+                archive.writestr(str(each), each.read_binary() if each.locate().exists() else b"")
+        self.add_file("setuptools", f"setuptools-{ours.version}-py3-none-any.whl", packed.getvalue())
 
     def add_npm(self, name, version, files=None, **fields):
         manifest = {"name": name, "version": version, **fields}

@@ -1,7 +1,10 @@
+import io
+import itertools
 import json
 import os
 import subprocess
 import threading
+import zipfile
 
 import pytest
 from helpers import MANIFEST, cli, ids, new_cohort, new_packet, rows
@@ -10,7 +13,13 @@ from registries import serving, wheel
 import reviewkit as rk
 from reviewkit.prepare.dependencies.node import read_node
 from reviewkit.prepare.dependencies.python import read_python
-from reviewkit.prepare.dependencies.store import prune_dependencies, resolve_dependencies, stored_listing
+from reviewkit.prepare.dependencies.store import (
+    declared_dependencies,
+    prune_dependencies,
+    resolve_dependencies,
+    stored_listing,
+)
+from reviewkit.sandbox.sandbox import Sandbox
 
 
 @pytest.fixture
@@ -62,6 +71,13 @@ def resolve(tmp_path, registry):
     return resolve
 
 
+def output_of(found, command, files=None, packages=None):
+    sandbox = Sandbox.find(rk.find_runtime("any"))
+    sandbox = sandbox.configured(sandbox.limits, [], packages).with_dependencies(found.path)
+    with sandbox.folder(tree(files or {})) as folder:
+        return sandbox.run(folder, command).output.strip()
+
+
 def python_wants(files):
     return read_python(tree(files), "", "3.12.1")
 
@@ -87,7 +103,7 @@ def test_requirements_as_people_write_them(encoding):
     )
     assert wanted.problems == []
     assert wanted.specs == ["base==2.0", "extra", "loud-noise[a,b]>=1.0", "server"]
-    assert wanted.locked == {"deep": ["<3"]}
+    assert wanted.constraints == ["deep<3"]
 
 
 def test_poetry_constraints():
@@ -98,19 +114,102 @@ def test_poetry_constraints():
         c = "~1.4"
         d = "2.0"
         e = "*"
+        h = { version = "1", platform = "win32" }
+        i = { version = "^1.2 || ^3", platform = "linux" }
         f = { version = "1", optional = true }
         g = [{ version = "1", python = "<3.9" }, { version = ">=2, <4", python = ">=3.9" }]"""
-    specs = python_wants({"pyproject.toml": project}).specs
-    assert specs == ["a<2,>=1.2.3", "b[x]<0.3,>=0.2", "c<1.5,>=1.4", "d==2.0", "e", "g<4,>=2"]
+    wanted = python_wants({"pyproject.toml": project})
+    assert wanted.specs == [
+        "a<2,>=1.2.3",
+        "b[x]<0.3,>=0.2",
+        "c<1.5,>=1.4",
+        "d==2.0",
+        "e",
+        "g<4,>=2",
+        "i<4,>=1.2",
+    ]
+    assert wanted.locked == {"i": [">=3,<4", ">=1.2,<2"]}
 
 
-def test_a_lock_gives_this_pythons_version_unless_it_is_out_of_date():
-    lock = """package = [
-        { name = "a", version = "1.0", resolution-markers = ["python_full_version < '3.11'"] },
-        { name = "a", version = "2.0", resolution-markers = ["python_full_version >= '3.11'"] },
-        { name = "b", version = "1.0" }, { name = "mine" }]"""
-    wanted = python_wants({"pyproject.toml": "project.dependencies = ['a', 'b>=2']", "uv.lock": lock})
-    assert wanted.locked == {"a": ["==2.0"]}
+APP = "[project]\nname = 'My.App'\n[project.optional-dependencies]\nweb_ui = ['a']\nall = ['my-app[web-ui]']"
+SETUP = "import setuptools\nsetuptools.setup(name='app', install_requires=['a>1'], extras_require={'x': 'b', ':os_name==\"nt\"': ['w']})"
+PIPFILE = """[packages]
+a = "*"
+b = { version = ">=2", extras = ["x"] }
+w = { version = "*", sys_platform = "== 'win32'" }
+[dev-packages]
+linter = "*"
+"""
+
+
+@pytest.mark.parametrize(
+    ("files", "specs"),
+    [
+        ({"requirements.txt": ".[web-ui]", "pyproject.toml": APP}, ["a"]),
+        ({"requirements.txt": "-e .[all]", "pyproject.toml": APP}, ["a"]),
+        ({"requirements.txt": "my_app[ALL]==0.1", "pyproject.toml": APP}, ["a"]),
+        (
+            {"requirements.txt": "-e git+https://example.org/a.git#egg=my_app\nb", "pyproject.toml": APP},
+            ["b"],
+        ),
+        ({"requirements.txt": "a==2.6.0+cpu\npywin32==306"}, ["a==2.6.0"]),
+        ({"requirements.txt": "a @ file:///croot/a_1671487769961/work"}, ["a"]),
+        (
+            {"requirements.txt": "a==2", "pyproject.toml": "project.dependencies = ['a==1', 'b']"},
+            ["a==2", "b"],
+        ),
+        ({"requirements/base.txt": "a", "requirements/dev.txt": "linter"}, ["a"]),
+        ({"setup.py": SETUP}, ["a>1"]),
+        ({"setup.py": SETUP, "requirements.txt": "-e .[x]"}, ["a>1", "b"]),
+        ({"setup.py": "import sqlite3\nsetup()"}, []),
+        ({"Pipfile": PIPFILE}, ["a", "b[x]>=2"]),
+    ],
+)
+def test_each_way_to_declare(files, specs):
+    wanted = python_wants(files)
+    assert (wanted.problems, wanted.must_build) == ([], "")
+    assert [each for each in wanted.specs if not each.startswith("./")] == specs
+
+
+@pytest.mark.parametrize(
+    ("lock", "text"),
+    [
+        (
+            "uv.lock",
+            """package = [{ name = "mine" },
+            { name = "a", version = "1.0", resolution-markers = ["python_full_version < '3.11'"] },
+            { name = "a", version = "2.0", resolution-markers = ["python_full_version >= '3.11'"] }]""",
+        ),
+        (
+            "pdm.lock",
+            "package = [{ name = 'a', version = '2.0' }, { name = 'a', version = '2.0', extras = ['x'] }]",
+        ),
+        (
+            "pylock.toml",
+            """default-groups = ["main"]
+            packages = [{ name = "a", version = "1.0", marker = "'dev' in dependency_groups" },
+            { name = "a", version = "2.0", marker = "'main' in dependency_groups or 'x' in extras" }]""",
+        ),
+        ("Pipfile.lock", {"default": {"a": {"version": "==2.0"}, "mine": {"path": "."}}}),
+    ],
+)
+def test_a_lock_gives_the_version_for_this_python(lock, text):
+    wanted = python_wants({"requirements.txt": "a", lock: text})
+    assert (wanted.problems, set(wanted.locked["a"])) == ([], {"==2.0"})
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "names"),
+    [
+        ({"api/requirements.txt": "a", "requirements.txt": "b"}, {"folder": "api"}, ["a"]),
+        ({"api/main.py": "", "requirements.txt": "b"}, {"folder": "api"}, ["b"]),
+        ({"api/requirements.txt": "a", "docs/requirements.txt": "b"}, {}, ["a"]),
+        ({"api/requirements.txt": "a", "other/requirements.txt": "b"}, {}, []),
+        ({"api/requirements.txt": "a"}, {"entry": "solution.py"}, []),
+    ],
+)
+def test_a_project_in_a_subfolder(files, options, names):
+    assert declared_dependencies(tree(files), **options) == names
 
 
 @pytest.mark.parametrize(
@@ -222,17 +321,143 @@ def test_python_sets_are_locked_shared_and_found_offline(
     assert list((tmp_path / "store").iterdir()) == []
 
 
-def test_a_source_package_is_never_built(resolve, registry, trace, tmp_path):
-    registry.add_source("built", trace)
-    registry.add_wheel("loud", "1.0", requires=["built"])
-    cause = resolve({"requirements.txt": "loud"}).cause
-    assert "built" in cause and "no wheel" in cause
+def test_a_stale_lock_gives_way_only_where_it_must(resolve, registry):
+    for name, version in itertools.product(("base", "other"), ("1.0", "2.0")):
+        registry.add_wheel(name, version)
+    registry.add_wheel("loud", "2.0", requires=["base>=2", "other"])
+    lock = "".join(f"[[package]]\nname = '{name}'\nversion = '1.0'\n" for name in ("loud", "base", "other"))
+    found = resolve({"requirements.txt": "loud>=2", "uv.lock": lock})
+    assert found.listing == ("base==2.0", "loud==2.0", "other==1.0")
+
+
+def test_what_exists_only_for_another_system_is_left_out(resolve, registry):
+    registry.add_wheel("loud", "1.0")
+    registry.add_wheel("registrykeys", "1.0", tag="py3-none-win_amd64")
+    assert resolve({"requirements.txt": "loud==1.0\nregistrykeys==1.0"}).listing == ("loud==1.0",)
+
+
+def test_a_source_package_is_compiled_in_the_sandbox(resolve, registry, foreign, trace, caplog):
+    setup = f"""import contextlib, setuptools, urllib.request
+with contextlib.suppress(OSError):
+    open({str(trace)!r}, "w")
+with contextlib.suppress(OSError):
+    urllib.request.urlopen({foreign.url!r})
+setuptools.setup(name="fast", version="1.0", install_requires=["base"], ext_modules=[setuptools.Extension("fast", ["fast.c"])])
+"""
+    code = """#include <Python.h>
+static struct PyModuleDef fast = {PyModuleDef_HEAD_INIT, "fast", "compiled"};
+PyMODINIT_FUNC PyInit_fast(void) { return PyModule_Create(&fast); }
+"""
+    registry.add_setuptools()
+    registry.add_source("fast", "1.0", {"setup.py": setup, "fast.c": code})
+    registry.add_wheel("base", "1.0")
+    registry.add_wheel("loud", "1.0", requires=["fast"])
+    with caplog.at_level("INFO", "reviewkit"):
+        found = resolve({"requirements.txt": "loud"})
+    assert found.listing == ("base==1.0", "fast==1.0", "loud==1.0"), found.cause
+    assert output_of(found, ["python", "-c", "import fast; print(fast.__doc__)"]) == "compiled"
+    assert caplog.messages[0] == "Installing loud." and any(
+        "Building fast==1.0" in each for each in caplog.messages
+    )
+
+
+def source_with(backend, requires=()):
+    system = f"build-system = {{ requires = {list(requires)}, build-backend = 'ours', backend-path = ['.'] }}"
+    return {"pyproject.toml": system, "ours.py": backend}
+
+
+def test_a_build_cannot_ask_for_a_package_from_elsewhere(resolve, registry, foreign):
+    theirs = foreign.add_wheel("tool", "1.0")
+    registry.add_source(
+        "loud", "1.0", source_with(f"get_requires_for_build_wheel = lambda: ['tool @ {theirs}']")
+    )
+    assert "its build needs packages that cannot be had" in resolve({"requirements.txt": "loud"}).cause
+
+
+def test_a_failed_set_is_tried_once_and_leaves_nothing(resolve, registry, tmp_path):
+    registry.add_source("loud", "1.0", source_with("raise OSError('no Fortran')"))
+    failures = {}
+    first = resolve({"requirements.txt": "loud"}, failures=failures)
+    assert "loud==1.0" in first.cause and "no Fortran" in first.cause
+    registry.asked.clear()
+    assert resolve({"Pipfile": "packages.loud = '*'"}, failures=failures) == first and registry.asked == []
     assert list((tmp_path / "store").iterdir()) == []
 
 
+@pytest.mark.parametrize("way", ["unbuildable", "pinned", "locked"])
+def test_the_next_release_stands_in_for_an_old_pin_that_the_work_does_not_import(resolve, registry, way):
+    registry.add_wheel("loud", "1.0", tag="cp27-none-any")
+    if way == "unbuildable":
+        registry.add_source("loud", "1.0", source_with("raise OSError"))
+    for version in ("0.9", "2.0", "3.0"):
+        registry.add_wheel("loud", version)
+    files = {"requirements.txt": "loud==1.0"}
+    if way == "locked":
+        files = {"requirements.txt": "loud", "uv.lock": "package = [{ name = 'loud', version = '1.0' }]"}
+    assert resolve(files).listing == ("loud==2.0 (for 1.0)",)
+    assert "The work imports it" in resolve(files | {"app.py": "import os, loud"}).cause
+
+
+def test_a_release_of_fixes_stands_in_for_any_old_pin(resolve, registry):
+    registry.add_wheel("loud", "1.0", tag="cp27-none-any")
+    registry.add_wheel("loud", "1.0.1")
+    assert resolve({"requirements.txt": "loud==1.0", "app.py": "import loud"}).listing == (
+        "loud==1.0.1 (for 1.0)",
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        (
+            "pyproject.toml",
+            "project = { name = 'app', dependencies = ['loud'], scripts.serve = 'app.cli:main' }",
+        ),
+        (
+            "setup.py",
+            "from setuptools import setup\nneeds = ['loud']\nsetup(name='app', install_requires=needs,"
+            " entry_points={'console_scripts': ['serve=app.cli:main']})",
+        ),
+    ],
+)
+def test_a_projects_own_scripts_run_the_code_in_the_working_folder(resolve, registry, file, text):
+    registry.add_setuptools()
+    registry.add_wheel("loud", "1.0")
+    code = "import loud\ndef main():\n    print(loud.shout('sent'))"
+    files = {f"api/{file}": text, "api/src/app/__init__.py": "", "api/src/app/cli.py": code}
+    found = resolve(files, folder="api")
+    assert found.listing == ("loud==1.0",), found.cause
+    assert resolve(files, folder="api", fetch=False) == found
+    assert (
+        output_of(found, ["serve"], files | {"api/src/app/cli.py": code.replace("sent", "edited")})
+        == "EDITED"
+    )
+
+
+def test_what_the_packet_has_is_not_installed_again(resolve, registry, tmp_path):
+    packages = tmp_path / "packages"
+    for name, version, needs in (("torch", "2.0+cpu", ["base", "plots; extra == 'x'"]), ("base", "1.0", [])):
+        zipfile.ZipFile(io.BytesIO(wheel(name, version, needs)[1])).extractall(packages)
+    for name, version in (("torch", "1.0"), ("torch", "3.0"), ("base", "2.0"), ("plots", "1.0")):
+        registry.add_wheel(name, version)
+    registry.add_wheel("embed", "1.0", requires=["torch>=1"])
+
+    assert resolve({"requirements.txt": "torch==2.0\nnvidia-cublas==1"}, packages=packages).listing == ()
+    assert registry.asked == []
+    lock = "package = [{ name = 'torch', version = '3.0' }]"
+    found = resolve({"requirements.txt": "embed", "uv.lock": lock}, packages=packages)
+    assert found.listing == ("embed==1.0",)
+    asking = "import importlib.metadata as m, torch; print(torch.version, m.version('torch'))"
+    assert output_of(found, ["python", "-c", asking], packages=packages) == "2.0+cpu 2.0+cpu"
+    assert resolve({"requirements.txt": "torch[x]\nbase>1"}, packages=packages).listing == (
+        "base==2.0",
+        "plots==1.0",
+    )
+
+
 @pytest.mark.parametrize("vendored", [False, True])
-def test_a_wheel_cannot_lead_pip_elsewhere(resolve, registry, foreign, trace, vendored):
-    file, data = wheel("loud", "1.0", requires=[f"built @ {foreign.add_source('built', trace)}"])
+def test_a_wheel_cannot_lead_pip_elsewhere(resolve, registry, foreign, vendored):
+    file, data = wheel("loud", "1.0", requires=[f"built @ {foreign.add_source('built', '1.0', {})}"])
     registry.add_file("loud", file, data)
     cause = resolve(
         {"requirements.txt": f"./wheels/{file}" if vendored else "loud", f"wheels/{file}": data}
@@ -287,7 +512,9 @@ def test_a_registry_that_is_down_is_not_blamed_on_the_package(resolve, registry,
 # Node
 
 
-def test_node_sets_are_locked_and_run_no_script(resolve, registry, foreign, trace, monkeypatch):
+def test_node_sets_are_locked_and_run_no_script_outside_the_sandbox(
+    resolve, registry, foreign, trace, monkeypatch
+):
     monkeypatch.setenv("NODE_ENV", "production")
     scripts = dict.fromkeys(("preinstall", "install", "postinstall", "prepare"), f"touch {trace}")
     for version in ("1.0.0", "1.1.0"):
@@ -358,6 +585,42 @@ def test_a_node_package_that_cannot_be_had_is_named(resolve, registry, name, ver
     registry.add_npm("native", "1.0.0", {"binding.gyp": "{}"})
     cause = resolve({"package.json": {"dependencies": {name: versions}}}).cause
     assert f"dependency {name}" in cause and why in cause
+
+
+def test_an_addon_is_compiled_in_the_sandbox(resolve, registry):
+    code = """#include <node_api.h>
+NAPI_MODULE_INIT() { napi_value answer; napi_create_int32(env, 42, &answer); return answer; }
+"""
+    files = {
+        "binding.gyp": "{'targets': [{'target_name': 'native', 'sources': ['native.c']}]}",
+        "native.c": code,
+        "index.js": "module.exports = require('./build/Release/native.node')",
+    }
+    scripts = {"install": "ln -s /etc/passwd outside; node-gyp rebuild"}
+    registry.add_npm("node-gyp", "1.0.0", bin={"node-gyp": "index.js"})
+    registry.add_npm("native", "1.0.0", files, scripts=scripts, optionalDependencies={"node-gyp": "1"})
+    registry.add_npm("downloader", "1.0.0", scripts={"postinstall": "exit 1"})
+    found = resolve({"package.json": {"dependencies": {"native": "1", "downloader": "1"}}})
+    assert output_of(found, ["node", "-p", "require('native')"]) == "42", found.cause
+    assert not (found.path / "node_modules/native/outside").is_symlink()
+
+
+def test_peers_that_conflict_do_not_stop_the_installation(resolve, registry):
+    for name, version in (("linter", "1.0.0"), ("linter", "2.0.0"), ("base", "1.0.0")):
+        registry.add_npm(name, version)
+    registry.add_npm("plugin", "1.0.0", peerDependencies={"linter": "1"})
+    registry.add_npm("loud", "1.0.0", peerDependencies={"base": "1"})
+    found = resolve(
+        {"package.json": {"dependencies": {"loud": "1"}, "devDependencies": {"linter": "2", "plugin": "1"}}}
+    )
+    assert found.listing == ("base@1.0.0", "linter@2.0.0", "loud@1.0.0", "plugin@1.0.0")
+
+
+def test_node_packages_that_the_packet_has_are_not_installed_again(resolve, registry, tmp_path):
+    rk.write_tree(tmp_path / "packages", tree({"node_modules/loud/package.json": {"version": "1.2.0"}}))
+    found = resolve({"package.json": {"dependencies": {"loud": "^1.1"}}}, packages=tmp_path / "packages")
+    assert (found.path, found.cause, registry.asked) == (None, None, [])
+    assert resolve({"package.json": {"dependencies": {"loud": "^2"}}}, packages=tmp_path / "packages").cause
 
 
 # Through a cohort

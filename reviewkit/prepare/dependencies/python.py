@@ -1,68 +1,105 @@
-"""Reading requirements.txt, pyproject.toml and their lock files."""
+"""Reading what Python work needs: requirements.txt, a Pipfile, its projects and their lock files."""
 
 import contextlib
+import json
 import posixpath
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
+from zipfile import BadZipFile
 
-from packaging.markers import Marker
+from packaging.markers import Marker, default_environment
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from reviewkit.files import Tree, decode
+from reviewkit.pins import digest_tree
+from reviewkit.prepare.dependencies.projects import Project, location_of, read_built_project, read_project
 from reviewkit.prepare.dependencies.wanted import FOREIGN, MALFORMED, Wanted, find, inside, shown
 
-_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml")
+Builder = Callable[[str], tuple[str, bytes] | None]
+"""Builds the project in a folder of the submission, and gives its wheel's name and bytes."""
+
+_LISTS = ("requirements.txt", *(f"requirements/{name}.txt" for name in ("production", "prod", "base")))
+_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "Pipfile.lock")
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(.+)")
 _EDITABLE = re.compile(r"^(?:-e|--editable)[\s=]*")
 _LOCATION = re.compile(r"[.~]|[^;]*[/\\]|[^;]*\.(?:whl|zip|tar|tgz|gz|bz2|xz)(?:$|[\s;\[])")
 _PLAIN_SPEC = re.compile(r"[\w.,!=<>~*+\[\]-]+", re.ASCII)
+_PLAIN_FILE = re.compile(r"\w[\w.+!-]*\.(?:whl|zip|tar\.gz)", re.ASCII)
+# `pip freeze` gives what conda installed as the folder in which conda built it.
+_BUILT_BY_CONDA = re.compile(r"file:.*_\d{13}/work(?:/.*)?")
+# `pip freeze` lists these without their markers. No release of them is for this system.
+_OF_OTHER_SYSTEMS = re.compile(
+    r"pywin32|pypiwin32|pywinpty|windows-curses|twisted-iocpsupport|winloop|pyobjc(-.+)?|pkg-resources"
+)
 
 
-def read_python(files: Tree, folder: str, version: str) -> Wanted:
+def read_python(files: Tree, folder: str, version: str, build: Builder | None = None) -> Wanted:
     """What the project in `folder` needs on this version of Python."""
-    reader = _Reader(files, version)
-    if path := find(files, folder, "requirements.txt"):
+    reader = _Reader(files, version, build)
+    if path := next(filter(None, (find(files, folder, name) for name in _LISTS)), None):
         reader.read_requirements(path)
-    reader.read_project(folder)
-    if reader.requirements or reader.wanted.vendored:
-        reader.read_lock(folder)
+    elif path := find(files, folder, "Pipfile"):
+        reader.read_pipfile(path)
+    reader.wanted.folder = folder
+    listed = list(reader.requirements)
+    reader.add_project(folder, is_asked_for=False)
+    # Where a list and a project disagree, the list is what was installed.
+    pinned = {each.name: each.specifier for each in listed if each.specifier}
+    for each in reader.requirements[len(listed) :]:
+        each.specifier = pinned.get(each.name, each.specifier)
+    reader.read_lock(folder)
+    return reader.finish()
+
+
+def read_lines(lines: Iterable[str], version: str) -> Wanted:
+    """Requirements that a package asked for, which are trusted no more than a candidate's."""
+    reader = _Reader({}, version, None)
+    for line in lines:
+        reader.add(line, "")
     return reader.finish()
 
 
 class _Reader:
-    def __init__(self, files: Tree, version: str) -> None:
+    def __init__(self, files: Tree, version: str, build: Builder | None) -> None:
         self.files = files
+        self.build = build
         self.environment = {"python_full_version": version, "python_version": version.rpartition(".")[0]}
         self.wanted = Wanted()
         self.requirements: list[Requirement] = []
-        self.constraints: list[Requirement] = []
-        self.locked: dict[str, str] = {}
+        self.remote: list[str] = []
+        self.projects: dict[str, Project] = {}
         self.seen: set[object] = set()
 
     def finish(self) -> Wanted:
         wanted = self.wanted
-        wanted.specs = sorted({*wanted.specs, *map(str, self.requirements)})
-        for each in [*self.requirements, *self.constraints]:
-            # A lock file that was not kept up to date gives way to what is declared.
-            if each.name in self.locked and not each.specifier.contains(self.locked[each.name], True):
-                del self.locked[each.name]
-        for name, version in self.locked.items():
-            wanted.locked[name] = [f"=={version}"]
-        for each in self.constraints:
-            wanted.locked.setdefault(each.name, []).append(str(each.specifier))
+        for each in self.requirements:  # It grows, as a project's extras name the project again.
+            if (folder := self.folder_of(each.name)) is not None:
+                self.add_project(folder, each.extras)
+        for package in self.remote:
+            if self.folder_of(package.rpartition("#egg=")[2]) is None:
+                wanted.names.append(shown(package))
+                wanted.refuse(package, FOREIGN)
+        needed = [each for each in self.requirements if self.folder_of(each.name) is None]
+        wanted.names += [each.name for each in needed]
+        wanted.specs = sorted({*wanted.specs, *map(str, needed)})
         return wanted
+
+    def folder_of(self, name: str) -> str | None:
+        """Where the submission's own project of this name is. The registry's would be a stranger's."""
+        names = {canonicalize_name(each.name): folder for folder, each in self.projects.items() if each.name}
+        return names.get(canonicalize_name(name))
 
     @contextlib.contextmanager
     def reading(self, path: str) -> Iterator[None]:
         """A file of the wrong shape is one problem, whichever value gives it away."""
         try:
             yield
-        except MALFORMED:
+        except (*MALFORMED, BadZipFile):
             self.wanted.unreadable(path)
 
     def is_new(self, *what: object) -> bool:
@@ -71,8 +108,14 @@ class _Reader:
         self.seen.add(what)
         return not known
 
-    def applies(self, marker: Marker | str | None) -> bool:
-        return not marker or Marker(str(marker)).evaluate(self.environment)
+    def applies(self, marker: Marker | str | None, extras: Iterable[str] = ()) -> bool:
+        environments = (self.environment | {"extra": each} for each in ("", *extras))
+        return not marker or any(map(Marker(str(marker)).evaluate, environments))
+
+    def prefer(self, name: str, version: str) -> None:
+        """A build such as `2.6.0+cpu` is on an index of its own, so the plain release is second best."""
+        parsed = Version(version)
+        self.wanted.locked.setdefault(name, []).extend(dict.fromkeys([f"=={parsed}", f"=={parsed.public}"]))
 
     def read_requirements(self, path: str, constraints: bool = False) -> None:
         if not self.is_new(path, constraints):
@@ -94,134 +137,134 @@ class _Reader:
         else:
             self.wanted.refuse(f"list {name}", "that file is not in the submission")
 
-    def add(self, line: str, folder: str, constraint: bool = False) -> None:
+    def read_pipfile(self, path: str) -> None:
+        folder = posixpath.dirname(path)
+        with self.reading(path):
+            for name, given in tomllib.loads(decode(self.files[path])).get("packages", {}).items():
+                table = {"version": given} if isinstance(given, str) else given
+                markers = [f"{key} {table[key]}" for key in default_environment() if key in table]
+                if not all(map(self.applies, [*markers, table.get("markers")])):
+                    continue
+                extras, version = table.get("extras", []), table.get("version", "*")
+                if location := location_of(table):
+                    self.add_location(name, location, folder, extras)
+                else:
+                    operator = "==" if version[:1].isdigit() else ""
+                    self.add(f"{name}[{','.join(extras)}]{operator}{version.lstrip('*')}", folder)
+
+    def add(self, line: str, folder: str, constraint: bool = False, extras: Iterable[str] = ()) -> None:
+        """One requirement. `extras` are those that were asked of the project which has it."""
         if "@" not in line.partition("/")[0] and _LOCATION.match(line):
             location, _, marker = line.partition(";")
-            if not constraint and self.applies(marker.strip()):
-                path, _, extras = location.strip().removesuffix("]").partition("[")
-                self.add_location(path, path, folder, re.findall(r"[\w.-]+", extras))
+            if not constraint and self.applies(marker.strip(), extras):
+                path, _, asked = location.strip().removesuffix("]").partition("[")
+                self.add_location(path, path, folder, re.findall(r"[\w.-]+", asked))
             return
         try:
             requirement = Requirement(line)
         except InvalidRequirement:
             self.wanted.refuse(repr(line), "it is not written as pip reads a requirement")
             return
-        if not self.applies(requirement.marker):
+        name = canonicalize_name(requirement.name)
+        if not self.applies(requirement.marker, extras) or _OF_OTHER_SYSTEMS.fullmatch(name):
             return
-        requirement.name, requirement.marker = canonicalize_name(requirement.name), None
-        if requirement.url:
-            self.add_location(requirement.name, requirement.url, folder, sorted(requirement.extras))
-        elif not _PLAIN_SPEC.fullmatch(str(requirement)):
-            self.wanted.refuse(requirement.name, "its version cannot be read")
+        requirement.name, requirement.marker = name, None
+        if requirement.url and _BUILT_BY_CONDA.fullmatch(requirement.url):
+            requirement.url = None
+        project = self.projects.get(folder)
+        if location := requirement.url or (project and project.locations.get(name)):
+            self.add_location(name, location, folder, requirement.extras)
+            return
+        if local := re.fullmatch(r"==(([^=,+]+)\+[\w.]+)", str(requirement.specifier)):
+            self.prefer(name, local[1])
+            requirement.specifier = Requirement(f"{name}=={local[2]}").specifier
+        if not _PLAIN_SPEC.fullmatch(str(requirement)):
+            self.wanted.refuse(name, "its version cannot be read")
         elif constraint:
-            self.constraints.append(requirement)
+            self.wanted.constraints.append(f"{name}{requirement.specifier}")
         else:
             self.requirements.append(requirement)
-            self.wanted.names.append(requirement.name)
 
-    def add_location(self, package: str, location: str, folder: str, extras: list[str]) -> None:
-        """A wheel in the submission is installed. Of a project in it, only what that declares."""
+    def add_location(self, package: str, location: str, folder: str, extras: Iterable[str]) -> None:
         path = inside(folder, unquote(location.removeprefix("file:")))
         if path is None:
-            self.wanted.names.append(shown(package))
-            self.wanted.refuse(package, FOREIGN)
-        elif path.endswith(".whl") and path in self.files:
-            wheel = posixpath.basename(path)
-            self.wanted.names.append(parse_wheel_filename(wheel)[0])
-            self.wanted.vendored[wheel] = self.files[path]
-            self.wanted.specs.append(f"./{wheel}[{','.join(extras)}]".removesuffix("[]"))
+            self.remote.append(package)
         elif path in self.files:
-            self.wanted.refuse(package, "it is not a wheel, and building it would run its code")
+            file = posixpath.basename(path)
+            self.vendor(file, self.files[path], extras)
+            self.wanted.names.append(canonicalize_name(re.split(r"-\d", file)[0]))
         elif not path or any(name.startswith(f"{path}/") for name in self.files):
-            self.read_project(path, *extras)
+            self.add_project(path, extras)
         else:
             self.wanted.refuse(package, "that path is not in the submission")
 
-    def read_project(self, folder: str, *extras: str) -> None:
-        path = find(self.files, folder, "pyproject.toml")
-        if not path or not self.is_new(path, extras):
+    def vendor(self, name: str, data: bytes, extras: Iterable[str] = ()) -> None:
+        if not _PLAIN_FILE.fullmatch(name):
+            self.wanted.refuse(name, "it is neither a wheel nor a source package")
             return
-        with self.reading(path):
-            data = tomllib.loads(decode(self.files[path]))
-            project, tool = data.get("project", {}), data.get("tool", {})
-            optional = project.get("optional-dependencies", {})
-            lines = project.get("dependencies", []) + [x for each in extras for x in optional.get(each, [])]
-            poetry = tool.get("poetry", {}).get("dependencies", {})
-            sources = tool.get("uv", {}).get("sources", {}) | poetry
-            locations = {canonicalize_name(name): _location(each) for name, each in sources.items()}
-            for line in lines or self.poetry_lines(poetry):
-                name = canonicalize_name(re.split(r"[^\w.-]", line.strip())[0])
-                if location := locations.get(name):
-                    self.add_location(name, location, folder, [])
-                else:
-                    self.add(line, folder)
-            listed = tool.get("setuptools", {}).get("dynamic", {}).get("dependencies", {}).get("file", [])
-            for each in [listed] if isinstance(listed, str) else listed:
-                self.include(folder, each)
+        self.wanted.vendored[name] = data
+        self.wanted.specs.append(f"./{name}[{','.join(sorted(extras))}]".removesuffix("[]"))
 
-    def poetry_lines(self, table: dict[str, Any]) -> Iterator[str]:
-        python = self.environment["python_full_version"]
-        for name, given in table.items():
-            for choice in given if isinstance(given, list) else [given]:
-                spec = {"version": choice} if isinstance(choice, str) else choice
-                pythons = (Requirement(f"python{each}") for each in _poetry_ranges(spec.get("python", "*")))
-                suits = any(python in each.specifier for each in pythons)
-                if (
-                    name != "python"
-                    and suits
-                    and not spec.get("optional")
-                    and self.applies(spec.get("markers"))
-                ):
-                    # pip has no "or", so the last alternative, which is usually the newest, stands for all.
-                    versions = _poetry_ranges(spec.get("version", "*"))[-1]
-                    yield f"{name}[{','.join(spec.get('extras', []))}]{versions}"
+    def add_project(self, folder: str, extras: Iterable[str] = (), is_asked_for: bool = True) -> None:
+        if not self.is_new(folder, frozenset(extras)):
+            return
+        names = ("pyproject.toml", "setup.py", "setup.cfg")
+        with self.reading(next(filter(None, (find(self.files, folder, name) for name in names)), folder)):
+            if folder not in self.projects:
+                self.projects[folder] = self.describe(folder)
+            project = self.projects[folder]
+            for line in project.requirements:
+                self.add(line, folder, extras=extras)
+            for each in project.lists:
+                self.include(folder, each)
+            if project.name and (project.is_package or is_asked_for):
+                with contextlib.suppress(
+                    ValueError
+                ):  # Its own tool could not install it under that name either.
+                    self.vendor(*project.wheel(self.files, folder))
+
+    def describe(self, folder: str) -> Project:
+        project = read_project(self.files, folder)
+        if project.must_build and self.build is None:
+            self.wanted.must_build = digest_tree(self.files)
+        elif project.must_build and self.build and (wheel := self.build(folder)):
+            return read_built_project(self.files, folder, wheel)
+        return project
 
     def read_lock(self, folder: str) -> None:
-        """Only names and versions are taken from it."""
-        if path := next(filter(None, (find(self.files, folder, name) for name in _LOCKS)), None):
+        """Only names and versions are taken from it. They give way to whatever they conflict with."""
+        path = next(filter(None, (find(self.files, folder, name) for name in _LOCKS)), None)
+        # A pylock.toml needs no other file.
+        stands_alone = bool(path and path.endswith("pylock.toml")) and not self.requirements
+        if path and (stands_alone or self.requirements or self.wanted.vendored):
             with self.reading(path):
-                data = tomllib.loads(decode(self.files[path]))
-                versions: dict[str, list[dict[str, Any]]] = {}
-                for package in data.get("package") or data.get("packages", []):
-                    if "version" in package:
-                        versions.setdefault(canonicalize_name(package["name"], validate=True), []).append(
-                            package
-                        )
-                for name, packages in versions.items():
-                    fitting = packages if len(packages) == 1 else list(filter(self.is_locked_here, packages))
-                    if len(fitting) == 1:
-                        self.locked[name] = str(Version(fitting[0]["version"]))
+                for name, version in self.locked_versions(path):
+                    self.prefer(canonicalize_name(name, validate=True), version)
+                    if stands_alone:
+                        self.add(name, folder)
+        for project in self.projects.values():
+            for name, ranges in project.preferred.items():
+                self.wanted.locked.setdefault(name, []).extend(ranges)
 
-    def is_locked_here(self, package: dict[str, Any]) -> bool:
-        """A lock file may hold one version of a package for each version of Python."""
-        markers = package.get("resolution-markers") or package.get("markers") or package.get("marker") or ""
-        if isinstance(markers, dict):
-            markers = list(markers.values())
-        return any(map(self.applies, [markers] if isinstance(markers, str) else markers))
-
-
-def _location(source: object) -> str | None:
-    """Where uv or Poetry would fetch a package from, if not from an index."""
-    for each in source if isinstance(source, list) else [source]:
-        if isinstance(each, dict) and (each.keys() & {"git", "url"}):
-            return "remote:"
-        if isinstance(each, dict) and (each.keys() & {"path", "workspace"}):
-            return str(each.get("path", "."))
-    return None
-
-
-def _poetry_ranges(constraint: str) -> list[str]:
-    """Each alternative of a Poetry constraint, such as `^1.2 || ~2.0`, as pip writes it."""
-
-    def convert(operator: str, version: str) -> str:
-        if operator not in ("^", "~"):
-            return f"{'==' if operator in ('', '=') else operator}{version}"
-        parts = Version(version).release
-        first_not_zero = next((index for index, part in enumerate(parts) if part), len(parts) - 1)
-        raised = first_not_zero if operator == "^" else min(1, len(parts) - 1)
-        return f">={version},<{'.'.join(map(str, [*parts[:raised], parts[raised] + 1]))}"
-
-    return [
-        ",".join(convert(*each) for each in re.findall(r"([<>=!~^]*)\s*v?(\d[\w.*+!-]*)", alternative))
-        for alternative in re.split(r"\|+", constraint)
-    ]
+    def locked_versions(self, path: str) -> Iterator[tuple[str, str]]:
+        """A lock file may hold a package once for each Python, system, group or extra."""
+        text = decode(self.files[path])
+        if path.lower().endswith("pipfile.lock"):
+            packages = json.loads(text).get("default", {}).items()
+            data: dict[str, Any] = {"package": [{"name": name, **each} for name, each in packages]}
+        else:
+            data = tomllib.loads(text)
+        groups = {"extras": frozenset[str](), "dependency_groups": frozenset(data.get("default-groups", ()))}
+        for package in data.get("package") or data.get("packages", []):
+            given = package.get("resolution-markers") or package.get("markers") or package.get("marker") or []
+            markers = (
+                [given] if isinstance(given, str) else given.values() if isinstance(given, dict) else given
+            )
+            environment: dict[str, Any] = self.environment | groups | {"extra": ""}
+            # Which extras were asked for is not known here, and a version that nothing needs does no harm.
+            fits = (
+                re.search(r"\bextra\b", each) or Marker(each).evaluate(environment, "lock_file")
+                for each in markers
+            )
+            if "version" in package and (not markers or any(fits)):
+                yield package["name"], package["version"].removeprefix("==")

@@ -3,20 +3,25 @@
 import dataclasses
 import functools
 import platform
+import posixpath
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Annotated, ClassVar
 
 from packaging.utils import canonicalize_name
 from pydantic import Field
 
 from reviewkit.files import Tree, partial_path, remove, walk
 from reviewkit.pins import Runtime, digest_bytes, digest_json, digest_tree, find_runtime
-from reviewkit.prepare.dependencies import node, python
-from reviewkit.prepare.dependencies.installers import CORRECT_IT, InstallError, installing
+from reviewkit.prepare.dependencies import node, npm, pip, python
+from reviewkit.prepare.dependencies.installing import CORRECT_IT, DeclarationError, InstallError, installing
 from reviewkit.prepare.dependencies.wanted import Wanted
-from reviewkit.records import Record
+from reviewkit.records import Record, Since
+
+_MANIFEST = re.compile(r"(?i)(.+)/(?:requirements\.txt|pyproject\.toml|setup\.py|Pipfile|package\.json)")
+_ASIDE = re.compile(r"(?i)(?:^|/)(?:docs?|tests?|examples?|e2e|\.[^/]+)/")
 
 
 @dataclass(frozen=True)
@@ -34,8 +39,19 @@ class Dependencies:
 class Resolution(Record):
     """What one set of declarations was resolved to. The file is named after their hash."""
 
+    NEWEST_FORMAT: ClassVar[int] = 3
+
     digest: str = Field(pattern=r"^[0-9a-f]{64}$")
     listing: tuple[str, ...]
+    replaced: Annotated[dict[str, str], Since(3)] = Field(default_factory=dict)
+    """By name, each pinned version for which a later one stands in."""
+
+    @property
+    def shown(self) -> tuple[str, ...]:
+        pins = (self.replaced.get(canonicalize_name(each.partition("==")[0])) for each in self.listing)
+        return tuple(
+            f"{each} (for {pin})" if pin else each for each, pin in zip(self.listing, pins, strict=True)
+        )
 
 
 def declared_dependencies(
@@ -66,12 +82,21 @@ def resolve_dependencies(
     wanted = _read(files, runtime.language, interpreter.version, entry, folder)
     if problems := [problem for each in wanted.values() for problem in each.problems]:
         return Dependencies(cause=problems[0], next_step=CORRECT_IT)
-    if not (wanted := {ecosystem: each for ecosystem, each in wanted.items() if each.specs}):
+    if packages and "node" in wanted and npm.is_satisfied(wanted["node"], packages):
+        del wanted["node"]
+    if not wanted:
         return Dependencies()
     store = store.absolute()
-    record = store / f"{_key(wanted, interpreter)}.json"
-    resolution = Resolution.load_if_whole(record)
-    if not resolution or not (store / resolution.digest).is_dir():
+    # A set that rests on none of the packet's packages is good for any packet.
+    shared = (
+        sorted(each.name for each in packages.glob("*.dist-info")) if packages and "python" in wanted else []
+    )
+    records = [store / f"{_key(wanted, interpreter, each)}.json" for each in ([], shared)]
+    stored = (
+        each for each in map(Resolution.load_if_whole, records) if each and (store / each.digest).is_dir()
+    )
+    record = records[-1]
+    if not (resolution := next(stored, None)):
         if not fetch:
             cause = "The submission's dependencies are not installed in this copy."
             return Dependencies(cause=cause, next_step="Use the copy that `reviewkit grade` was run on.")
@@ -79,7 +104,7 @@ def resolve_dependencies(
         if record.stem in failures:
             return failures[record.stem]
         try:
-            resolution = _install(wanted, interpreter, store)
+            resolution = _install(files, wanted, interpreter, store, packages if shared else None)
         except InstallError as error:
             return failures.setdefault(
                 record.stem, Dependencies(cause=error.cause, next_step=error.next_step)
@@ -89,13 +114,16 @@ def resolve_dependencies(
     if _digest_unless_changed(path, _signature(path)) != resolution.digest:
         cause = f"The stored dependencies in {store.name}/{path.name} do not match their hash."
         return Dependencies(cause=cause, next_step="Restore that folder, or delete it and grade again.")
-    return Dependencies(resolution.digest, path, resolution.listing)
+    if unfair := pip.unfair_replacement(files, path, resolution.replaced):
+        next_step = "Ask for the pin to be raised, or raise it yourself and add that as a new attempt."
+        return Dependencies(cause=unfair, next_step=next_step)
+    return Dependencies(resolution.digest, path, resolution.shown)
 
 
 def stored_listing(store: Path, digest: str | None) -> tuple[str, ...]:
     """The names and versions in the set with this digest, if the store has it."""
     resolutions = map(Resolution.load_if_whole, store.glob("*.json")) if digest else ()
-    return next((each.listing for each in resolutions if each and each.digest == digest), ())
+    return next((each.shown for each in resolutions if each and each.digest == digest), ())
 
 
 def installed_names(folder: Path) -> set[str]:
@@ -126,44 +154,85 @@ def digest_packages(folder: Path) -> str:
 def _read(
     files: Tree, language: str, python_version: str, entry: str | None, folder: str
 ) -> dict[str, Wanted]:
-    """Each ecosystem's declarations: the project's, or else the first on the way to the entry."""
-    places = [*PurePosixPath(folder, "project").parents, *reversed(PurePosixPath(entry or "entry").parents)]
-    folders = [re.sub(r"^\.$", "", str(each)) for each in dict.fromkeys(places)]
-
-    def first(read: Callable[[str], Wanted]) -> Wanted:
-        """A manifest that holds only a linter's settings must not hide the one below it."""
-        found = list(map(read, folders))
-        return next((each for each in found if each.specs or each.vendored or each.problems), found[0])
-
-    wanted = {}
+    """Each ecosystem's declarations, if any: the project's, or else the first on the way to the entry."""
+    readers: dict[str, Callable[[str], Wanted]] = {}
     if language != "node":
-        wanted["python"] = first(lambda folder: python.read_python(files, folder, python_version))
+        readers["python"] = lambda place: python.read_python(files, place, python_version)
     if language != "python":
-        wanted["node"] = first(lambda folder: node.read_node(files, folder))
-    return wanted
+        readers["node"] = lambda place: node.read_node(files, place)
+
+    def first(places: Sequence[str]) -> dict[str, Wanted]:
+        """A manifest that holds only a linter's settings must not hide the one below it."""
+        found = {
+            name: next((each for each in map(read, places) if not each.is_empty), None)
+            for name, read in readers.items()
+        }
+        return {name: each for name, each in found.items() if each}
+
+    around = [*PurePosixPath(folder, "project").parents, *reversed(PurePosixPath(entry or "entry").parents)]
+    wanted = first([re.sub(r"^\.$", "", str(each)) for each in dict.fromkeys(around)])
+    if wanted or (entry and not entry.endswith(".sh")):
+        return wanted
+    # A script or a start command may lead into the one folder that declares anything.
+    below = {found[1] for path in files if (found := _MANIFEST.fullmatch(path)) and not _ASIDE.search(path)}
+    below = {each for each in below if PurePosixPath(each).is_relative_to(folder or ".")}
+    return first(list(below)) if len(below) == 1 else {}
 
 
-def _key(wanted: dict[str, Wanted], interpreter: Runtime) -> str:
-    asked = {
-        ecosystem: dataclasses.asdict(dataclasses.replace(each, names=[], vendored={}))
-        | {"vendored": digest_tree(each.vendored)}
-        for ecosystem, each in wanted.items()
-    }
-    return digest_json([asked, interpreter.major if "python" in wanted else None, platform.machine()])
+def _key(wanted: dict[str, Wanted], interpreter: Runtime, shared: list[str]) -> str:
+    """Stored sets are found by this, so a field that most of them lack counts only where it is set."""
+    asked = {}
+    for ecosystem, each in wanted.items():
+        fields = dataclasses.asdict(dataclasses.replace(each, names=[], vendored={}, folder=""))
+        rare = ("constraints", "must_build", "folder")
+        asked[ecosystem] = {name: value for name, value in fields.items() if value or name not in rare}
+        asked[ecosystem]["vendored"] = digest_tree(each.vendored)
+    return digest_json(
+        [asked, interpreter.major if "python" in wanted else None, platform.machine(), *shared]
+    )
 
 
-def _install(wanted: dict[str, Wanted], interpreter: Runtime, store: Path) -> Resolution:
+def _install(
+    files: Tree, wanted: dict[str, Wanted], interpreter: Runtime, store: Path, packages: Path | None
+) -> Resolution:
     partial = partial_path(store / "set")
+    names = [spec for each in wanted.values() for spec in each.specs if not spec.startswith("./")]
+    listing: list[str] = []
+    replaced: dict[str, str] = {}
     try:
-        with installing(partial) as installation:
-            listing = installation.add_python(wanted["python"], interpreter) if "python" in wanted else []
-            listing += installation.add_node(wanted["node"]) if "node" in wanted else []
+        with installing(partial, names or ["the submission's own project"]) as installation:
+            if "python" in wanted:
+                installer = pip.Pip(installation, interpreter)
+                listing, replaced = installer.install(
+                    _with_built_projects(files, wanted["python"], installer), packages
+                )
+            if "node" in wanted:
+                listing += npm.install(installation, wanted["node"])
         digest = digest_packages(partial)
         if not (store / digest).exists():
             partial.rename(store / digest)
     finally:
         remove(partial)
-    return Resolution(digest=digest, listing=tuple(listing))
+    return Resolution(digest=digest, listing=tuple(listing), replaced=replaced)
+
+
+def _with_built_projects(files: Tree, wanted: Wanted, installer: pip.Pip) -> Wanted:
+    """Read again, building each project that does not spell out what it needs."""
+
+    def build(folder: str) -> tuple[str, bytes] | None:
+        try:
+            return installer.build(posixpath.join(".", folder), files, project=folder)
+        except DeclarationError:
+            if wanted.names:  # Another file says what is needed, so this one may never have been used.
+                return None
+            raise
+
+    if not wanted.must_build:
+        return wanted
+    whole = python.read_python(files, wanted.folder, installer.python.version, build)
+    if whole.problems:
+        raise DeclarationError(whole.problems[0], CORRECT_IT)
+    return whole
 
 
 def _signature(folder: Path) -> str:

@@ -20,13 +20,23 @@ class Wanted:
     groups: dict[str, str] = field(default_factory=dict)
     """The section of package.json, for each name that the work can run without."""
     locked: dict[str, list[str]] = field(default_factory=dict)
-    """By name: constraints for pip, or for npm the locked versions, a direct dependency's first."""
+    """By name, the versions to use wherever they fit, best first."""
+    constraints: list[str] = field(default_factory=list)
+    """Ranges that hold for a Python package if something needs it."""
     overrides: dict[str, object] = field(default_factory=dict)
     vendored: Tree = field(default_factory=dict)
-    """Wheels and npm tarballs from inside the submission, by file name."""
+    """Packages from inside the submission, by file name."""
+    must_build: str = ""
+    """The hash of the submission, if only building a project in it tells what that needs."""
+    folder: str = ""
+    """Where a Python project's declarations were read."""
     names: list[str] = field(default_factory=list)
     """The packages that the work needs when it runs, whether or not they can be installed."""
     problems: list[str] = field(default_factory=list)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.specs or self.must_build or self.problems)
 
     def refuse(self, package: str, why: str) -> None:
         self.problems.append(cannot_install(package, why))

@@ -1,0 +1,147 @@
+"""Installing packages with npm, and running their install scripts in the sandbox afterwards."""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from reviewkit.files import printable, remove, walk, write_tree
+from reviewkit.pins import find_program, find_runtime
+from reviewkit.prepare.dependencies.installing import (
+    SCRIPTS,
+    Installation,
+    InstallError,
+    build_failure,
+    explain,
+    log,
+    refusal,
+)
+from reviewkit.prepare.dependencies.node import split_spec
+from reviewkit.prepare.dependencies.wanted import Wanted
+
+_OPTIONS = (
+    *("--ignore-scripts", "--install-links", "--no-audit", "--no-fund", "--no-update-notifier"),
+    *("--global=false", "--include=dev", "--include=optional", "--color=false"),
+    *("--save", "--package-lock", "--lockfile-version=3"),
+)
+# Yarn, pnpm and `--legacy-peer-deps` accept peers that conflict, and a Mac accepts `fsevents`.
+_CAN_BE_FORCED = ("code ERESOLVE", "code EBADPLATFORM")
+
+
+def install_trusted(installation: Installation, specs: Sequence[str]) -> None:
+    """Install an author's packages, which may be paths or URLs."""
+    _install(installation, specs, {}, ", ".join(specs), {})
+
+
+def install(installation: Installation, wanted: Wanted) -> list[str]:
+    """Install a submission's packages, and list them."""
+    manifest: dict[str, dict[str, object]] = {"overrides": wanted.overrides}
+    for name, versions in map(split_spec, wanted.specs):
+        manifest.setdefault(wanted.groups.get(name, "dependencies"), {})[name] = versions
+    write_tree(installation.bench, {**wanted.vendored, "locked.json": json.dumps(wanted.locked)})
+    preload = json.dumps(str(SCRIPTS / "guard_npm.cjs"), ensure_ascii=False)
+    guard = {"NODE_OPTIONS": f"{os.environ.get('NODE_OPTIONS', '')} --require {preload}"}
+    packages = _install(installation, [], manifest, ", ".join(wanted.specs), guard)
+    return sorted({f"{_name(place, each)}@{each.get('version', '')}" for place, each in packages.items()})
+
+
+def is_satisfied(wanted: Wanted, shared: Path) -> bool:
+    """Whether the packet's packages are all that is wanted. A part would not do: npm's find no others."""
+    from semantic_version import NpmSpec, Version
+
+    try:
+        for name, versions in map(split_spec, wanted.specs):
+            version = json.loads((shared / "node_modules" / name / "package.json").read_bytes())["version"]
+            if Version(version) not in NpmSpec(versions) or wanted.locked.get(name, [version])[0] != version:
+                return False
+    except (OSError, ValueError, KeyError):
+        return False
+    return not wanted.overrides
+
+
+def _install(
+    installation: Installation,
+    specs: Sequence[str],
+    manifest: Mapping[str, object],
+    names: str,
+    guard: Mapping[str, str],
+) -> dict[str, Any]:
+    """What was installed, by its place."""
+    if not (npm := find_program("npm")):
+        raise InstallError(f"{names} cannot be installed: npm was not found.", "Install npm.")
+    bench = installation.bench
+    (bench / "package.json").write_text(json.dumps(manifest))
+    environment = {"PATH": f"{os.environ.get('PATH', '')}{os.pathsep}{npm.parent}", **guard}
+    command = [str(npm), "install", *_OPTIONS]
+    failure = installation.run([*command, "--", *specs], bench, environment)
+    if failure and any(code in failure for code in _CAN_BE_FORCED):
+        failure = installation.run([*command, "--force", "--", *specs], bench, environment)
+    if failure:
+        raise explain(failure, names, "the registry does not have it")
+    locked = json.loads((bench / "package-lock.json").read_bytes())["packages"]
+    packages = {place: each for place, each in locked.items() if place and (bench / place).is_dir()}
+    if (modules := bench / "node_modules").is_dir():
+        remove(modules / ".package-lock.json")  # It holds the registry's address.
+        _run_scripts(installation, packages)
+        modules.rename(installation.folder / "node_modules")
+    return packages
+
+
+def _run_scripts(installation: Installation, packages: Mapping[str, Any]) -> None:
+    """A script may fail for want of a network. That counts only if it leaves a needed addon unbuilt."""
+    bench = installation.bench
+    addons = {place for place in packages if (bench / place / "binding.gyp").exists()}
+    addons -= {place for place in addons if any((bench / place).rglob("*.node"))}  # These come built.
+    if not (
+        due := [place for place, each in packages.items() if place in addons or each.get("hasInstallScript")]
+    ):
+        return
+    runtime = find_runtime("any")  # node-gyp is written in Python.
+    node = runtime.interpreter("node") or find_runtime("node")
+    sandbox = installation.sandbox(runtime)
+    environment = {
+        "npm_config_nodedir": str(node.executable.parent.parent),
+        "npm_config_build_from_source": "true",
+        "JOBS": "4",
+    }
+    # npm's own node-gyp suits this Node and Python, where an old one that a package brings may not.
+    for link in list(bench.glob("node_modules/**/.bin/node-gyp")):
+        link.unlink()
+    with sandbox.folder({"package.json": (bench / "package.json").read_bytes()}) as folder:
+        shutil.move(bench / "node_modules", folder.root / "work")
+        for place in due:
+            package = f"{_name(place, packages[place])}@{packages[place].get('version', '')}"
+            if place in addons:
+                log.info("Building %s from its source, in the sandbox.", printable(package))
+            command = ["npm", "rebuild", "--foreground-scripts", "--no-bin-links", f"./{place}"]
+            failure = installation.build(sandbox, folder, command, environment)
+            if (
+                failure
+                and place in addons
+                and not packages[place].keys() & {"optional", "dev", "devOptional"}
+            ):
+                raise build_failure(package, node, failure)
+        folder.write(
+            {
+                f"{place}/build/Release/{name}": None
+                for place in addons
+                for name in ("obj", "obj.target", ".deps")
+            }
+        )
+        if not folder.keep(bench / "built"):
+            raise installation.bounds.too_large
+    if (modules := bench / "built/node_modules").is_symlink() or not modules.is_dir():
+        raise refusal(package, "an install script removed the packages")
+    modules.rename(bench / "node_modules")
+    # The scripts' links are kept only if they stay among the packages.
+    for _, entry in list(walk(bench / "node_modules", lambda name: False)):
+        if entry.is_symlink() and not Path(os.path.realpath(entry)).is_relative_to(
+            bench.resolve() / "node_modules"
+        ):
+            Path(entry).unlink()
+
+
+def _name(place: str, package: Mapping[str, str]) -> str:
+    return package.get("name") or place.rpartition("node_modules/")[2]
