@@ -9,6 +9,8 @@ import tarfile
 import threading
 import zipfile
 
+import reviewkit as rk
+
 
 def tarball(files):
     packed = io.BytesIO()
@@ -23,7 +25,7 @@ def tarball(files):
 def wheel(name, version, requires=(), files=None, scripts="", tag="py3-none-any"):
     """The file's name and its bytes."""
     info, packed = f"{name}-{version}.dist-info", io.BytesIO()
-    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\nProvides-Extra: x\n"
     contents = {
         f"{name}.py": f"version = {version!r}\nshout = str.upper\ndef main():\n    print('ran', version)\n",
         f"{info}/METADATA": metadata + "".join(f"Requires-Dist: {each}\n" for each in requires),
@@ -59,12 +61,13 @@ class Registry(http.server.ThreadingHTTPServer):
     def add_setuptools(self):
         """The real one, from this environment."""
         ours = importlib.metadata.distribution("setuptools")
-        kept = [each for each in ours.files if each.suffix != ".pyc" and each.parts[0] != ".."]
-        packed = io.BytesIO()
-        with zipfile.ZipFile(packed, "w") as archive:
-            for each in kept:
-                archive.writestr(str(each), each.read_binary() if each.locate().exists() else b"")
-        self.add_file("setuptools", f"setuptools-{ours.version}-py3-none-any.whl", packed.getvalue())
+        files = {
+            f"{folder}/{name}": data
+            for folder in ("setuptools", "_distutils_hack")
+            for name, data in rk.read_tree(ours.locate_file(folder)).items()
+        }
+        files[f"setuptools-{ours.version}.dist-info/entry_points.txt"] = ours.read_text("entry_points.txt")
+        self.add_wheel("setuptools", ours.version, files=files)
 
     def add_npm(self, name, version, files=None, **fields):
         manifest = {"name": name, "version": version, **fields}

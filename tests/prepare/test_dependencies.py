@@ -132,7 +132,8 @@ def test_poetry_constraints():
 
 
 APP = "[project]\nname = 'My.App'\n[project.optional-dependencies]\nweb_ui = ['a']\nall = ['my-app[web-ui]']"
-SETUP = "import setuptools\nsetuptools.setup(name='app', install_requires=['a>1'], extras_require={'x': 'b', ':os_name==\"nt\"': ['w']})"
+SETUP = """import setuptools
+setuptools.setup(name='app', install_requires=['a>1'], extras_require={'x': 'b', ':os_name=="nt"': ['w']})"""
 PIPFILE = """[packages]
 a = "*"
 b = { version = ">=2", extras = ["x"] }
@@ -333,7 +334,8 @@ def test_a_stale_lock_gives_way_only_where_it_must(resolve, registry):
 def test_what_exists_only_for_another_system_is_left_out(resolve, registry):
     registry.add_wheel("loud", "1.0")
     registry.add_wheel("registrykeys", "1.0", tag="py3-none-win_amd64")
-    assert resolve({"requirements.txt": "loud==1.0\nregistrykeys==1.0"}).listing == ("loud==1.0",)
+    found = resolve({"requirements.txt": "loud==1.0\nregistrykeys==1.0"})
+    assert found.listing == ("loud==1.0",), found.cause
 
 
 def test_a_source_package_is_compiled_in_the_sandbox(resolve, registry, foreign, trace, caplog):
@@ -342,7 +344,8 @@ with contextlib.suppress(OSError):
     open({str(trace)!r}, "w")
 with contextlib.suppress(OSError):
     urllib.request.urlopen({foreign.url!r})
-setuptools.setup(name="fast", version="1.0", install_requires=["base"], ext_modules=[setuptools.Extension("fast", ["fast.c"])])
+compiled = [setuptools.Extension("fast", ["fast.c"])]
+setuptools.setup(name="fast", version="1.0", install_requires=["base"], ext_modules=compiled)
 """
     code = """#include <Python.h>
 static struct PyModuleDef fast = {PyModuleDef_HEAD_INIT, "fast", "compiled"};

@@ -171,9 +171,8 @@ class _Reader:
         requirement.name, requirement.marker = name, None
         if requirement.url and _BUILT_BY_CONDA.fullmatch(requirement.url):
             requirement.url = None
-        project = self.projects.get(folder)
-        if location := requirement.url or (project and project.locations.get(name)):
-            self.add_location(name, location, folder, requirement.extras)
+        if source := requirement.url or self.projects.get(folder, Project()).locations.get(name):
+            self.add_location(name, source, folder, requirement.extras)
             return
         if local := re.fullmatch(r"==(([^=,+]+)\+[\w.]+)", str(requirement.specifier)):
             self.prefer(name, local[1])

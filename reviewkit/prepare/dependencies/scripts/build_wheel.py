@@ -20,7 +20,7 @@ def main() -> None:
     module, _, inner = system.get("build-backend", "setuptools.build_meta:__legacy__").partition(":")
     backend = functools.reduce(getattr, filter(None, inner.split(".")), importlib.import_module(module))
     if step == "ask":
-        needs = getattr(backend, "get_requires_for_build_wheel", list)()
+        needs: list[str] = getattr(backend, "get_requires_for_build_wheel", list)()
         (output / "needs.json").write_text(json.dumps(needs))
     else:
         backend.build_wheel(str(output))

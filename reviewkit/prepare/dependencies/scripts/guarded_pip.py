@@ -9,6 +9,7 @@ It works in a folder that holds asked.json, and leaves there:
 
 import json
 import platform
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -57,8 +58,9 @@ def guard(preferred: dict[str, list[str]], seen: dict[str, dict[str, bool]]) -> 
 
     def note(original: Any, self: Any, link: Any) -> Any:
         verdict = original(self, link)
-        if verdict[0] != LinkType.different_project:
-            files = seen.setdefault(canonicalize_name(self.project_name), {})
+        name = canonicalize_name(self.project_name)
+        if re.match(rf"{name}-\d", canonicalize_name(link.filename)):  # A folder may hold anything.
+            files = seen.setdefault(name, {})
             files[link.filename] = verdict[0] == LinkType.candidate and not link.is_yanked
         return verdict
 
