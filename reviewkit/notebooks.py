@@ -19,7 +19,7 @@ _LONGEST_OUTPUT_LINE = 5000
 _LONGEST_HTML = 30_000
 _PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml")
 _INLINE_PICTURE = re.compile(r"data:image/[\w+]+;base64,[A-Za-z0-9+/=]+")
-_SCRIPT_OR_STYLE = re.compile(r"<(script|style)\b.*?(?:</\1>|\Z)", re.IGNORECASE | re.DOTALL)
+SCRIPT_OR_STYLE = re.compile(r"<(script|style)\b.*?(?:</\1>|\Z)", re.IGNORECASE | re.DOTALL)
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
@@ -84,7 +84,7 @@ def _parts(cell: dict[str, Any]) -> Iterator[tuple[BlockKind, str]]:
 def _richest(bundle: dict[str, Any]) -> tuple[BlockKind, str]:
     if picture := _picture(bundle):
         return "html", f'<img src="{picture}">'
-    html = _SCRIPT_OR_STYLE.sub("", "".join(bundle.get("text/html", ""))).strip()
+    html = SCRIPT_OR_STYLE.sub("", "".join(bundle.get("text/html", ""))).strip()
     if html and len(_INLINE_PICTURE.sub("", html)) <= _LONGEST_HTML:
         return "html", html
     if "text/markdown" in bundle:

@@ -20,7 +20,7 @@ from reviewkit.cohort.similar import Match
 from reviewkit.cohort.templates import Template
 from reviewkit.cohort.trials import unstored_usage
 from reviewkit.errors import SealError
-from reviewkit.files import write_atomic
+from reviewkit.files import Tree, remove, write_atomic
 from reviewkit.leaks import Seal
 from reviewkit.pins import digest_bytes, digest_json
 from reviewkit.records import Record
@@ -28,7 +28,7 @@ from reviewkit.reports.outputs import adds_to_reports
 from reviewkit.reports.pages import candidate_page, index_page, stamp_of
 from reviewkit.reports.rendering import environment
 from reviewkit.reports.summary import Summary
-from reviewkit.reports.views import CohortViews, summaries_of
+from reviewkit.reports.views import CandidateViews, CohortViews, summaries_of
 from reviewkit.version import __version__
 
 DAMAGED_COMPARISON = (
@@ -126,10 +126,9 @@ def publish(
     stamps = {each.id: _stamp(cohort, each, matches.get(each.id, []), shared) for each in views.standings}
 
     def publish_page(candidate: str) -> list[str]:
-        render = functools.partial(candidate_page, cohort, by_id[candidate], matches.get(candidate, []))
-        path = cohort.layout.notebook(candidate)
-        notebook = path.read_text(encoding="utf-8", errors="replace") if path.exists() else None
-        return _write_page(cohort, seal, cohort.layout.page(candidate), render, notebook, stamps[candidate])
+        return _publish_candidate(
+            cohort, seal, by_id[candidate], matches.get(candidate, []), stamps[candidate]
+        )
 
     due = [each for each in stamps if force or stamp_of(cohort.layout.page(each)) != stamps[each]]
     pages = (
@@ -151,6 +150,33 @@ def publish(
         ((notebook, faults),) = run_locally(lambda _: _run_report(cohort, seal, template, engine), ["index"])
         problems += faults + _write_page(cohort, seal, index, render, notebook, "" if faults else stamp)
     return Published(index, [*problems, *cohort.unfinished_deletions().values()], views.standings)
+
+
+def _publish_candidate(
+    cohort: Cohort, seal: Seal, standing: Standing, matches: Sequence[Match], stamp: str
+) -> list[str]:
+    layout, views = cohort.layout, CandidateViews(cohort, standing)
+    folder = layout.page_files(standing.id)
+
+    def render(notebook: str | None, stamp: str) -> str:
+        reader = views.reader(folder.name)
+        page = candidate_page(views, reader, matches, notebook, stamp)
+        reader.save_masks()
+        _keep_only(folder, reader.embedder.files)
+        return page
+
+    path = layout.notebook(standing.id)
+    notebook = path.read_text(encoding="utf-8", errors="replace") if path.exists() else None
+    return _write_page(cohort, seal, layout.page(standing.id), render, notebook, stamp)
+
+
+def _keep_only(folder: Path, files: Tree) -> None:
+    """Each file is named by its hash, so one that is there already is right."""
+    present = {path.name for path in folder.glob("*")}
+    for name in files.keys() - present:
+        write_atomic(folder / name, files[name])
+    for stale in [folder / name for name in present - files.keys()] if files else [folder]:
+        remove(stale)
 
 
 def _others(cohort: Cohort) -> list[Summary]:

@@ -1,4 +1,4 @@
-"""Whole pages: self-contained, free of script, and fit to print."""
+"""Whole pages: free of script, and fit to print."""
 
 import logging
 import re
@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
-from reviewkit.cohort.reviews.standings import Standing, standing
+from reviewkit.cohort.reviews.standings import standing
 from reviewkit.cohort.similar import Match
 from reviewkit.errors import InputError
 from reviewkit.records import now
+from reviewkit.reports.documents import Reader
 from reviewkit.reports.loaders import examples_of
 from reviewkit.reports.outputs import added_cells
 from reviewkit.reports.rendering import View, render
@@ -20,13 +21,18 @@ log = logging.getLogger("reviewkit")
 
 
 def candidate_page(
-    cohort: Cohort, standing: Standing, matches: Sequence[Match], notebook: str | None, stamp: str
+    views: CandidateViews, reader: Reader, matches: Sequence[Match], notebook: str | None, stamp: str
 ) -> str:
-    views = CandidateViews(cohort, standing)
-    parts = [views.sheet(), views.examples(), views.reviews(), views.leads(matches), views.deliverable()]
+    parts = [
+        views.sheet(),
+        views.examples(),
+        views.reviews(),
+        views.leads(matches),
+        views.deliverable(reader),
+    ]
     parts += [views.evidence(), views.extras(), _added(notebook)]
-    parts += [views.changes(), views.source(), views.commits()]
-    return render("page.page", cohort, standing.id, [*parts, views.pins()], stamp, back=True)
+    parts += [views.changes(), views.source(reader.rendered), views.commits(), views.pins()]
+    return render("page.page", views.cohort, views.standing.id, parts, stamp, back=True)
 
 
 def index_page(views: CohortViews, others: Sequence[Summary], notebook: str | None, stamp: str) -> str:

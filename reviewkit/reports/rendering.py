@@ -1,4 +1,4 @@
-"""Templates, escaping and highlighting."""
+"""Templates, and the views that they make."""
 
 import contextlib
 import functools
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from markupsafe import Markup, escape
 
 from reviewkit.files import printable
+from reviewkit.leaks import Seal
 from reviewkit.packet.manifest import tidy_points
 from reviewkit.reports.exchanges import given, labelled_parts
 from reviewkit.reports.highlighting import highlight
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _CODE = re.compile(r"`+([^`]+)`+")
+_LINE = re.compile(r"(<div[^<>]*>)(?:(?!<div).)*?</div>")
 _TAGS_AS_TEXT = {
     re.compile(r"(?s)<details[^<>]*><summary.*?</summary>|(?<!\s)\s*\n\s*"): " ",
     re.compile(r"</(?:p|tr|li|h\d|div|dd|pre|section)>"): "\n",
@@ -146,3 +148,23 @@ class View:
         for tags, replacement in _TAGS_AS_TEXT.items():
             text = tags.sub(replacement, text)
         return "\n".join(line.strip() for line in html.unescape(text).split("\n") if line.strip())
+
+
+def without_leaks(hidden: Seal, markup: Markup) -> Markup:
+    """The markup less each line of code that shows a hidden value or, if that is not enough, a notice.
+
+    People's text is masked already, but a mask, a diff or a line break can spell a hidden value by chance.
+    """
+
+    def leaks(part: str) -> bool:
+        return hidden.leaks(".html", part) or hidden.holds(repr(View(part)))
+
+    def without_leak(line: re.Match[str]) -> str:
+        return f"{line[1]}[hidden]</div>" if leaks(line[0]) else line[0]
+
+    body = str(markup).strip()
+    if body and leaks(body) and leaks(body := _LINE.sub(without_leak, body)):
+        return render(
+            "parts.notice", "A part is left out here, since its text matches a hidden case.", "warn"
+        )
+    return Markup(body)

@@ -22,11 +22,10 @@ from reviewkit.packet.rubric import Verdict
 from reviewkit.prepare.dependencies.store import stored_listing
 from reviewkit.records import Usage, now
 from reviewkit.reports.coverage import traced_files, traced_rows
-from reviewkit.reports.documents import Reader, is_data, is_document
+from reviewkit.reports.documents import Reader, is_data, is_document, reading_order
 from reviewkit.reports.health import FEWEST_FOR_ALPHA, FEWEST_FOR_WARNINGS, agreement, health
 from reviewkit.reports.loaders import examples_of
-from reviewkit.reports.quoting import without_leaks
-from reviewkit.reports.rendering import View, render
+from reviewkit.reports.rendering import View, render, without_leaks
 from reviewkit.reports.summary import (
     Summary,
     cohort_labels,
@@ -108,20 +107,28 @@ class CandidateViews:
         places = {file.name: index for index, file in enumerate(self.files)}
         return _quoting_view(self.cohort, "candidate.leads", self.standing, places, matches)
 
+    def reader(self, folder: str | None = None) -> Reader:
+        return Reader(self.cohort, self.standing.candidate, self.files, folder)
+
     def document(self, index: int) -> View | None:
         """One of `files` as it is meant to be read. None for plain source."""
         file = self.files[index]
-        return View(Reader(self.files, self.cohort.seal).read(file)) if is_document(file) else None
+        return View(self.reader().read(file)) if is_document(file) else None
 
-    def deliverable(self) -> View:
+    def deliverable(self, reader: Reader | None = None) -> View:
         """The documents that differ from the hand-out, as they are meant to be read."""
         documents = [file for _, file in self._entry_first() if file.changed and is_document(file)]
-        documents.sort(key=is_data)  # Prose first.
-        return _view("documents.deliverable", *Reader(self.files, self.cohort.seal).read_all(documents))
+        documents.sort(key=reading_order)
+        return View((reader or self.reader()).read_all(documents, self.standing.comments), in_report=True)
 
-    def source(self) -> View:
-        """The files that differ from the hand-out, highlighted, with reviewers' comments."""
-        commented = {each.lines.index for each in self.standing.comments if each.lines}
+    def source(self, rendered: Collection[int] = ()) -> View:
+        """The files that differ from the hand-out, highlighted, with reviewers' comments.
+
+        A link to one of the `rendered` files leads to the deliverable, and not here.
+        """
+        commented = {
+            each.lines.index for each in self.standing.comments if each.lines and each.lines.unit == "line"
+        }
         with_leads, room = {lead.file for lead in self.standing.leads}, _MOST_SOURCE
         wanted = [
             (index, file)
@@ -134,7 +141,9 @@ class CandidateViews:
                 shown.append((index, file, is_document(file)))
                 room -= len(file.text or "")
         left_out = len(wanted) - len(shown)
-        return _quoting_view(self.cohort, "source.section", self.standing, self.files, shown, left_out)
+        return _quoting_view(
+            self.cohort, "source.section", self.standing, self.files, shown, left_out, rendered
+        )
 
     def diff(self) -> View:
         """The submission against the hand-out."""

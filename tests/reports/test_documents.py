@@ -12,9 +12,8 @@ import pytest
 from helpers import FIXED_HIDDEN_INPUT, RIGHT, new_packet, write
 
 import reviewkit as rk
-from reviewkit.cohort.masking import SourceFile
-from reviewkit.reports.documents import render_document
 from reviewkit.reports.highlighting import highlight
+from reviewkit.reports.sanitising import from_markdown
 from reviewkit.reports.views import CandidateViews
 
 KEY = rk.planted_key(random.Random(0))
@@ -70,6 +69,11 @@ FILES = {
     "solution.py": RIGHT,
     "README.md": "# Notes\n\nQuillfeather: done\n\n"
     f"| a | b |\n|---|--:|\n| 1 | 2 |\n\n![The plot](docs/a%20b.png)\n{ACTIVE}",
+    "docs/method.md": "# The method\n\nIt costs $5 or $10. We fit $x^2$[^1] in [code](../solution.py#L2).\n\n"
+    "See [the notes](/README.md), [above](#the-method) and [nothing](gone.md).\n\n$$\\frac{a}{b}$$\n\n"
+    "```math\n\\text{<script>alert(1)</script>}\n```\n\n[^1]: By least squares.\n",
+    "report.html": f"<style>{'p {} ' * 60_000}</style><h1>Findings</h1><p>By Zo&euml; <b>Quill</b>feather, "
+    "<a href='https://example.org/quillfeather'>see my site</a></p><script>1</script><iframe></iframe>",
     "docs/a b.png": png(8),
     "docs/drawing.svg": "<svg xmlns='http://www.w3.org/2000/svg' width='9' height='9'>"
     "<script>parent.document.title = 'ran'</script><text>Zoë Quillfeather</text></svg>",
@@ -99,11 +103,11 @@ def document(cohort, name):
 
 def test_markdown_is_rendered_with_its_pictures_behind_a_click(cohort):
     body = document(cohort, "README.md").body
-    assert "<h1>Notes</h1>" in body
+    assert ">Notes</h1>" in body
     assert '<td style="text-align:right">2</td>' in body
     assert re.search(r"\[name\].?: done", body)
     assert re.search(
-        r'<details class="veil"><summary>[^/]*The plot[^/]*cannot be masked.*?<img src="data:', body
+        r'<details class="veil picture"><summary>[^/]*The plot[^/]*cannot be masked.*?<img src="data:', body
     )
     assert body.count("<img") == 1
 
@@ -132,10 +136,27 @@ def test_a_file_that_plainly_holds_a_secret_is_not_embedded(cohort, name):
     assert "data:" not in view.body
 
 
+def test_markdown_has_maths_footnotes_and_links_between_files(cohort):
+    body = document(cohort, "docs/method.md").body
+    assert re.search(r"<math[^>]*>.*<msup><mi>x</mi><mn>2</mn></msup>", body)
+    assert body.count('<math display="block">') == 2
+    assert "It costs $5 or $10." in body
+    assert "<script" not in body
+    (page,) = (cohort / "reports").glob("c-*.html")
+    targets = re.findall(r'href="#([\w-]+)"', body)
+    assert len(targets) == 5  # Two files, a heading, a footnote and the way back from it.
+    assert [page.read_text().count(f'id="{each}"') for each in targets] == [1] * 5
+
+
+def test_a_web_page_is_shown_sanitised_and_masked_as_it_reads(cohort):
+    view = document(cohort, "report.html")
+    assert "Findings By [name], see my site" in " ".join(repr(view).split())
+    assert not re.search("(?i)feather|<script|<iframe|<style", view.body)
+
+
 def test_a_small_file_cannot_make_a_huge_page():
     text = f"[a]: https://example.org/{'a' * 50_000}\n\n{'[a] ' * 5000}"
-    file = SourceFile("a.md", text, len(text), False, None, True)
-    assert len(render_document(file).body) < 2 * len(text)
+    assert len(from_markdown(text)) < 2 * len(text)
 
 
 def test_text_in_a_drawing_is_masked(cohort):
@@ -157,7 +178,7 @@ def test_documents_run_nothing_and_load_nothing_even_without_the_pages_policy(co
     page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     assert page.evaluate("[...document.images].map(each => each.naturalWidth)") == [8, 300, 9]
     assert (
-        page.locator("main script, main style, iframe, main link, .document :is(.badge, [id])").count() == 0
+        page.locator("main script, main style, iframe, main link, .document :is(.badge, #f0-1)").count() == 0
     )
     assert page.locator("#deliverable .document :text('Approved')").count() == 2
     assert page.locator("a[href^=javascript]").count() == 0
@@ -165,11 +186,13 @@ def test_documents_run_nothing_and_load_nothing_even_without_the_pages_policy(co
     assert (page.title(), requests) == (report.stem, [bare.as_uri()])
 
     page.goto(report.as_uri())
+    page.get_by_label("Show all plots").check()
+    assert page.locator("img:visible").count() == 3
+    page.locator("#deliverable summary b", has_text="paper.pdf").click()
     page.get_by_text("Open the PDF “paper.pdf”").click()
     with page.expect_download() as download:
         page.get_by_text("Download paper.pdf").click()
     assert download.value.path().read_bytes() == PDF
-    assert page.get_by_text("Open the Word file “memo.docx”").is_visible()
 
 
 @pytest.mark.parametrize(

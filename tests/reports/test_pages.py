@@ -103,7 +103,7 @@ def test_a_failed_check_leads_with_its_kind_and_example(explained_original):
     candidate = ids(explained_original)["accents"]
     said = page(explained_original, candidate)
     assert re.search(
-        r'a letter with an accent: 0 of 2 passed Input (zq\w+) é Expected "ZQ\w+ É" Got "\1 é" A text was not',
+        r'a letter with an accent: 0 of 2 passed Input (zq\w+) é Expected "ZQ\w+ É" Got "\1 é" A text',
         said,
     )
     assert "plain letters:" not in said

@@ -14,6 +14,7 @@ from helpers import CHECKS, MANIFEST, RIGHT, SOLUTIONS, cli, ids, new_cohort, ne
 import reviewkit as rk
 from reviewkit.cohort.reviews.standings import assess
 from reviewkit.reports.pages import candidate_page
+from reviewkit.reports.views import CandidateViews
 
 HOSTILE = "</scRIPt ><b>x"
 
@@ -107,7 +108,8 @@ def test_a_page_looks_at_each_event_a_fixed_number_of_times(graded):
         events = [event.replace(time=event.time + timedelta(seconds=n)) for n in range(count)]
         standing = assess(cohort, cohort.candidate(candidate), cohort.result(candidate), events)
         with cProfile.Profile() as profile:
-            candidate_page(cohort, standing, [], None, "")
+            views = CandidateViews(cohort, standing)
+            candidate_page(views, views.reader(), [], None, "")
         return pstats.Stats(profile).total_calls
 
     calls(1)
