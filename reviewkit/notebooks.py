@@ -1,9 +1,10 @@
-"""A submitted notebook as text, so that it can be masked, compared and commented on like any other file.
+"""Reading .ipynb files, and a submitted one as text that can be masked, compared and commented on.
 
-Stored masks and comments point into this text, so it must stay the same from one release to the next.
+Stored masks and comments point into that text, so it must stay the same from one release to the next.
 """
 
 import base64
+import functools
 import json
 import re
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 from reviewkit.files import decode, to_bytes
 
+Notebook = dict[str, Any]
 BlockKind = Literal["markdown", "code", "output", "error", "html"]
 
 _MOST_OUTPUT_LINES = 100
@@ -40,10 +42,43 @@ class Cells:
     language: str
 
 
+def read_notebook(content: str | bytes) -> Notebook:
+    """A notebook in nbformat's version 4, with each text as one string. ValueError if it is none.
+
+    It need not pass the schema, as many that Jupyter opens do not.
+    """
+    try:
+        notebook: Notebook = json.loads(decode(content) if isinstance(content, bytes) else content)
+        if "cells" not in notebook:
+            import nbformat  # Only an older version needs it, and it is slow to load.
+
+            notebook = nbformat.convert(nbformat.versions[notebook["nbformat"]].to_notebook_json(notebook), 4)
+        notebook.setdefault("metadata", {})
+        for cell in notebook["cells"]:
+            cell["source"], cell["metadata"] = "".join(cell["source"]), cell.get("metadata") or {}
+            for output in cell.get("outputs", ()):
+                _join_lines(output, ["text"])
+                _join_lines(
+                    bundle := output.get("data") or {}, [kind for kind in bundle if "json" not in kind]
+                )
+    except Exception as error:  # nbformat's errors have no class in common with those of a wrong shape.
+        raise ValueError(f"{type(error).__name__}: {error}") from None
+    return notebook
+
+
+def _join_lines(fields: dict[str, Any], keys: list[str]) -> None:
+    for key in keys:
+        if isinstance(lines := fields.get(key), list) and all(isinstance(each, str) for each in lines):
+            fields[key] = "".join(lines)
+
+
 def read_cells(name: str, data: bytes) -> Cells | None:
     """None unless the file is a notebook that can be read."""
-    if not name.lower().endswith(".ipynb"):
-        return None
+    return _as_cells(data) if name.lower().endswith(".ipynb") else None
+
+
+@functools.lru_cache(maxsize=4)  # Masks, leads, the fingerprint and the page each ask for it.
+def _as_cells(data: bytes) -> Cells | None:
     pictures: dict[str, str] = {}
 
     def set_aside(picture: re.Match[str]) -> str:
@@ -53,8 +88,8 @@ def read_cells(name: str, data: bytes) -> Cells | None:
     lines: list[str] = []
     blocks = []
     try:
-        notebook = json.loads(decode(data))
-        language = str(notebook.get("metadata", {}).get("language_info", {}).get("name", "python"))
+        notebook = read_notebook(data)
+        language = str(notebook["metadata"].get("language_info", {}).get("name", "python"))
         for kind, text in (part for cell in notebook["cells"] for part in _parts(cell)):
             if kind in ("markdown", "html"):
                 text = _INLINE_PICTURE.sub(set_aside, text)
@@ -62,19 +97,19 @@ def read_cells(name: str, data: bytes) -> Cells | None:
             if any(own):
                 blocks.append(Block(kind, slice(len(lines) + 1, len(lines) + 1 + len(own))))
                 lines += [f"# %% [{kind}]", *own, ""]
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError):
         return None
     return Cells("\n".join(lines), blocks, pictures, language)
 
 
 def _parts(cell: dict[str, Any]) -> Iterator[tuple[BlockKind, str]]:
-    source = "".join(cell["source"])
+    source = cell["source"]
     for name, bundle in (cell.get("attachments") or {}).items():
         source = source.replace(f"attachment:{name}", _picture(bundle) or "", 1)
     yield "markdown" if cell["cell_type"] == "markdown" else "code", source
     for output in cell.get("outputs", ()):
         if output["output_type"] == "stream":
-            yield "output", _shortened("".join(output["text"]))
+            yield "output", _shortened(output["text"])
         elif output["output_type"] == "error":
             yield "error", _shortened(f"{output['ename']}: {output['evalue']}")
         else:
@@ -84,12 +119,12 @@ def _parts(cell: dict[str, Any]) -> Iterator[tuple[BlockKind, str]]:
 def _richest(bundle: dict[str, Any]) -> tuple[BlockKind, str]:
     if picture := _picture(bundle):
         return "html", f'<img src="{picture}">'
-    html = SCRIPT_OR_STYLE.sub("", "".join(bundle.get("text/html", ""))).strip()
+    html = SCRIPT_OR_STYLE.sub("", bundle.get("text/html", "")).strip()
     if html and len(_INLINE_PICTURE.sub("", html)) <= _LONGEST_HTML:
         return "html", html
     if "text/markdown" in bundle:
-        return "markdown", "".join(bundle["text/markdown"])
-    return "output", _shortened("".join(bundle.get("text/plain", "[an output that needs a script]")))
+        return "markdown", bundle["text/markdown"]
+    return "output", _shortened(bundle.get("text/plain", "[an output that needs a script]"))
 
 
 def _picture(bundle: dict[str, Any]) -> str | None:

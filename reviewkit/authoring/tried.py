@@ -11,7 +11,7 @@ from reviewkit.grading.judgement import Judgement
 from reviewkit.grading.outcome import CheckResult, OpenQuestion, Outcome
 from reviewkit.grading.running import show_value
 from reviewkit.packet.manifest import Manifest
-from reviewkit.packet.rubric import Interval, Line, Ruling, Status, rule
+from reviewkit.packet.rubric import Interval, Line, Ruling, Status, rule, shown_points
 
 _LONGEST_QUOTE = 1500
 
@@ -103,11 +103,11 @@ class TriedSolution:
 
     def __repr__(self) -> str:
         checks = [
-            f"{check}: {self._word(check)}, {self.points.get(check, 0)} earned. {self._why(check)}".rstrip()
+            f"{check}: {self._word(check)}, {shown_points(self.points.get(check, 0))} earned. {self._why(check)}".rstrip()
             for check in self.statuses
         ]
         failures = [self._tell(each) for each in self.outcomes if each.status != "pass"]
-        score = "" if self.ruling.score is None else f", with a score of {self.ruling.score}"
+        score = "" if self.ruling.score is None else f", with a score of {shown_points(self.ruling.score)}"
         closing = "\n".join([*checks, f"Verdict: {self.ruling.verdict}{score}. {self.ruling.why}"])
         return "\n\n".join([*failures, *map(_show, self.evidence), closing])
 

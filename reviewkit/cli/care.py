@@ -124,7 +124,9 @@ def adopt(cohort: CohortArgument, packet: str, by: By, reason: Reason, yes: Yes 
 
 def _say_amended(amended: "rk.Amended") -> None:
     def shown(ruling: "rk.Ruling") -> str:
-        return ruling.verdict if ruling.score is None else f"{ruling.verdict} ({ruling.score})"
+        from reviewkit.packet.rubric import shown_points
+
+        return ruling.verdict if ruling.score is None else f"{ruling.verdict} ({shown_points(ruling.score)})"
 
     if amended.changes:
         rows = [

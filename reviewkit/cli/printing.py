@@ -68,6 +68,7 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 def say_standings(standings: Sequence["Standing"], names: Mapping[str, str] | None = None) -> None:
     from reviewkit.cohort.reviews.standings import ranks
+    from reviewkit.packet.rubric import shown_points
 
     places = ranks(standings)
 
@@ -75,7 +76,7 @@ def say_standings(standings: Sequence["Standing"], names: Mapping[str, str] | No
         rank = "agent" if each.candidate.baseline else places.get(each.id)
         name = [names.get(each.id)] if names is not None else []
         said = "; ".join(note.removesuffix(".") for note in _notes_on(each) if note)
-        return [rank, each.id, *name, each.verdict, each.score, said]
+        return [rank, each.id, *name, each.verdict, each.score and shown_points(each.score), said]
 
     header = ["rank", "id", *(["name"] if names is not None else []), "verdict", "score", "notes"]
     say_table(header, map(row, standings))

@@ -9,6 +9,7 @@ from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.layout import GIT_FILES, TEMPLATES, Layout
 from reviewkit.errors import InputError
 from reviewkit.files import bundled, read_text, write_atomic
+from reviewkit.notebooks import read_notebook
 from reviewkit.pins import digest_json
 from reviewkit.records import Record
 
@@ -35,8 +36,8 @@ class Template:
     def load(cls, path: Path) -> "Template":
         try:
             parts = [
-                (cell["cell_type"], "".join(cell["source"]), cell["metadata"].get("tags", []))
-                for cell in json.loads(read_text(path))["cells"]
+                (cell["cell_type"], cell["source"], cell["metadata"].get("tags", []))
+                for cell in read_notebook(read_text(path))["cells"]
                 if cell["source"]
             ]
         except (ValueError, LookupError, TypeError, AttributeError, InputError):
@@ -82,7 +83,7 @@ def refresh(cohort: CohortLike) -> dict[str, Refreshed]:
 def without_outputs(path: Path) -> str:
     """A notebook's text, less whatever it showed when it was saved."""
     try:
-        notebook = json.loads(read_text(path))
+        notebook = read_notebook(read_text(path))
         notebook["metadata"].pop("widgets", None)
         for cell in (cell for cell in notebook["cells"] if cell["cell_type"] == "code"):
             cell.update(outputs=[], execution_count=None)

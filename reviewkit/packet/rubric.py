@@ -28,6 +28,12 @@ def earned(check: Check, status: Status, passed: int, total: int, value: float |
     return 0
 
 
+def shown_points(points: float) -> float:
+    """To two decimals, but never rounded up to a whole or half point, which may be the pass mark."""
+    rounded = round(points, 2)
+    return tidy_points(rounded - 0.01 if rounded > tidy_points(points) and rounded % 0.5 == 0 else rounded)
+
+
 def mean_with_interval(
     values: Sequence[float], intervals: Sequence[Interval | None]
 ) -> tuple[float, Interval | None]:

@@ -17,6 +17,8 @@ def variables_text(env: Mapping[str, str]) -> str:
 
 
 def command_line(argv: Sequence[str], cwd: str = ".") -> str:
+    if not argv:
+        return "(the start command)"
     line = argv[2] if len(argv) == 3 and list(argv[:2]) == ["sh", "-c"] else shlex.join(argv)
     return line if cwd == "." else f"cd {shlex.quote(cwd)} && {line}"
 

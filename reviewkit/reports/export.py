@@ -3,106 +3,109 @@
 import csv
 import io
 import json
-from collections.abc import Callable, Iterable, Sequence
-from typing import Literal
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Literal, get_args
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
+from reviewkit.cohort.events import Event
 from reviewkit.cohort.reviews.standings import Standing, standings
 from reviewkit.errors import InputError
 from reviewkit.extensions import report_hooks
 from reviewkit.files import printable, to_bytes
+from reviewkit.graders.cases import Case
+from reviewkit.packet.rubric import shown_points
 from reviewkit.records import suggest
-from reviewkit.reports.loaders import (
-    CHECK_COLUMNS,
-    DETAIL_COLUMNS,
-    KIND_COLUMNS,
-    REVIEW_COLUMNS,
-    SCORE_COLUMNS,
-    Row,
-    check_rows,
-    example_rows,
-    kind_rows,
-    review_rows,
-    score_rows,
-)
+from reviewkit.reports import loaders
+from reviewkit.reports.loaders import Fields, check_rows, kind_rows, review_rows
 
-Format = Literal["json", "csv", "xlsx"]
-Table = list[list[object]]
+ExportFormat = Literal["json", "csv", "xlsx"]
+Sheet = list[list[object]]
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
-_MEASURE_PARTS = ("value", "low", "high")
+_FOR_DISPLAY = {"shown_expected": True, "shown_got": True}
 _LONGEST_CELL = 32_767
 
 
-def export(cohort: CohortLike, format: Format = "json", *, names: bool = False) -> bytes:
+def export(cohort: CohortLike, format: ExportFormat = "json", *, names: bool = False) -> bytes:
     """Every candidate, ungraded ones too. Names and emails come from `sealed/`, and only if asked for."""
+    if format not in get_args(ExportFormat):
+        raise InputError(f"{format!r} is not a format.", suggest(format, get_args(ExportFormat)))
     opened = Cohort.open(cohort)
     ordered = standings(opened)
-    rows = list(score_rows(ordered))
+    rows, columns = loaders.score_rows(ordered), [*loaders.SCORES]
     if names:
-        people = opened.sealed.people()
+        people, columns[2:2] = opened.sealed.people(), ["name", "email"]
         for row in rows:
             person = people.get(row["id"])
             row |= {"name": person and person.name, "email": person and person.email}
     if format == "json":
-        for row, each in zip(rows, ordered, strict=True):
-            leads = [lead.model_dump() for lead in each.leads]
-            pins = each.result and each.result.pins.model_dump()
-            row |= {
-                "checks": [*check_rows(each)],
-                "kinds": [*kind_rows(each)],
-                "examples": [*example_rows(each)],
-                "reviews": [*review_rows(each)],
-                "leads": leads,
-                "pins": pins,
-            }
-            for fields in report_hooks("export_fields"):
-                row |= fields(opened, each)
-        return to_bytes(json.dumps(rows, indent=1, ensure_ascii=False) + "\n")
-    columns = [*SCORE_COLUMNS[:2], *(["name", "email"] if names else []), *SCORE_COLUMNS[2:]]
-    scores = _score_table(opened, ordered, rows, columns)
+        cases = loaders.public_cases_by_id(opened)
+        whole = [row | _nested(opened, each, cases) for row, each in zip(rows, ordered, strict=True)]
+        return to_bytes(json.dumps(whole, indent=1, ensure_ascii=False) + "\n")
+    scores = _score_sheet(opened, ordered, rows, columns)
     if format == "csv":
         return _csv(scores)
-    if format != "xlsx":
-        raise InputError(f"{format!r} is not a format.", suggest(format, ["json", "csv", "xlsx"]))
 
-    def sheet(rows_of: Callable[[Standing], Iterable[Row]], columns: list[str]) -> Table:
-        return _table([{"candidate": each.id} | row for each in ordered for row in rows_of(each)], columns)
+    def sheet(rows_of: Callable[[Standing], Iterable[Fields]], columns: loaders.Columns) -> Sheet:
+        rows = [{"candidate": each.id} | row for each in ordered for row in rows_of(each)]
+        return _sheet(rows, dict.fromkeys(["candidate", *columns]))
 
-    sheets = {"Checks": sheet(check_rows, CHECK_COLUMNS), "Reviews": sheet(review_rows, REVIEW_COLUMNS)}
-    kinds = sheet(kind_rows, KIND_COLUMNS)
-    return _xlsx(Scores=scores, **sheets, **({"Kinds": kinds} if kinds[1:] else {}))
+    checks, kinds = sheet(check_rows, {**loaders.CHECKS, **loaders.MEASURES}), sheet(kind_rows, loaders.KINDS)
+    reviews = sheet(review_rows, loaders.REVIEWS)
+    return _xlsx(Scores=scores, Checks=checks, Reviews=reviews, **({"Kinds": kinds} if kinds[1:] else {}))
 
 
-def _table(rows: Sequence[Row], columns: Sequence[str]) -> Table:
+def _nested(cohort: Cohort, standing: Standing, cases: Mapping[str, Case]) -> Fields:
+    """What only JSON has room for."""
+    examples = loaders.failing_inputs(standing, cases)
+    fields = {
+        "checks": [*check_rows(standing)],
+        "kinds": [*kind_rows(standing)],
+        "examples": [each.model_dump(exclude={**_FOR_DISPLAY, "twin": _FOR_DISPLAY}) for each in examples],
+        "reviews": [*review_rows(standing)],
+        "leads": [lead.model_dump() for lead in standing.leads],
+        "pins": standing.result and standing.result.pins.model_dump(),
+    }
+    for more in report_hooks("export_fields"):
+        fields |= more(cohort, standing)
+    return fields
+
+
+def _sheet(rows: Sequence[Fields], columns: Collection[str]) -> Sheet:
     return [[*columns], *([row.get(column) for column in columns] for row in rows)]
 
 
-def _score_table(cohort: Cohort, ordered: Sequence[Standing], rows: list[Row], columns: list[str]) -> Table:
+def _score_sheet(
+    cohort: Cohort, ordered: Sequence[Standing], rows: list[Fields], columns: list[str]
+) -> Sheet:
     """One row a candidate, with a column for each check: its points, or its status while they are open."""
     checks = cohort.packet.manifest.checks
     measures = {
-        f"{check.id} {part}": (check.id, part) for check in checks if check.metric for part in _MEASURE_PARTS
+        f"{check.id} {part}": (check.id, part)
+        for check in checks
+        if check.metric
+        for part in loaders.MEASURES
     }
-    later = ["notes", *measures, *DETAIL_COLUMNS]
+    later = ["notes", *measures, *loaders.DETAILS]
     titles = {each.id: f"check {each.id}" if each.id in (*columns, *later) else each.id for each in checks}
     for row, each in zip(rows, ordered, strict=True):
+        row |= {name: row[name] and shown_points(row[name]) for name in ("score", "reachable")}
         lines = {line["id"]: line for line in check_rows(each)}
         for check, line in lines.items():
             has_points = line["status"] in ("pass", "fail") and line["possible"]
-            row[titles[check]] = line["points" if has_points else "status"]
+            row[titles[check]] = shown_points(line["points"]) if has_points else line["status"]
         row |= {title: lines[check][part] for title, (check, part) in measures.items() if lines}
-        row["notes"] = "\n".join(_note(review) for review in review_rows(each) if review["text"])
-    return _table(rows, [*columns, *titles.values(), *later])
+        row["notes"] = "\n".join(_note(each, event) for event in each.events if event.text)
+    return _sheet(rows, [*columns, *titles.values(), *later])
 
 
-def _note(review: Row) -> str:
-    place = f"{review['file']}:{review['first_line']}: " if review["file"] else ""
-    state = f", {review['state']}" if review["stale"] else ""
-    return f"{place}{review['text']} ({review['author']}{state})"
+def _note(standing: Standing, event: Event) -> str:
+    state = standing.state_of(event)
+    place = f"{event.lines}: " if event.lines else ""
+    return f"{place}{event.text} ({event.author}{'' if state == 'current' else f', {state}'})"
 
 
-def _csv(table: Table) -> bytes:
+def _csv(table: Sheet) -> bytes:
     def text_stays_text(cell: object) -> object:
         if not isinstance(cell, str):
             return cell
@@ -113,7 +116,7 @@ def _csv(table: Table) -> bytes:
     return to_bytes("\N{BOM}" + out.getvalue())  # Without the mark, Excel does not take it for UTF-8.
 
 
-def _xlsx(**sheets: Table) -> bytes:
+def _xlsx(**sheets: Sheet) -> bytes:
     from openpyxl import Workbook
     from openpyxl.styles import Font
     from openpyxl.utils import get_column_letter

@@ -1,40 +1,123 @@
 """Standings as tidy rows, from which the pandas loaders and every export are made."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+import contextlib
+import functools
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.reviews.standings import Standing, ranks, standings
+from reviewkit.graders.cases import Case
 from reviewkit.grading.example import Example
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Row = dict[str, Any]
+Fields = dict[str, Any]
 
-SCORE_COLUMNS = [
-    *("rank", "id", "verdict", "score", "reachable", "why"),
-    *("decision", "decision_outdated", "attempt", "baseline", "digest"),
-]
-DETAIL_COLUMNS = [
-    "decision_author",
-    "decision_time",
-    "decision_reason",
-    "limits_hit",
-    "unstable",
-    "mark_rule",
-]
-CHECK_COLUMNS = [
-    *("candidate", "id", "status", "points", "possible"),
-    *("gate", "manual", "passed", "total", "reason", "value", "low", "high"),
-]
-KIND_COLUMNS = ["candidate", "check", "kind", "passed", "total"]
-CASE_COLUMNS = ["candidate", "check", "case", "passed", "kind"]
-EXAMPLE_COLUMNS = ["candidate", "check", "kind", "input", "args", "expected", "got", "reason", "origin"]
-REVIEW_COLUMNS = [
-    *("candidate", "kind", "author", "time", "check", "points", "choice", "text", "stale"),
-    *("state", "file", "first_line", "last_line", "for_candidate"),
-]
+
+class Column(NamedTuple):
+    """Its value is an attribute of a row's subject, by its dotted path, or else a function of that."""
+
+    source: str | Callable[[Any], Any]
+    dtype: str | None = None
+    """For pandas. `object` keeps Python's values, where pandas would turn 1 and None into 1.0 and NaN."""
+
+    def value(self, subject: Any) -> Any:
+        if callable(self.source):
+            return self.source(subject)
+        for name in self.source.split("."):
+            subject = None if subject is None else getattr(subject, name)
+        return subject
+
+
+Columns = Mapping[str, Column]
+
+
+def _plain(*names: str) -> Columns:
+    return {name: Column(name) for name in names}
+
+
+def _time(event: Any) -> str | None:
+    return event.model_dump(mode="json", include={"time"})["time"] if event else None
+
+
+def _recommendations(standing: Standing) -> str | None:
+    own = (each for each in standing.recommendations if standing.state_of(each) == "current")
+    return "; ".join(f"{each.choice} ({each.author})" for each in own) or None
+
+
+def _mark_rule(standing: Standing) -> str | None:
+    return "median" if any(line.marking and line.marking.by_rule for line in standing.checks) else None
+
+
+SCORES: Columns = {
+    "rank": Column(lambda _: None, "Int64"),  # It depends on the others, so `score_rows` fills it in.
+    **_plain("id", "verdict"),
+    "score": Column("score", "Float64"),
+    "reachable": Column("ruling.reachable", "Float64"),
+    "why": Column("ruling.why"),
+    "decision": Column("decision.choice"),
+    **_plain("decision_outdated"),
+    "attempt": Column("candidate.number"),
+    "baseline": Column("candidate.baseline.subject"),
+    "digest": Column("candidate.digest"),
+}
+DETAILS: Columns = {
+    "decision_author": Column("decision.author"),
+    "decision_time": Column(lambda each: _time(each.decision)),
+    "decision_reason": Column("decision.text"),
+    "limits_hit": Column(lambda each: " ".join(each.result.limits_hit if each.checks else ()) or None),
+    "unstable": Column(lambda each: bool(each.checks and each.result.unstable)),
+    "mark_rule": Column(_mark_rule),
+    "recommendations": Column(_recommendations),
+    "failure_counted_by": Column("failure_counted.author"),
+}
+CHECKS: Columns = {
+    "id": Column("check.id"),
+    **_plain("status"),
+    "points": Column("points", "Float64"),
+    "possible": Column("check.points"),
+    "gate": Column("check.gate", "bool"),
+    "manual": Column("check.manual", "bool"),
+    "passed": Column("result.passed"),
+    "total": Column("result.total"),
+    **_plain("reason"),
+}
+MEASURES: Columns = {
+    "value": Column("value", "Float64"),
+    "low": Column(lambda line: line.result.interval and line.result.interval[0], "Float64"),
+    "high": Column(lambda line: line.result.interval and line.result.interval[1], "Float64"),
+}
+KINDS: Columns = {
+    **_plain("check", "kind"),
+    "passed": Column("passed", "int"),
+    "total": Column("total", "int"),
+}
+CASES = _plain("check", "case", "passed", "kind")
+EXAMPLES: Columns = {
+    **_plain("check", "kind", "input"),
+    **{name: Column(name, "object") for name in ("args", "expected", "got")},
+    **_plain("reason", "origin"),
+}
+REVIEWS: Columns = {
+    **_plain("candidate", "kind", "author"),
+    "time": Column(lambda each: _time(each.event)),
+    **_plain("check", "points", "choice", "text"),
+    "stale": Column(lambda each: each.state != "current"),
+    **_plain("state"),
+    "file": Column("lines.file"),
+    "first_line": Column("lines.first"),
+    "last_line": Column("lines.last"),
+    **_plain("for_candidate"),
+    "unit": Column("lines.unit"),
+}
+
+
+def _row(columns: Columns, subject: object) -> Fields:
+    return {name: column.value(subject) for name, column in columns.items()}
 
 
 def examples_of(standing: Standing) -> list[Example]:
@@ -42,78 +125,70 @@ def examples_of(standing: Standing) -> list[Example]:
     return standing.result.examples if standing.result and standing.checks else []
 
 
-def score_rows(ordered: Sequence[Standing]) -> Iterator[Row]:
+def public_examples(standing: Standing, cases: Mapping[str, Case]) -> list[Example]:
+    """The public cases that failed, as examples. `cases` are by their ids."""
+    return [
+        Example(
+            check=each.check,
+            kind=case.kind or case.label,
+            reason=each.reason,
+            origin="public",
+            input=each.input,
+            args=case.args,
+            expected=(each.expected or case.expect) if case.args is None else case.expect,
+            got=each.got if case.args is None else _as_value(each.got),
+            shown_expected=each.expected,
+            shown_got=each.got,
+        )
+        for each in (standing.result.public_failures if standing.result and standing.checks else ())
+        if (case := cases.get(each.case)) and each.status == "fail"
+    ]
+
+
+def _as_value(shown: str) -> object:
+    """What a function returned is shown as JSON, and a throw or a hang in words."""
+    with contextlib.suppress(ValueError, RecursionError):
+        json.dumps(value := json.loads(shown), allow_nan=False)
+        return value
+    return shown
+
+
+def failing_inputs(standing: Standing, cases: Mapping[str, Case]) -> list[Example]:
+    return [*examples_of(standing), *public_examples(standing, cases)]
+
+
+def public_cases_by_id(cohort: Cohort) -> dict[str, Case]:
+    return {case.id: case for case in cohort.public_cases()}
+
+
+def score_rows(ordered: Sequence[Standing]) -> list[Fields]:
     places = ranks(ordered)
-    for each in ordered:
-        decision, result = each.decision, each.result if each.checks else None
-        by_rule = any(line.marking and line.marking.by_rule for line in each.checks)
-        yield {
-            "rank": places.get(each.id),
-            "id": each.id,
-            "verdict": each.verdict,
-            "score": each.score,
-            "reachable": each.ruling.reachable,
-            "why": each.ruling.why,
-            "decision": decision and decision.choice,
-            "decision_outdated": each.decision_outdated,
-            "attempt": each.candidate.number,
-            "baseline": each.candidate.baseline and each.candidate.baseline.subject,
-            "digest": each.candidate.digest,
-            "decision_author": decision and decision.author,
-            "decision_time": decision and decision.model_dump(mode="json")["time"],
-            "decision_reason": decision and decision.text,
-            "limits_hit": " ".join(result.limits_hit if result else ()) or None,
-            "unstable": bool(result and result.unstable),
-            "mark_rule": "median" if by_rule else None,
-        }
+    return [_row({**SCORES, **DETAILS}, each) | {"rank": places.get(each.id)} for each in ordered]
 
 
-def check_rows(standing: Standing) -> Iterator[Row]:
+def check_rows(standing: Standing) -> Iterator[Fields]:
     for line in standing.checks:
-        low, high = line.result.interval or (None, None)
-        yield {
-            "id": line.check.id,
-            "status": line.status,
-            "points": line.points,
-            "possible": line.check.points,
-            "gate": line.check.gate,
-            "manual": line.check.manual,
-            "passed": line.result.passed,
-            "total": line.result.total,
-            "reason": line.reason,
-        } | ({"value": line.result.value, "low": low, "high": high} if line.check.metric else {})
+        yield _row({**CHECKS, **MEASURES} if line.check.metric else CHECKS, line)
 
 
-def kind_rows(standing: Standing) -> Iterator[Row]:
+def kind_rows(standing: Standing) -> Iterator[Fields]:
     for line in standing.checks:
-        yield from ({"check": line.check.id, **each.model_dump()} for each in line.result.kinds)
+        for each in line.result.kinds:
+            yield _row(KINDS, SimpleNamespace(check=line.check.id, **dict(each)))
 
 
-def example_rows(standing: Standing) -> Iterator[Row]:
-    for_display = {"shown_expected": True, "shown_got": True}
-    for example in examples_of(standing):
-        yield {"check": example.check} | example.model_dump(exclude={**for_display, "twin": for_display})
-
-
-def review_rows(standing: Standing) -> Iterator[Row]:
+def review_rows(standing: Standing) -> Iterator[Fields]:
     for event in standing.events:
-        state, lines = standing.state_of(event), event.lines
-        yield event.model_dump(mode="json", include=set(REVIEW_COLUMNS)) | {
-            "stale": state != "current",
-            "state": state,
-            "file": lines and lines.file,
-            "first_line": lines and lines.first,
-            "last_line": lines and lines.last,
-        }
+        yield _row(REVIEWS, SimpleNamespace(event=event, state=standing.state_of(event), **dict(event)))
 
 
-def _case_rows(cohort: Cohort, standing: Standing) -> Iterator[Row]:
+def _case_rows(cohort: Cohort, standing: Standing) -> Iterator[Fields]:
     voided = cohort.settings.voided
     for line in (line for line in standing.checks if line.result.status in ("pass", "fail", "pending")):
         record, failed = cohort.settings.checks[line.check.id], set(line.result.hidden_failed)
         for case in (case for case in record.hidden if case not in voided):
-            kind = record.kinds.get(case)
-            yield {"check": line.check.id, "case": case, "passed": case not in failed, "kind": kind}
+            values = (line.check.id, case, case not in failed, record.kinds.get(case))
+            yield dict(zip(CASES, values, strict=True))
 
 
 def load_scores(*cohorts: CohortLike, reviewer: str | None = None) -> "pd.DataFrame":
@@ -126,8 +201,7 @@ def load_scores(*cohorts: CohortLike, reviewer: str | None = None) -> "pd.DataFr
         for each in map(Cohort.open, cohorts)
         for row in score_rows(standings(each, reviewer))
     ]
-    types = {"rank": "Int64", "score": "Float64", "reachable": "Float64"}
-    return _frame(rows, [*SCORE_COLUMNS, *DETAIL_COLUMNS]).astype(types)
+    return _frame(rows, {**_plain("cohort"), **SCORES, **DETAILS})
 
 
 def load_checks(*cohorts: CohortLike, reviewer: str | None = None) -> "pd.DataFrame":
@@ -135,55 +209,54 @@ def load_checks(*cohorts: CohortLike, reviewer: str | None = None) -> "pd.DataFr
 
     A check with a metric has its `value`, and a 95% interval from `low` to `high`.
     """
-    frame = _load(cohorts, lambda _, each: check_rows(each), CHECK_COLUMNS, reviewer)
-    numbers = dict.fromkeys(("points", "value", "low", "high"), "Float64")
-    frame = frame.rename(columns={"id": "check"}).astype(numbers | {"gate": "bool", "manual": "bool"})
+    frame = _load(cohorts, lambda _, each: check_rows(each), {**CHECKS, **MEASURES}, reviewer)
+    frame = frame.rename(columns={"id": "check"})
     return frame.assign(points=frame["points"].where(frame["status"].isin(["pass", "fail"])))
 
 
 def load_kinds(*cohorts: CohortLike) -> "pd.DataFrame":
     """One row for each kind of case in each check of each graded candidate, with how many passed."""
-    return _load(cohorts, lambda _, each: kind_rows(each), KIND_COLUMNS).astype({"passed": int, "total": int})
+    return _load(cohorts, lambda _, each: kind_rows(each), KINDS)
 
 
 def load_cases(*cohorts: CohortLike) -> "pd.DataFrame":
     """One row for each hidden case of each graded candidate, known only by its opaque id and its kind."""
-    return _load(cohorts, _case_rows, CASE_COLUMNS)
+    return _load(cohorts, _case_rows, CASES)
 
 
 def load_examples(*cohorts: CohortLike) -> "pd.DataFrame":
     """One row for each example: an input that is no hidden case, and on which a candidate fails."""
-    return _load(
-        cohorts, lambda _, each: example_rows(each), EXAMPLE_COLUMNS, plain=("args", "expected", "got")
-    )
+    cases = functools.cache(public_cases_by_id)
+
+    def rows(cohort: Cohort, standing: Standing) -> list[Fields]:
+        return [_row(EXAMPLES, each) for each in failing_inputs(standing, cases(cohort))]
+
+    return _load(cohorts, rows, EXAMPLES)
 
 
 def load_reviews(*cohorts: CohortLike, reviewer: str | None = None) -> "pd.DataFrame":
     """One row for each mark, note, comment, finding, recommendation and decision, superseded ones too."""
-    return _load(cohorts, lambda _, each: review_rows(each), REVIEW_COLUMNS, reviewer)
+    return _load(cohorts, lambda _, each: review_rows(each), REVIEWS, reviewer)
 
 
 def _load(
     cohorts: Sequence[CohortLike],
-    rows_of: Callable[[Cohort, Standing], Iterable[Row]],
-    columns: list[str],
+    rows_of: Callable[[Cohort, Standing], Iterable[Fields]],
+    columns: Columns,
     reviewer: str | None = None,
-    plain: Sequence[str] = (),
 ) -> "pd.DataFrame":
-    """The `plain` columns keep their Python values, where pandas would turn 1 and None into 1.0 and NaN."""
-    import pandas as pd
-
     rows = [
         {"cohort": cohort.name, "candidate": each.id} | row
         for cohort in map(Cohort.open, cohorts)
         for each in standings(cohort, reviewer)
         for row in rows_of(cohort, each)
     ]
-    kept = {name: pd.Series([row.pop(name) for row in rows], dtype=object) for name in plain}
-    return _frame(rows, columns).assign(**kept)
+    return _frame(rows, {**_plain("cohort", "candidate"), **columns})
 
 
-def _frame(rows: list[Row], columns: list[str]) -> "pd.DataFrame":
+def _frame(rows: list[Fields], columns: Columns) -> "pd.DataFrame":
     import pandas as pd
 
-    return pd.DataFrame(rows, columns=["cohort", *columns])
+    return pd.DataFrame(
+        {name: pd.Series([row.get(name) for row in rows], dtype=each.dtype) for name, each in columns.items()}
+    )

@@ -1,7 +1,6 @@
 """What an executed notebook adds to a report, made safe to send."""
 
 import base64
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +8,8 @@ from typing import Any
 
 from markupsafe import Markup
 
-from reviewkit.files import printable, read_text, to_bytes
+from reviewkit.files import printable, to_bytes
+from reviewkit.notebooks import read_notebook
 from reviewkit.reports.sanitising import from_markdown, team_html
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
@@ -18,14 +18,14 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 def added_cells(notebook: str) -> list[Markup]:
     """The prose and outputs of a notebook, less its guide and the parts that a report remakes."""
     try:
-        return [part for cell in json.loads(notebook)["cells"] for part in _parts(cell)]
+        return [part for cell in read_notebook(notebook)["cells"] for part in _parts(cell)]
     except (ValueError, LookupError, TypeError):
         return [_plain("The saved notebook is damaged. Run `reviewkit grade --force`.")]
 
 
 def adds_to_reports(template: Path) -> bool:
     """Whether a notebook has a cell whose prose or outputs a report would show."""
-    cells = (cell for cell in json.loads(read_text(template))["cells"] if cell["source"])
+    cells = (cell for cell in read_notebook(template.read_bytes())["cells"] if cell["source"])
     return any({"not-in-report", "parameters"}.isdisjoint(cell["metadata"].get("tags", ())) for cell in cells)
 
 
@@ -34,16 +34,14 @@ def _parts(cell: dict[str, Any]) -> Iterator[Markup]:
     if "not-in-report" in tags or "papermill-error-cell-tag" in tags:
         return
     if cell["cell_type"] == "markdown":
-        yield team_html(from_markdown("".join(cell["source"])))
+        yield team_html(from_markdown(cell["source"]))
     for output in cell.get("outputs", ()):
         if output["output_type"] == "stream":
-            yield _plain("".join(output["text"]))
+            yield _plain(output["text"])
         elif output["output_type"] == "error":
             yield _plain(f"{output['ename']}: {output['evalue']}")
         elif not output["metadata"].get("reviewkit"):
-            yield _richest(
-                {kind: "".join(value) for kind, value in output["data"].items() if "json" not in kind}
-            )
+            yield _richest(output["data"])
 
 
 def _richest(data: dict[str, str]) -> Markup:

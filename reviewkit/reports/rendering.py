@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 
 from reviewkit.files import printable
 from reviewkit.leaks import Seal
-from reviewkit.packet.manifest import tidy_points
+from reviewkit.packet.rubric import shown_points
 from reviewkit.reports.exchanges import given, labelled_parts
 from reviewkit.reports.highlighting import highlight
 from reviewkit.version import __version__
@@ -67,7 +67,7 @@ def environment() -> "jinja2.Environment":
         "median": statistics.median,
         "on_scale": _on_scale,
         "percent": _percent,
-        "points": _points,
+        "points": shown_points,
         "labelled_parts": labelled_parts,
     }
     made.globals["stylesheet"] = stylesheet
@@ -88,12 +88,6 @@ def _percent(share: float | None) -> str:
     if share is None:
         return "\N{EN DASH}"
     return f"{share if share in (0, 1) else min(max(share, 0.01), 0.99):.0%}"
-
-
-def _points(points: float) -> float:
-    """To two decimals, unless that would show a part of a point as a whole one."""
-    rounded = round(points, 2)
-    return tidy_points(points if rounded == int(rounded) else rounded)
 
 
 def _measured(value: float) -> str:

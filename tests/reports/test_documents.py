@@ -12,6 +12,7 @@ import pytest
 from helpers import FIXED_HIDDEN_INPUT, RIGHT, new_packet, write
 
 import reviewkit as rk
+from reviewkit.notebooks import read_cells
 from reviewkit.reports.highlighting import highlight
 from reviewkit.reports.sanitising import from_markdown
 from reviewkit.reports.views import CandidateViews
@@ -210,3 +211,9 @@ def test_any_language_is_highlighted(name, line):
 
 def test_a_file_of_no_known_language_is_plain_text():
     assert highlight("if <a>\n\n", "notes.unknown") == ["if &lt;a&gt;", ""]
+
+
+def test_a_notebook_of_nbformat_3_is_read_too():
+    cell = {"cell_type": "code", "input": ["1 + ", "1"], "outputs": [{"output_type": "pyout", "text": ["2"]}]}
+    old = {"nbformat": 3, "nbformat_minor": 0, "metadata": {}, "worksheets": [{"cells": [cell]}]}
+    assert read_cells("a.ipynb", json.dumps(old).encode()).text == "# %% [code]\n1 + 1\n\n# %% [output]\n2\n"

@@ -362,6 +362,26 @@ def test_a_metric_is_shown_with_its_interval_everywhere(tmp_path):
     assert rk.load_checks(cohort)["high"].tolist() == pytest.approx([0.899, 0.89])
 
 
+def test_scores_are_printed_short_and_never_rounded_up_to_the_pass_mark(tmp_path):
+    files = {"packet.toml": METRIC, "prompt.md": "Guess.", "sealed/checks.py": MEASURE}
+    solutions = {"long": {"value.txt": "0.81893955"}, "just-short": {"value.txt": "0.7499"}}
+    cohort = new_cohort(tmp_path, solutions, packet=write(tmp_path / "packet", files), grade=True)
+    assert [row["score"] for row in rows(cohort).values()] == [6.378791, 4.998]
+    for said in (cli("status", cohort).stdout, page(cohort, "index"), rk.export(cohort, "csv").decode()):
+        assert re.search(r"(?s)\b6.38\b.*\b4.99\b", said)
+        assert "6.378" not in said
+
+
+def test_the_export_has_a_failed_public_row_and_the_recommendations(graded):
+    candidate = ids(graded)["short-fails"]
+    (example,) = rows(graded)["short-fails"]["examples"]
+    assert [example[key] for key in ("origin", "args", "expected", "got")] == ["public", ["hi"], "HI", "hi"]
+    assert ["hi"] in rk.load_examples(graded)["args"].tolist()
+    for reviewer, choice in [("A", "advance"), ("B", "decline"), ("A", "hold")]:
+        rk.recommend(graded, candidate, choice, by=reviewer)
+    assert csv_rows(graded)["short-fails"]["recommendations"] == "hold (A); decline (B)"
+
+
 def test_nothing_claims_that_work_which_only_people_judge_was_run(tmp_path):
     cli("packet", "new", tmp_path / "packet", "--manual")
     solutions = {"essay": {"design.md": "# A design\n\nQueues *everywhere*.\n"}}
