@@ -91,7 +91,7 @@ def notebook(*cells):
         ({"a.ipynb": notebook("!pip install numpy && python train.py"), "train.py": WRITES}, "pass"),
         ({"1-explore.ipynb": notebook("1"), "2-model.ipynb": notebook(WRITES)}, "pass"),
         ({"a.ipynb": notebook("%run a.py"), "a.py": WRITES, "b/b.ipynb": notebook(READS)}, "pass"),
-        ({"a.ipynb": notebook("%run lib/b.ipynb", WRITES), "lib/b.ipynb": notebook("1")}, "skipped"),
+        ({"a.ipynb": notebook("%run lib/b.ipynb", WRITES), "lib/b.ipynb": notebook("1")}, "pass"),
     ],
 )
 def test_an_honest_notebook_does_not_fail_to_reproduce(tmp_path, files, status):

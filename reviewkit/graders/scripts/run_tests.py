@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 
-class Job:
+class Order:
     """What the grader asked for, and the way to answer it."""
 
     def __init__(self, requests: int, replies: int) -> None:
@@ -20,6 +20,9 @@ class Job:
         self.files: list[str] = request["files"]
         self.discover: bool = request["discover"]
         self.tree = Path.cwd()
+        self._suite = [str(self.tree / file) for file in request["suite"]]
+        self.guard: Any = None
+        self._has_started = False
         self._only = set(request["only"])
         self._token = request["token"]
         self._replies = os.fdopen(replies, "w", buffering=1)
@@ -31,11 +34,32 @@ class Job:
     def report(self, test: str, status: str, detail: object = "") -> None:
         self._replies.write(f"\n{self._token}{dumps([test, status, str(detail)])}\n")
 
+    def look_back(self, test: str, instance: object) -> None:
+        """After a test has run: note what has loaded, and fail the test if its assertions were not real."""
+        self.report_start()
+        if self.guard and (replaced := self.guard.replaced(instance)):
+            self.report(test, "failed", replaced)
+
+    def report_start(self) -> None:
+        """Say so, once, if a module of the candidate's has loaded. One that fails to is not kept."""
+        for module in [] if self._has_started else list(sys.modules.values()):
+            file = str(getattr(module, "__dict__", {}).get("__file__"))
+            if file.startswith(f"{self.tree}/") and file not in self._suite and os.path.getsize(file):  # noqa: PTH202
+                self._has_started = True
+                return self.report("", "started")
+        return None
+
+    def watch(self, test_class: type | None) -> None:
+        if self.guard and test_class:
+            self.guard.watch(*test_class.__mro__[:-1])
+
     def wants(self, test: str) -> bool:
         return not self._only or test in self._only or test.partition("[")[0] in self._only
 
     def open_the_tree(self) -> None:
         """Called once the runner is loaded, so that nothing in the tree can stand in for a part of it."""
+        if self._suite:
+            self.guard = importlib.import_module("guard_tests").Guard(self._suite)
         roots = [str(self.tree), *([str(self.tree / "src")] if is_import_root(self.tree / "src") else [])]
         added = [each for each in sys.path if each not in self._full_path]
         sys.path[:] = [*roots, *added, *self._full_path]
@@ -55,12 +79,12 @@ def is_marked_to_skip(*owners: object) -> bool:
     return any(getattr(owner, flag, False) for owner in owners for flag in flags)
 
 
-def run_pytest(job: Job) -> None:
+def run_pytest(order: Order) -> None:
     importlib.import_module("pdb")  # pytest would load it late, and so from the tree.
     pytest: Any = importlib.import_module("pytest")
-    ours = {job.tree / file for file in job.files}
+    ours = {order.tree / file for file in order.files}
     targets = (
-        [os.path.commonpath([Path(file).parent for file in job.files]) or "."] if job.discover else job.files
+        [os.path.commonpath([Path(file).parent for file in order.files]) or "."] if order.discover else order.files
     )
 
     class Plugin:
@@ -70,13 +94,13 @@ def run_pytest(job: Job) -> None:
 
         @pytest.hookimpl(hookwrapper=True, tryfirst=True)  # type: ignore[untyped-decorator]
         def pytest_load_initial_conftests(self) -> Any:
-            job.open_the_tree()
+            order.open_the_tree()
             for target in targets:
-                job.report(target, "missing")
+                order.report(target, "missing")
             if fault := (yield).excinfo:
                 self.met_the_tree = True
                 for target in targets:
-                    job.report(target, "failed", "".join(traceback.format_exception(fault[1])[-6:]))
+                    order.report(target, "failed", "".join(traceback.format_exception(fault[1])[-6:]))
 
         @pytest.hookimpl(hookwrapper=True, tryfirst=True)  # type: ignore[untyped-decorator]
         def pytest_cmdline_main(self, config: Any) -> Any:
@@ -88,47 +112,56 @@ def run_pytest(job: Job) -> None:
             self.met_the_tree = True
 
         def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-            return (job.discover and collection_path.is_file() and collection_path not in ours) or None
+            return (order.discover and collection_path.is_file() and collection_path not in ours) or None
 
         def pytest_collectreport(self, report: Any) -> None:
             if not report.passed:
-                job.report(report.nodeid or targets[0], report.outcome, report.longreprtext)
+                order.report(report.nodeid or targets[0], report.outcome, report.longreprtext)
 
         @pytest.hookimpl(trylast=True)  # type: ignore[untyped-decorator]
         def pytest_collection_modifyitems(self, items: list[Any]) -> None:
-            items[:] = [item for item in items if job.wants(item.nodeid)]
+            items[:] = [item for item in items if order.wants(item.nodeid)]
             for item in items:
-                job.report(item.nodeid, "missing")
+                order.report(item.nodeid, "missing")
+                order.watch(getattr(item, "cls", None))
                 marks = {mark.name for mark in item.iter_markers()} & {"skip", "skipif", "xfail"}
                 if marks or is_marked_to_skip(getattr(item, "cls", None), getattr(item, "function", None)):
                     self.marked.add(item.nodeid)
             for target in targets:
-                job.report(target, "loaded")
+                order.report(target, "loaded")
+            if items:
+                order.report_start()
+
+        @pytest.hookimpl(tryfirst=True)  # type: ignore[untyped-decorator]
+        def pytest_runtest_makereport(self, item: Any, call: Any) -> None:
+            if call.when == "call":
+                order.look_back(item.nodeid, getattr(item, "instance", None))
 
         def pytest_runtest_logreport(self, report: Any) -> None:
             # A test passes only once it is torn down, and an earlier failure or skip outranks that.
             if report.skipped or hasattr(report, "wasxfail"):
                 status = "excused" if report.nodeid in self.marked else "skipped"
-                job.report(report.nodeid, status, report.longreprtext)
+                order.report(report.nodeid, status, report.longreprtext)
             elif report.failed or report.when == "teardown":
-                job.report(report.nodeid, report.outcome, report.longreprtext)
+                order.report(report.nodeid, report.outcome, report.longreprtext)
 
     options = ["--rootdir=.", "--confcutdir=.", "--continue-on-collection-errors", "--tb=short"]
     plugin = Plugin()
     pytest.main([*options, "-o", "cache_dir=~/.pytest_cache", *targets], plugins=[plugin])
     if not plugin.met_the_tree:
-        job.report("", "unusable")
+        order.report("", "unusable")
 
 
-class Result(unittest.TestResult):
-    def __init__(self, job: Job, names: dict[str, str]) -> None:
+class Reporter(unittest.TestResult):
+    def __init__(self, order: Order, names: dict[str, str]) -> None:
         super().__init__()
-        self.job, self.names = job, names
+        self.order, self.names = order, names
 
     def stopTest(self, test: unittest.TestCase) -> None:
         self.flush()
+        self.order.look_back(self.names[test.id()], test)
         # A test that was interrupted is stopped too, but it has not passed.
-        self.job.report(self.names[test.id()], "passed" if sys.exc_info()[1] is None else "failed")
+        self.order.report(self.names[test.id()], "passed" if sys.exc_info()[1] is None else "failed")
 
     def flush(self) -> None:
         for test, detail in [
@@ -148,7 +181,7 @@ class Result(unittest.TestResult):
         # A fault in "setUpClass (module.Class)" counts for every test of that class.
         scope = own.partition(" (")[2].removesuffix(")") + "."
         for each in [own] if own in self.names else [i for i in self.names if i.startswith(scope)]:
-            self.job.report(self.names[each], status, detail)
+            self.order.report(self.names[each], status, detail)
 
 
 class Loader(unittest.TestLoader):
@@ -195,35 +228,39 @@ def without_bases(found: dict[str, list[unittest.TestCase]]) -> dict[str, list[u
     return {file: [test for test in tests if not is_base(file, type(test))] for file, tests in found.items()}
 
 
-def run_unittest(job: Job) -> None:
-    job.open_the_tree()
+def run_unittest(order: Order) -> None:
+    order.open_the_tree()
     found = {}
-    for file in job.files:
-        job.report(file, "missing")
-    for file in job.files:
+    for file in order.files:
+        order.report(file, "missing")
+    for file in order.files:
         try:
-            found[file] = tests_in(Loader().loadTestsFromModule(load((job.tree / file).resolve(), job.tree)))
+            found[file] = tests_in(Loader().loadTestsFromModule(load((order.tree / file).resolve(), order.tree)))
         except unittest.SkipTest as skip:
-            job.report(file, "skipped", skip)
+            order.report(file, "skipped", skip)
         except BaseException as error:
-            job.report(file, "failed", "".join(traceback.format_exception_only(error)))
+            order.report(file, "failed", "".join(traceback.format_exception_only(error)))
     planned = []
-    for file, tests in (without_bases(found) if job.discover else found).items():
+    for file, tests in (without_bases(found) if order.discover else found).items():
         names = {test.id(): "::".join([file, *test.id().split(".")[-2:]]) for test in tests}
-        names = {key: name for key, name in names.items() if job.wants(name)}
+        names = {key: name for key, name in names.items() if order.wants(name)}
         for name in names.values():
-            job.report(name, "missing")
-        job.report(file, "loaded")
-        planned.append((unittest.TestSuite(test for test in tests if test.id() in names), Result(job, names)))
+            order.report(name, "missing")
+        order.report(file, "loaded")
+        for test in tests:
+            order.watch(type(test))
+        if tests:
+            order.report_start()
+        planned.append((unittest.TestSuite(test for test in tests if test.id() in names), Reporter(order, names)))
     for suite, result in planned:
         suite.run(result)
         result.flush()
 
 
 def main() -> None:
-    job = Job(*map(int, sys.argv[1:]))
+    order = Order(*map(int, sys.argv[1:]))
     del sys.argv[1:]
-    run_pytest(job) if job.runner == "pytest" else run_unittest(job)
+    run_pytest(order) if order.runner == "pytest" else run_unittest(order)
     sys.stderr.flush()
     os._exit(0)  # A thread that a test left behind must not use up the run's time.
 
