@@ -34,16 +34,21 @@ def graded(graded_original, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def playwright():
     from playwright.sync_api import sync_playwright
 
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def browser(playwright):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
         pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        # Nothing but loopback resolves, so that not even the browser's own services reach out.
-        rules = "MAP hiring.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
-        offline = f"--host-resolver-rules={rules}"
-        launched = playwright.chromium.launch(executable_path=chromium, args=[offline, "--disable-quic"])
-        yield launched
-        launched.close()
+    # Nothing but loopback resolves, so that not even the browser's own services reach out.
+    rules = "MAP hiring.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+    offline = f"--host-resolver-rules={rules}"
+    launched = playwright.chromium.launch(executable_path=chromium, args=[offline, "--disable-quic"])
+    yield launched
+    launched.close()
