@@ -20,6 +20,7 @@ def report_hooks(hook: str) -> list[Callable[..., Any]]:
     """That function of each part that has it, among those registered under a name that ends in `_report`.
 
     `page_section(views)` and `interview_section(views)` take a `CandidateViews`, and give a `View` or None.
+    `line_links(views)` gives a link for lines of the source, as `CandidateViews.line_links` has them.
     `export_fields(cohort, standing)` gives keys for that candidate in the JSON export.
     """
     parts = (extension(name) for name in _PLACES if name.endswith("_report"))

@@ -10,6 +10,7 @@ from typing import Literal
 from pydantic import PositiveInt
 
 from reviewkit.errors import InputError
+from reviewkit.extensions import extension
 from reviewkit.files import Tree, is_litter
 from reviewkit.intake.commits import Commit
 from reviewkit.records import Model
@@ -43,6 +44,10 @@ class IntakeLimits(Model):
     @property
     def size(self) -> int:
         return self.megabytes * 2**20
+
+    @property
+    def size_of_logs(self) -> int:
+        return self.size * 4
 
     @property
     def scanned_size(self) -> int:
@@ -117,22 +122,15 @@ def assemble(listing: Iterable[Member], limits: IntakeLimits, entry: Collection[
     members, installed = _index(listing, limits)
     environments = _environment_paths(members, entry)
     members = {path: member for path, member in members.items() if environments.isdisjoint(_lineage(path))}
-    wrapper = _wrapper(members, entry)
-    members = {path.removeprefix(wrapper): member for path, member in members.items()}
-    _check_shape(members, limits)
+    if len(members) > limits.files:
+        raise limits.exceeded("files")
+    contents, room = _read(members, limits)
+    places = _places(contents, entry)
+    _check_shape({places[path]: member for path, member in members.items()}, limits)
 
-    files: Tree = {}
-    room = limits.size
-    links = {}
-    for path, member in members.items():
-        if member.kind == "link":
-            links[path] = decode_name(member.read(_LONGEST_PATH))
-            continue
-        if member.size > room or len(data := member.read(room + 1)) > room:
-            raise limits.exceeded("megabytes")
-        files[path] = data
-        room -= len(data)
-    dangling = _copy_links(files, links, limits)
+    files = {places[path]: data for path, data in contents.items() if members[path].kind != "link"}
+    links = {places[path]: decode_name(contents[path]) for path in members if members[path].kind == "link"}
+    dangling = _copy_links(files, links, limits, room)
     if not files:
         raise InputError("it is empty, apart from anything that is always left out.", SEND_AGAIN)
 
@@ -144,6 +142,42 @@ def assemble(listing: Iterable[Member], limits: IntakeLimits, entry: Collection[
         "A git submodule is empty: its files were not sent.": _has_empty_submodule(files),
     }
     return Unpacked(dict(sorted(files.items())), tuple(note for note, applies in notes.items() if applies))
+
+
+def _read(members: dict[str, Member], limits: IntakeLimits) -> tuple[Tree, int]:
+    """What each member holds, and the room that is left. Coding agents' logs have room of their own."""
+    logs = extension("agent_log_files")
+    contents, rooms = {}, {"work": limits.size, "logs": limits.size_of_logs}
+    for path, member in members.items():
+        if member.kind == "link":
+            contents[path] = member.read(_LONGEST_PATH)
+            continue
+        most = rooms["work"] + 1 if member.size <= rooms["work"] else 0
+        data = member.read(most := max(most, logs.START))
+        kind = "logs" if logs.is_log(data) else "work"
+        if len(data) == most <= rooms[kind] and member.size <= rooms[kind]:
+            data = member.read(rooms[kind] + 1)
+        if max(member.size, len(data)) > rooms[kind]:
+            raise limits.exceeded("megabytes")
+        contents[path] = data
+        rooms[kind] -= len(data)
+    return contents, rooms["work"]
+
+
+def _places(contents: Tree, entry: Collection[str]) -> dict[str, str]:
+    """Each path without the folders around the work. Logs that lie beside those folders move inside."""
+    logs = extension("agent_log_files")
+    outer = _wrapper(contents, entry)
+    inner = _wrapper(contents.keys() - logs.beside_the_work(contents, {}), entry) or outer
+
+    def place(path: str) -> str:
+        if path.startswith(inner):
+            return path.removeprefix(inner)
+        return f"{logs.FOLDER}/{path.removeprefix(outer).removeprefix(f'{logs.FOLDER}/')}"
+
+    places = {path: place(path) for path in contents}
+    is_distinct = len(set(places.values())) == len(places)
+    return places if is_distinct else {path: path.removeprefix(outer) for path in contents}
 
 
 def _index(listing: Iterable[Member], limits: IntakeLimits) -> tuple[dict[str, Member], set[str]]:
@@ -200,8 +234,6 @@ def _wrapper(paths: Collection[str], entry: Collection[str]) -> str:
 
 
 def _check_shape(members: dict[str, Member], limits: IntakeLimits) -> None:
-    if len(members) > limits.files:
-        raise limits.exceeded("files")
     if any(path.count("/") >= limits.depth for path in members):
         raise limits.exceeded("depth")
     folders = {folder for path in members for folder in _lineage(path.rpartition("/")[0])}
@@ -238,7 +270,7 @@ def _loop(link: str) -> InputError:
     return InputError(f"the link {link!r} makes a loop.", "Ask for a copy without it.")
 
 
-def _copy_links(files: Tree, links: dict[str, str], limits: IntakeLimits) -> bool:
+def _copy_links(files: Tree, links: dict[str, str], limits: IntakeLimits, room: int) -> bool:
     """Add a copy of each link's target to `files`, and say whether any link had none."""
     targets = {link: _resolve(link, links) for link in links}
     originals = dict(files)
@@ -246,7 +278,6 @@ def _copy_links(files: Tree, links: dict[str, str], limits: IntakeLimits) -> boo
     for path in [*files, *links] if links else ():
         for folder in _lineage(path):
             below.setdefault(folder, []).append(path)
-    room = limits.size - sum(map(len, files.values()))
     dangling = False
     pending = [(link, link) for link in links]
     steps = 0

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from reviewkit.extensions import extension
 from reviewkit.files import Tree, decode
 from reviewkit.graders.entry import Entry, Override, Start
 from reviewkit.packet.manifest import Manifest
@@ -28,6 +29,8 @@ class Located:
 def locate(manifest: Manifest, handout: Tree, files: Tree, override: Override) -> Located:
     """Find the work, by what a lead chose or else by the packet's `[entry]`."""
     entry = manifest.entry
+    chosen = {} if override.entry is None else dict([list(files.items())[override.entry]])
+    files = extension("agent_log_files").without_logs(files, handout | chosen)
     if override.start:
         start = Start(source="", line=override.start, build=override.build, folder=override.folder)
     elif entry.start:
@@ -41,8 +44,8 @@ def locate(manifest: Manifest, handout: Tree, files: Tree, override: Override) -
         if isinstance(found, str):
             return Located(files, entry.replace(command=[]), no_start=found)
         start = found.replace(build=override.build or found.build)
-    elif override.entry is not None:
-        return Located(*_with_entry(entry, files, list(files)[override.entry]))
+    elif chosen:
+        return Located(*_with_entry(entry, files, *chosen))
     else:
         return Located(files, entry, missing=_missing_entry(entry, files, handout))
     command = start.command if entry.start else entry.command

@@ -83,6 +83,7 @@ def prepare(
         located.entry,
         sandbox,
         handout=handout,
+        logs={name: data for name, data in files.items() if name not in located.files},
         prepared=run_setup(packet, major) if prepared is None else prepared,
         start=located.start,
         no_start=located.no_start,

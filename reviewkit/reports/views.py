@@ -134,6 +134,7 @@ class CandidateViews:
             (index, file)
             for index, file in self._entry_first()
             if index in commented or file.name in with_leads or (file.changed and not is_data(file))
+            if not file.is_log
         ]
         shown: list[tuple[int, SourceFile, bool]] = []
         for index, file in wanted:
@@ -142,14 +143,19 @@ class CandidateViews:
                 room -= len(file.text or "")
         left_out = len(wanted) - len(shown)
         return _quoting_view(
-            self.cohort, "source.section", self.standing, self.files, shown, left_out, rendered
+            self.cohort, "source.section", self.standing, self.files, shown, left_out, rendered, self.line_links
         )
+
+    @functools.cached_property
+    def line_links(self) -> dict[int, dict[int, tuple[str, str]]]:
+        """By file and line, the address and the name of what an optional part knows the line to come from."""
+        return {index: lines for links in report_hooks("line_links") for index, lines in links(self).items()}
 
     def diff(self) -> View:
         """The submission against the hand-out."""
         if not self.files:
             return self.source()  # It says why there is nothing to show.
-        changed = [file for file in self.files if file.changed]
+        changed = [file for file in self.files if file.changed and not file.is_log]
         originals: dict[str, str | None] = {
             each.name: each.original for each in changed if each.original is not None
         }

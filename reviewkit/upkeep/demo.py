@@ -12,9 +12,9 @@ from reviewkit.cohort.layout import Layout
 from reviewkit.cohort.register import Register
 from reviewkit.cohort.reviews.recording import mark
 from reviewkit.errors import PinError
-from reviewkit.files import StrPath
+from reviewkit.files import StrPath, Tree
 from reviewkit.intake.sources import Source, Unpacked
-from reviewkit.packet.packet import Packet, builtin_packets
+from reviewkit.packet.packet import REFERENCE, Packet, builtin_packets
 
 _SAMPLE = "A sample, made up for the demo."
 
@@ -62,12 +62,21 @@ def _sample(packet: Packet, size: int) -> list[str]:
     return [by_failures[failures] for failures in sorted(by_failures, key=len)][:size]
 
 
+def _sample_files(packet: Packet, name: str, major: str) -> Tree:
+    """One comes with a real log of Claude Code, which was run against a scripted model."""
+    files = packet.solution(name, major)
+    if (packet.manifest.name, name) == ("tool-call-checker", REFERENCE):
+        files["agent-logs/session.jsonl"] = Path(__file__).with_name("demo_log.jsonl").read_bytes()
+    return dict(sorted(files.items()))
+
+
 def _fill(path: Path, packet: Packet, names: list[str]) -> None:
     cohort = Cohort(path) if Layout(path).settings.exists() else init(path, packet)
     with cohort.locked() as opened:
         register, major = Register(opened), opened.settings.runtime_major
         added = [
-            register.store(Source(name, name), Unpacked(packet.solution(name, major), ())) for name in names
+            register.store(Source(name, name), Unpacked(_sample_files(packet, name, major), ()))
+            for name in names
         ]
     # Two sample reviewers agree on the first candidate and differ on the second.
     for index, candidate in enumerate(each for each in added[:2] if each.change == "new candidate"):

@@ -9,7 +9,7 @@ from reviewkit.extras.logs.claude import ClaudeReader
 from reviewkit.extras.logs.codex import CodexReader
 from reviewkit.extras.logs.leads import LogLead, find_log_leads
 from reviewkit.extras.logs.recognising import agent_of, beside_the_work, is_named_like_a_log, logs_in
-from reviewkit.extras.logs.replaying import Places, Replay
+from reviewkit.extras.logs.replaying import Places, EditedHandout
 from reviewkit.extras.logs.steps import LogStep, take_lines
 from reviewkit.files import Tree
 from reviewkit.graders.findings import Lead
@@ -109,7 +109,7 @@ def _read_logs(sent: tuple[tuple[str, bytes], ...], given: tuple[tuple[str, byte
     # Going back in a conversation may or may not have taken the files back, and the log does not say.
     kept = [step for step in steps if not step.rewound]
     histories = [kept, steps] if any(step.rewound and step.changes for step in steps) else [kept]
-    accounts = [(Replay(history, handout, places).account_for(work), history) for history in histories]
+    accounts = [(EditedHandout(history, handout, places).account_for(work), history) for history in histories]
     lines, history = max(accounts, key=lambda account: _written(account[0]))
 
     unread = {name for name, (own, damaged) in read.items() if damaged and not own}
@@ -127,7 +127,7 @@ def _read_logs(sent: tuple[tuple[str, bytes], ...], given: tuple[tuple[str, byte
 
 
 def _is_companion(name: str) -> bool:
-    return name.endswith((".meta.json", "/README.md")) or "/tool-results/" in name or "/memory/" in name
+    return name.endswith("/README.md") or "/tool-results/" in name or "/memory/" in name
 
 
 def _written(lines: dict[str, dict[int, int]]) -> int:

@@ -1,7 +1,6 @@
 """Which of a submission's files are logs. Every file is asked, so this looks only at how one starts."""
 
 import codecs
-import posixpath
 import re
 from typing import Literal
 
@@ -25,6 +24,7 @@ _SHAPES: list[tuple[Agent, tuple[bytes, ...]]] = [
         "Claude Code",
         (rb'"(?:parentUuid|sessionId)":', rb'"uuid":', rb'"type": ?"(?:user|assistant)"', rb'"message": ?\{'),
     ),
+    ("Claude Code", (rb'\A\{"agentType":',)),  # A note beside a subagent's log.
     ("Claude Code", (rb'"parent_tool_use_id":', rb'"session_id":')),
     ("Claude Code", (rb'"parentUuid":', rb'"isSidechain":')),
     (
@@ -38,7 +38,7 @@ _SHAPES: list[tuple[Agent, tuple[bytes, ...]]] = [
 _NAMED_LIKE_A_LOG = re.compile(
     rf"(?:^|/)(?:{FOLDER}/|(?:rollout-[^/]*|[0-9a-f]{{8}}-[0-9a-f-]{{27}})\.jsonl(?:\.\w+)?$)"
 )
-_PROSE = (".md", ".txt", ".rst", ".gitignore", ".gitattributes")
+_PROSE = (".md", ".txt", ".rst", "ignore", ".gitattributes")
 
 
 def as_utf8(data: bytes) -> bytes:
@@ -72,7 +72,7 @@ def beside_the_work(files: Tree, handout: Tree) -> set[str]:
     return logs.keys() | {
         name
         for name in files.keys() - handout.keys()
-        if is_named_like_a_log(name) or name.startswith(folders) or name.removesuffix(".meta.json") in stems
+        if is_named_like_a_log(name) or name.startswith(folders)
     }
 
 
@@ -82,15 +82,14 @@ def is_named_like_a_log(name: str) -> bool:
 
 def without_logs(files: Tree, handout: Tree) -> Tree:
     """What is graded. A log stays if the code names it or its folder, since it may be test data."""
-    logs = logs_in(files, handout)
-    if not logs:
+    if not logs_in(files, handout):
         return files
     aside = beside_the_work(files, handout)
-    code = [data for name, data in files.items() if name not in aside and not name.endswith(_PROSE)]
+    code = b"\n".join(data for name, data in files.items() if name not in aside and not name.endswith(_PROSE))
+    words = set(re.findall(rb"""(?<=["'/])[\w.-]+""", code))
 
-    def is_used(log: str) -> bool:
-        folder, name = posixpath.split(log)
-        words = [name, *([f'"{folder}', f"'{folder}", f"{folder}/"] if folder else [])]
-        return any(word.encode() in data for word in words for data in code)
+    def is_named(path: str) -> bool:
+        *folders, name = path.split("/")
+        return FOLDER not in folders and any(each.encode() in words for each in [name, *folders[-1:]])
 
-    return {name: data for name, data in files.items() if name not in logs or is_used(name)}
+    return {name: data for name, data in files.items() if name not in aside or is_named(name)}

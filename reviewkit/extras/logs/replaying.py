@@ -127,7 +127,7 @@ def as_handed_out(name: str, handout: Tree) -> str | None:
     return next((rest for _, rest in _splits(name) if rest in handout), None)
 
 
-class Replay:
+class EditedHandout:
     """The hand-out after some steps."""
 
     def __init__(self, steps: Iterable[LogStep], handout: Tree, places: Places) -> None:

@@ -1,0 +1,3 @@
+def shout(text):
+    """Louder."""
+    return text.upper()
