@@ -28,8 +28,27 @@ _CREDENTIAL = re.compile(
 )
 _BLOCK_END = re.compile(r"</(?:div|p|pre|li|t[dh]|d[dt]|h\d|summary)>|<br>")
 _PLACEHOLDER = re.compile(r"(?i)[-_](?:your|my|insert|replace)[-_]|placeholder|redacted|x{12}")
+_ASSIGNMENT = re.compile(
+    r"(?:pass|pwd|secret|key|token|auth|credential|salt)\w{0,30}"
+    r"""(?P<sign>\\?["']?[ \t]*[:=](?![=:>])[ \t]*)"""
+    r"""(?=(?P<quote>\\?["'])(?P<quoted>.{1,2000}?)(?P=quote)|(?P<bare>(?:(?!\\[nr"])[^\s"'`]){1,2000}))""",
+    re.IGNORECASE,
+)
+_NAME_OF_A_PASSWORD = re.compile(
+    r"(?:password|passwd|passphrase|secret|(?:^|_)pass|_pwd)(?:_?key)?(?:_|\d*$)"
+)
+_NAME_OF_A_KEY = re.compile(
+    r"(?:token|(?:^|_|api|access|private)key|(?:^|_)(?:auth|credentials?|salt))[_\d]*$"
+)
+_NAME_OF_A_SETTING = re.compile(r"_(?:length|len|min|max|file|path|url|name|field|id|regex|pattern|rounds)$")
+_NO_SECRET = re.compile(r"(?i)[$%][({].*|\$[A-Z_]+|[<{].*[>}]|\{\{.*|true|false|none|null|str|string|\W*")
+_ENV_FILE = re.compile(r"(?i)(?:^|[/.])env(?:rc|\.(?!py$|[cm]?[jt]s$|d\.ts$|go$|rs$|rb$|java$|c$|h$)[^/]*)?$")
+_SETTINGS_FILE = re.compile(r"(?i)(?:\.(?:ini|cfg|conf|properties|ya?ml|npmrc|pypirc)|(?:^|/)credentials)$")
+_ENV_VALUE = re.compile(r"""(?m)^[^=\n]*=[ \t]*["']?([\w+/=-]{20,})["']?[ \t]*$""")
+_REST_OF_LINE = re.compile(r"[^\n]*?(?=[ \t]+#|[ \t]*$)", re.MULTILINE)
+_PASSWORD_IN_URL = re.compile(r"://[^\s/:@\"']{0,100}:([^\s/\"']{1,200})@[\w\[]")
 
-SpanKind = Literal["hidden", "credential", "name", "email"]
+SpanKind = Literal["hidden", "credential", "name", "email", "predictions"]
 
 
 class Span(NamedTuple):
@@ -59,6 +78,54 @@ def find_credentials(text: str) -> list[Span]:
     """Where `text` holds a well-known key shape. Nothing is sent anywhere to confirm it."""
     found = (match for match in _CREDENTIAL.finditer(text) if not _PLACEHOLDER.search(match[0]))
     return [Span(match.start(), match.end(), "credential") for match in found]
+
+
+def find_secrets(text: str, file: str = "") -> list[Span]:
+    """Credentials, and values that are known for secrets only by their name, their place or their `file`.
+
+    That is reason enough to mask one, and not to hold anything against a candidate.
+    """
+    is_env = is_env_file(file)
+    places = [match.span(1) for match in _PASSWORD_IN_URL.finditer(text)]
+    places += [each.span(1) for each in _ENV_VALUE.finditer(text) if _looks_random(each[1])] if is_env else []
+    for match in _ASSIGNMENT.finditer(text):
+        if place := _secret_value(match, is_env, is_env or bool(_SETTINGS_FILE.search(file))):
+            places.append(place)
+    return find_credentials(text) + [
+        Span(start, end, "credential")
+        for start, end in places
+        if not (_NO_SECRET.fullmatch(text[start:end]) or _PLACEHOLDER.search(f"-{text[start:end]}"))
+    ]
+
+
+def is_env_file(name: str) -> bool:
+    return bool(_ENV_FILE.search(name))
+
+
+def _secret_value(assignment: re.Match[str], is_env: bool, is_setting: bool) -> tuple[int, int] | None:
+    """Where the value is, if it is a secret's. In code, only a literal is one."""
+    text, sign = assignment.string, assignment.start("sign")
+    written = re.split(r"\\[nrt]|[^\w.-]", text[max(sign - 100, 0) : sign])[-1]
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", written).lower()
+    is_variable = is_env or (written.isupper() and assignment["sign"] == "=")
+    start, end = assignment.span("quoted" if assignment["quoted"] else "bare")
+    if assignment["bare"] and is_setting and (rest := _REST_OF_LINE.match(text, start)):
+        end = rest.end()
+    value = text[start:end]
+    if assignment["bare"] and not is_setting and (not is_variable or re.search(r"\w[(\[]|[,)]$", value)):
+        return None
+    is_prose = " " in value and not (is_setting or is_variable)
+    if is_prose or _NAME_OF_A_SETTING.search(name) or value.lower() == name:
+        return None
+    if _NAME_OF_A_PASSWORD.search(name):
+        return (start, end) if len(value) > 3 or not value.isdigit() else None
+    is_key = _NAME_OF_A_KEY.search(name) and (_looks_random(value) or (is_variable and len(value) > 5))
+    return (start, end) if is_key else None
+
+
+def _looks_random(value: str) -> bool:
+    """Whether it is long, and has letters and digits mixed as no name of a model or a version has."""
+    return len(value) >= 16 and len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", value)) >= 4
 
 
 def mask(text: str, spans: Iterable[Span], word: str = "") -> str:
@@ -197,11 +264,11 @@ class Redactor:
 
     def __init__(self, seal: Seal | None = None, *finders: Finder) -> None:
         self._seal = seal
-        self._finders = (find_credentials, *([seal.find] if seal else []), *finders)
+        self._finders = (*([seal.find] if seal else []), *finders)
 
-    def spans(self, text: str) -> list[Span]:
-        """Where `text` holds something to mask, in order. They may overlap."""
-        return sorted({span for find in self._finders for span in find(text)}) if text else []
+    def spans(self, text: str, file: str = "") -> list[Span]:
+        """Where `text` holds something to mask, in order. They may overlap. Give a file's name with it."""
+        return sorted({*find_secrets(text, file), *(span for find in self._finders for span in find(text))})
 
     def redact(self, text: str, longest: int | None = None) -> str:
         """The text with a word for each thing that is masked. Past `longest` characters, it is cut."""

@@ -215,8 +215,7 @@ def _warm_up(cohort: Cohort, template: Template) -> None:
     highlight("", entry.file)
     build_schemas()
     if cohort.sealed.materials.packet.hidden_tables:
-        with contextlib.suppress(ImportError):
-            importlib.import_module("sklearn.metrics")
+        importlib.import_module("numpy")
     if cohort.settings.language:
         sandbox = sandbox_for(cohort)
         sandbox.mounts()

@@ -46,7 +46,9 @@ def new(
     build: Annotated[str | None, Option(help="With --command: a command to run once before it.")] = None,
     tool: Annotated[list[str] | None, Option(help="With --command: a compiler, say. Repeatable.")] = None,
     labels: Annotated[Path | None, Option(metavar="FILE", help="Grade predictions against this CSV.")] = None,
-    metric: Annotated[str | None, Option(help="accuracy, f1, macro-f1, mae, rmse, recall@K or mrr.")] = None,
+    metric: Annotated[
+        str | None, Option(help="Such as accuracy, f1, roc-auc, log-loss, rmse or mrr.")
+    ] = None,
     positive: Annotated[str | None, Option(metavar="CLASS", help="With f1: the class to be found.")] = None,
     id: Annotated[str | None, Option("--id", metavar="NAME", help="With --labels: the ids' column.")] = None,
     column: Annotated[str | None, Option(metavar="NAME", help="With --labels: the labels' column.")] = None,

@@ -108,9 +108,13 @@ def share(
 def merge(
     cohort: CohortArgument,
     copies: Annotated[list[Path], Argument(metavar="PATH...", help="Reviewers' copies, as folders or zips.")],
+    reviewer: Annotated[
+        str | None,
+        Option("--from", metavar="NAME", help="Whose reviews to take, whoever a copy was made for."),
+    ] = None,
 ) -> None:
     """Take the reviews from reviewers' copies."""
-    merged = rk.merge(cohort, copies)
+    merged = rk.merge(cohort, copies, reviewer=reviewer)
     if counts := Counter((event.author, event.kind) for event in merged.added):
         say_table(["from", "kind", "added"], [(*key, count) for key, count in sorted(counts.items())])
     say(f"Added {len(merged.added)}; {len(merged.known)} were here already.")

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from reviewkit.cohort.candidates import Candidate
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.events import person_key
+from reviewkit.cohort.latecomers import mask_latecomers
 from reviewkit.cohort.register import Added, Register
 from reviewkit.cohort.running import located
 from reviewkit.errors import InputError
@@ -68,6 +69,7 @@ def add(
                 added.warnings.extend(_warnings(opened, record, work))
                 start = opened.redactor("panel", record).redact(str(work.start or ""))
                 intake.added[place] = replace(added, start=start)
+        mask_latecomers(opened, [added.id for added in intake.added])
     return intake
 
 

@@ -25,6 +25,7 @@ from reviewkit.leaks import Audience, Redactor, Seal
 from reviewkit.packet.packet import Packet
 from reviewkit.pins import digest_bytes, digest_json, digest_tree
 from reviewkit.records import NewerFormatError, Record, suggest
+from reviewkit.version import __version__
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -252,7 +253,10 @@ class Cohort:
         record = AttemptMasks.load_if_whole(self.layout.masks(candidate))
         stored = record.attempts.get(digest) if record else None
         with contextlib.suppress(PinError):
-            if (result := self.result(candidate)) and result.pins.submission == digest and result.files:
+            result = self.result(candidate)
+            # Another release may have masked less, so where the masks can be made again, they are.
+            is_trusted = result and (result.pins.grader == __version__ or not self.has_sealed)
+            if result and is_trusted and result.pins.submission == digest and result.files:
                 # `forget` stores masks for a name that may not have been known at the grading.
                 return max(result.files, stored or [], key=_how_much_is_masked)
         with contextlib.suppress(PinError):
@@ -360,8 +364,9 @@ def _load_settings(path: Path, text: str) -> Settings:
     return Settings.load(path)
 
 
-def _how_much_is_masked(masks: list[FileMask]) -> int:
-    return sum(len(each.spans) + each.name.count("[") for each in masks)
+def _how_much_is_masked(masks: list[FileMask]) -> tuple[int, int]:
+    withheld = sum(bool(each.withheld) for each in masks)
+    return withheld, sum(len(each.spans) + each.name.count("[") for each in masks)
 
 
 def _has_files(folder: Path) -> bool:

@@ -3,17 +3,18 @@
 import fnmatch
 import itertools
 import re
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from reviewkit.cohort.candidates import Person
-from reviewkit.cohort.names import Names, Vocabulary
+from reviewkit.cohort.names import Names, Vocabulary, find_users
 from reviewkit.cohort.results import FileMask
 from reviewkit.extensions import extension
-from reviewkit.files import Tree, as_text
+from reviewkit.files import Tree, as_text, decode
 from reviewkit.graders.findings import Lead
-from reviewkit.leaks import Finder, Needles, Redactor, Seal, Span, SpanKind, mask
+from reviewkit.leaks import Finder, Needles, Redactor, Seal, Span, SpanKind, find_secrets, mask
 from reviewkit.notebooks import read_cells
+from reviewkit.packet.hidden_predictions import HiddenPredictions
 from reviewkit.packet.manifest import LeadRule
 
 SHOWN = 200_000
@@ -45,42 +46,76 @@ def find_emails(text: str, among: Container[str] | None = None) -> list[Span]:
 class Masker:
     """Knows a cohort's hidden values and its people. One serves every candidate."""
 
-    def __init__(self, seal: Seal, people: Mapping[str, Person], vocabulary: Vocabulary) -> None:
-        self._seal, self._names = seal, Names(people, vocabulary)
+    def __init__(
+        self,
+        seal: Seal,
+        people: Mapping[str, Person],
+        vocabulary: Vocabulary,
+        predictions: HiddenPredictions | None = None,
+    ) -> None:
+        self._seal, self._names, self._predictions = seal, Names(people, vocabulary), predictions
         self._emails = {person.email.casefold() for person in people.values()}
 
-    def redactor(self, candidate: str | None) -> Redactor:
+    def redactor(self, candidate: str | None, *also: Finder) -> Redactor:
         """The panel's. In anyone's words but a candidate's own, one word is left, since it may be no name."""
         if candidate is None:
             return Redactor(self._seal, self._names.whole, lambda text: find_emails(text, self._emails))
-        return Redactor(
-            self._seal, self._names.whole, find_emails, lambda text: self._names.parts(text, candidate)
-        )
+        own: list[Finder] = [find_emails, find_users, lambda text: self._names.parts(text, candidate), *also]
+        own += [self._predictions.find] if self._predictions else []
+        return Redactor(self._seal, self._names.whole, *own)
 
-    def file_masks(self, files: Tree, candidate: str, kept: Sequence[FileMask] = ()) -> list[FileMask]:
+    def file_masks(
+        self, files: Tree, redactor: Redactor, handout: Tree, kept: Sequence[FileMask] = ()
+    ) -> list[FileMask]:
         """`kept` are earlier masks of the same files, which know where a forgotten person's name lies."""
-        masks, redactor = [], self.redactor(candidate)
+        masks, ours = [], {*map(decode, handout.values())} if self._predictions else ()
         for (name, data), earlier in itertools.zip_longest(files.items(), kept):
-            is_log = is_agent_log(data)
+            shown_name = redactor.redact(earlier.name if earlier else name)
+            is_ours, is_log = bool(ours) and decode(data) in ours, is_agent_log(data)
+            predictions = None if is_ours or is_log else self._predictions
+            if predictions and (shape := predictions.withheld(name, data)):
+                masks.append(FileMask(name=shown_name, withheld=shape))
+                continue
             has_parts = is_log or read_cells(name, data) is not None
             as_cells = earlier.as_cells if earlier and earlier.spans else has_parts
             text = shown_text(name, data, as_cells) or ""
             if is_log and as_cells:  # Its steps are masked by `masked_in`, which needs each word once.
-                spans = [*{text[span.start : span.end]: span for span in redactor.spans(text)}.values()]
+                found = [*{text[span.start : span.end]: span for span in redactor.spans(text)}.values()]
             else:
-                spans = [span for span in redactor.spans(text[: SHOWN + 20_000]) if span.start < SHOWN]
-            shown = sorted({*spans, *(earlier.spans if earlier else ())})
-            shown_name = redactor.redact(earlier.name if earlier else name)
-            masks.append(FileMask(name=shown_name, spans=tuple(shown), as_cells=as_cells))
+                found = [span for span in redactor.spans(text[: SHOWN + 20_000], name) if span.start < SHOWN]
+            spans = {span for span in found if not (is_ours and span.kind == "predictions")}
+            spans.update(earlier.spans if earlier else ())
+            masks.append(
+                FileMask(
+                    name=shown_name,
+                    spans=tuple(sorted(spans)),
+                    as_cells=as_cells,
+                    has_predictions=any(span.kind == "predictions" for span in spans),
+                )
+            )
         return masks
+
+
+def secrets_in(files: Tree) -> Finder:
+    """Finds the secrets of some files again where nothing names them, as when a program prints one."""
+    texts = {name: as_text(data) or "" for name, data in files.items()}
+    return _again((text, span) for name, text in texts.items() for span in find_secrets(text[:SHOWN], name))
 
 
 def masked_in(files: Tree, masks: Sequence[FileMask]) -> Finder:
     """Finds what is masked in a candidate's files, for a copy that has neither the names nor the cases."""
+    masked = ((file, its) for file, its in zip(files.items(), masks, strict=False) if its.spans)
+    texts = ((shown_text(*file, its.as_cells) or "", its.spans) for file, its in masked)
+    find = _again((text, span) for text, spans in texts for span in spans)
+    return lambda text: [*find(text), *find_users(text)]
+
+
+def _again(found: Iterable[tuple[str, Span]]) -> Finder:
     kinds: dict[str, SpanKind] = {}
-    for (name, data), its in zip(files.items(), masks, strict=False):
-        source = (shown_text(name, data, its.as_cells) or "") if its.spans else ""
-        kinds |= {source[span.start : span.end]: span.kind for span in its.spans}
+    for text, (start, end, kind) in found:
+        # A password such as "postgres" is a plain word anywhere else.
+        if kind != "credential" or not re.fullmatch(r"[A-Za-z]{0,11}|.{0,5}", text[start:end]):
+            kinds[text[start:end]] = kind
     needles = Needles(kinds)
     return lambda text: [Span(at, at + len(word), kinds[word]) for at, word in needles.find(text)]
 
@@ -108,6 +143,12 @@ class SourceFile:
     """Whether `text` is a notebook's cells, and not its JSON."""
     is_log: bool = False
     """Whether it is a coding agent's log. It then has no `text`."""
+    withheld: str = ""
+    """The shape of a file of predictions. Its `text` then says so, and its `data` is empty."""
+
+
+def withheld_notice(file: FileMask) -> str:
+    return f"This file has {file.withheld}. It is not shown, since good predictions are the hidden labels."
 
 
 def masked_files(files: Tree, masks: Sequence[FileMask], handout: Tree) -> list[SourceFile]:
@@ -116,6 +157,9 @@ def masked_files(files: Tree, masks: Sequence[FileMask], handout: Tree) -> list[
         if is_agent_log(data):
             changed = data != handout.get(name)
             shown.append(SourceFile(its.name, None, len(data), False, None, changed, is_log=True))
+            continue
+        if shape := its.withheld:
+            shown.append(SourceFile(its.name, withheld_notice(its), 0, False, None, True, withheld=shape))
             continue
         text = shown_text(name, data, its.as_cells)
         original = shown_text(name, handout[name], its.as_cells) if name in handout else None
@@ -138,6 +182,7 @@ def find_leads(
             if is_agent_log(data):
                 continue
             text = (shown_text(name, data, its.as_cells) or "")[:SHOWN]
+            text = "" if its.withheld else (shown_text(name, data, its.as_cells) or "")[:SHOWN]
             messages = {
                 "hidden": "This matches a hidden case, and is masked.",
                 "credential": "A credential, masked here.",

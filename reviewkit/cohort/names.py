@@ -1,5 +1,6 @@
 """Finding people's names in text, without mistaking the words of the task for them."""
 
+import contextlib
 import itertools
 import keyword
 import re
@@ -24,10 +25,56 @@ _CODE_WORDS = (
 _FOLDER_WORDS = "take home takehome assignment assessment challenge coding exercise task solution submission"
 
 
+_CODE_PAGES = ("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257")
+_CODE_PAGES_OF_PAIRS = ("cp932", "cp949", "gb18030", "big5", "utf-8")
+
+_USER = r"[^\W\d][\w.@-]{0,63}(?<!\.)"
+_HOME_FOLDER = re.compile(
+    rf"(?:(?<![\w.}})/-])|(?<=\\[nrt])|(?<=file://)|(?<=/c)|(?<=/var)|(?<=-[IL]))\\?/(?:home|Users)\\?/({_USER})"
+    rf"|\b(?i:[a-z](?::|%3A)[\\/]+Users)[\\/]+({_USER}(?: {_USER}){{0,2}}(?=[\\/])|{_USER})"
+    r"|(?:(?<![\w-])|(?<=[A-Z]-)|(?<=-mnt-c))-(?:home|Users)-([^\W\d]\w*)"
+    rf"|/pytest-of-({_USER})|\A(?:home|Users)/({_USER})/(?=(?:Desktop|Documents|Downloads)/)"
+)
+_NOBODYS_HOMES = {
+    "app",
+    "appuser",
+    "jovyan",
+    "linuxbrew",
+    "node",
+    "public",
+    "runner",
+    "shared",
+    "ubuntu",
+    "user",
+}
+
+
+def find_users(text: str) -> list[Span]:
+    """Where the path of a home folder names its owner, even with dashes for slashes."""
+    found = _HOME_FOLDER.finditer(text) if "home" in text or "sers" in text or "-of-" in text else ()
+    places = (match.span(match.lastindex or 0) for match in found)
+    return [
+        Span(start, end, "name") for start, end in places if text[start:end].lower() not in _NOBODYS_HOMES
+    ]
+
+
+def _readings(name: str) -> set[str]:
+    """As given, and as it would be if its roster was read in the wrong code page."""
+    readings = {name}
+    if name.isascii():
+        return readings
+    for read_as, saved_as in itertools.product(_CODE_PAGES, _CODE_PAGES + _CODE_PAGES_OF_PAIRS):
+        with contextlib.suppress(UnicodeError):
+            readings.add(name.encode(read_as).decode(saved_as))
+    return readings
+
+
 def _spellings(name: str) -> set[str]:
-    """As given, with decomposed accents, and without accents."""
+    """As given, with decomposed accents, without accents, and as a file that is not UTF-8 shows them."""
     decomposed = unicodedata.normalize("NFD", name)
-    return {name, decomposed, "".join(each for each in decomposed if not unicodedata.combining(each))}
+    plain = "".join(each for each in decomposed if not unicodedata.combining(each))
+    unread = re.sub(r"[^ -~]", "\ufffd", name)
+    return {name, decomposed, plain, *([unread] if 2 * unread.count("\ufffd") < len(name) else [])}
 
 
 def _lowered(text: str) -> str:
@@ -85,9 +132,14 @@ class Names:
     """The names of some people."""
 
     def __init__(self, people: Mapping[str, Person], vocabulary: Vocabulary) -> None:
-        self._people, self._vocabulary = people, vocabulary
+        self._vocabulary = vocabulary
+        self._people = {
+            candidate: [person.replace(name=name) for name in _readings(person.name)]
+            for candidate, person in people.items()
+        }
+        everyone = itertools.chain(*self._people.values())
         self._patterns: dict[str, set[str]] = {}
-        for words in (words for person in people.values() for words in self._whole_forms(person)):
+        for words in (words for person in everyone for words in self._whole_forms(person)):
             for spelling in (*_spellings(" ".join(words)), *_spellings(" ".join(words[::-1]))):
                 lowered = _lowered(spelling)
                 pattern = _JOINT.join(map(re.escape, lowered.split(" ")))
@@ -120,8 +172,9 @@ class Names:
 
     def parts(self, text: str, candidate: str) -> list[Span]:
         """Where any one word of this candidate's name is."""
-        if (person := self._people.get(candidate)) is None:
-            return []
+        return [span for person in self._people.get(candidate, ()) for span in self._parts(text, person)]
+
+    def _parts(self, text: str, person: Person) -> list[Span]:
         words, known = self._vocabulary.name_words(person), self._vocabulary.words
         # A folder named for what is in it, such as leaks-the-prompt, has no name to hide.
         if not person.email and person.name.islower() and known.issuperset(words):

@@ -49,6 +49,10 @@ class FileMask(Model):
     spans: tuple[Span, ...] = ()
     as_cells: Annotated[bool, Since(2)] = False
     """Whether the spans point into a notebook's cells or a log's steps as text, and not into its JSON."""
+    has_predictions: Annotated[bool, Since(3)] = False
+    """Whether some spans are predictions of hidden labels."""
+    withheld: Annotated[str, Since(3)] = ""
+    """The shape of a file of predictions, which is all that reviewers get of it."""
 
 
 class Result(Record):
@@ -108,7 +112,7 @@ class HiddenEvidence(Record):
 class AttemptMasks(Record):
     """What to hide in each of a candidate's attempts, by its digest."""
 
-    NEWEST_FORMAT: ClassVar[int] = 2
+    NEWEST_FORMAT: ClassVar[int] = 3
 
     attempts: dict[str, list[FileMask]]
 

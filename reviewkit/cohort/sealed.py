@@ -9,14 +9,15 @@ from pathlib import Path
 
 from reviewkit.cohort.candidates import Person
 from reviewkit.cohort.layout import Layout
-from reviewkit.cohort.masking import Masker
+from reviewkit.cohort.masking import Masker, secrets_in
 from reviewkit.cohort.names import Vocabulary
 from reviewkit.cohort.results import AttemptMasks, FileMask, HiddenEvidence
 from reviewkit.cohort.settings import Settings
 from reviewkit.errors import PinError
-from reviewkit.files import Tree, bundled, decode, read_tree, to_bytes
+from reviewkit.files import Tree, bundled, decode, read_tree, to_bytes, walk
 from reviewkit.graders.cases import Case, read_cases
-from reviewkit.leaks import Redactor, Seal
+from reviewkit.leaks import Finder, Redactor, Seal, is_env_file
+from reviewkit.packet.hidden_predictions import HiddenPredictions
 from reviewkit.packet.packet import Packet
 from reviewkit.pins import digest_bytes, digest_json, digest_tree
 from reviewkit.records import Record, json_text
@@ -39,6 +40,14 @@ class Materials:
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.packet)
+
+    @functools.cached_property
+    def predictions(self) -> HiddenPredictions | None:
+        """None unless the packet has hidden labels."""
+        if not (tables := [each.table for _, each in self.packet.hidden_tables]):
+            return None
+        entry = self.packet.manifest.entry
+        return HiddenPredictions(tables, [entry.file, *entry.any_of, *self.packet.checks.literals])
 
 
 _materials: dict[tuple[Path, str, str], Materials] = {}
@@ -107,11 +116,17 @@ class SealedFolder:
         key = (self.materials, names.stat().st_mtime_ns if names.exists() else 0)
         if (masker := _maskers.get(key)) is None:
             _maskers.clear()
-            masker = _maskers[key] = Masker(self.materials.seal, self.people(), self.materials.vocabulary)
+            materials = self.materials
+            masker = _maskers[key] = Masker(
+                materials.seal, self.people(), materials.vocabulary, materials.predictions
+            )
         return masker
 
     def redactor(self, candidate: str | None) -> Redactor:
-        return self.masker.redactor(candidate)
+        if candidate is None:
+            return self.masker.redactor(None)
+        folder = self._layout.candidate(candidate).parent
+        return self.masker.redactor(candidate, _secrets_below(folder, folder.stat().st_mtime_ns))
 
     def signed(self, record: Record) -> str:
         """A record's text, with its signature."""
@@ -146,14 +161,21 @@ class SealedFolder:
     def file_masks(self, candidate: str, files: Tree) -> list[FileMask]:
         """What to hide in an attempt, the names of forgotten people included."""
         kept = AttemptMasks.load_if_whole(self._layout.kept_masks(candidate))
-        return self.masker.file_masks(
-            files, candidate, kept.attempts.get(digest_tree(files), ()) if kept else ()
-        )
+        earlier = kept.attempts.get(digest_tree(files), ()) if kept else ()
+        handout = self._packet.handout(self._settings.runtime_major) if self.materials.predictions else {}
+        return self.masker.file_masks(files, self.redactor(candidate), handout, earlier)
 
     def log(self, **entry: str) -> None:
         """Append a line to the record of who looked at hidden values."""
         with self._layout.access_log.open("a", encoding="utf-8") as file:
             file.write(json.dumps(entry) + "\n")
+
+
+@functools.lru_cache(maxsize=16)
+def _secrets_below(folder: Path, changed: int) -> Finder:
+    """The secrets in the .env files of a candidate's attempts."""
+    found = (each for each in walk(folder) if is_env_file(each[0]) and each[1].is_file(follow_symlinks=False))
+    return secrets_in({name: Path(entry).read_bytes() for name, entry in found})
 
 
 @functools.lru_cache(maxsize=1)

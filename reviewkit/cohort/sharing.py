@@ -1,23 +1,26 @@
 """`share`: one reviewer's copy of a cohort, as a zip."""
 
-import json
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from reviewkit.cohort.blanking import Blanker
 from reviewkit.cohort.cohort import Cohort, CohortLike
+from reviewkit.cohort.copies import owner_record
 from reviewkit.cohort.events import Event
 from reviewkit.cohort.layout import Trait, names_with
-from reviewkit.cohort.results import Blanked, BlankedFile
+from reviewkit.cohort.results import AttemptMasks, Blanked, BlankedFile
 from reviewkit.cohort.reviews.recording import required
 from reviewkit.cohort.running import check_files
 from reviewkit.cohort.templates import without_outputs
 from reviewkit.errors import InputError
 from reviewkit.files import PARTIAL, StrPath, as_text, decode, is_litter, partial_path, to_bytes, walk
 from reviewkit.leaks import Needles, find_credentials
-from reviewkit.notebooks import read_cells
 from reviewkit.pins import digest_bytes
+
+_SHORTEST_DISTINCT = 12
+"""A shorter password turns up in some library by chance."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,11 @@ def share(cohort: CohortLike, out: StrPath, *, reviewer: str) -> Shared:
 def _contents(cohort: Cohort, reviewer: str, left_out: list[str]) -> Iterator[tuple[Path, bytes]]:
     layout = cohort.layout
     check_files(cohort)  # With a broken pin, hidden values would not be recognised.
+    secrets: set[str] = set()
     for candidate in cohort.ids():
-        yield from _submission(cohort, candidate, left_out)
+        yield from _submission(cohort, candidate, secrets, left_out)
+    yield from _dependencies(cohort, secrets, left_out)
+    yield layout.copy_owner, to_bytes(owner_record(cohort, reviewer))
     for path in _files(cohort):
         data = path.read_bytes()
         if path.parent == layout.templates and path.suffix == ".ipynb":
@@ -81,49 +87,66 @@ def _contents(cohort: Cohort, reviewer: str, left_out: list[str]) -> Iterator[tu
 
 
 def _files(cohort: Cohort) -> Iterator[Path]:
-    """What is shared as it stands. Submissions are not, and nor is anything left of a forgotten person."""
+    """What is shared as it stands, less anything that is left of a forgotten person."""
+    layout = cohort.layout
+    apart = (layout.submissions, layout.dependencies, layout.masks("").parent)
     forgotten = {path for each in cohort.unfinished_deletions() for path in cohort.layout.named_after(each)}
     for top in (cohort.path / name for name in names_with(Trait.SHARED)):
         if top.is_file():
             yield top
-        elif top.is_dir() and top != cohort.layout.submissions:
-            below = walk(top, lambda name: is_litter(name) or name.startswith(PARTIAL))
-            paths = (Path(entry) for _, entry in below if entry.is_file(follow_symlinks=False))
-            yield from sorted(set(paths) - forgotten)
+        elif top.is_dir() and top not in apart:
+            yield from sorted(set(_below(top)) - forgotten)
 
 
-def _submission(cohort: Cohort, candidate: str, left_out: list[str]) -> Iterator[tuple[Path, bytes]]:
-    """A file with a secret is replaced by its text with the secret overwritten, so that it can be read."""
+def _below(folder: Path) -> list[Path]:
+    found = walk(folder, lambda name: is_litter(name) or name.startswith(PARTIAL))
+    return sorted(Path(entry) for _, entry in found if entry.is_file(follow_symlinks=False))
+
+
+def _submission(
+    cohort: Cohort, candidate: str, secrets: set[str], left_out: list[str]
+) -> Iterator[tuple[Path, bytes]]:
+    """A candidate's record, masks and files. The credentials that it finds are added to `secrets`."""
     layout, record = cohort.layout, cohort.candidate(candidate)
     yield layout.candidate(candidate), layout.candidate(candidate).read_bytes()
-    for digest in dict.fromkeys(attempt.digest for attempt in record.attempts):
+    masks = {each.digest: cohort.masks(candidate, each.digest) or [] for each in record.attempts}
+    yield layout.masks(candidate), to_bytes(AttemptMasks(attempts=masks).to_text())
+    for digest, its_masks in masks.items():
         earlier = Blanked.load_if_whole(layout.blanked(candidate, digest))
         blanked = dict(earlier.files) if earlier else {}
-        for name, data in cohort.files(candidate, digest).items():
-            text = decode(data)
-            if spans := _secrets_in(cohort, name, data):
-                letters = list(text)
-                for start, end in spans:
-                    letters[start:end] = [each if each == "\n" else "x" for each in letters[start:end]]
-                shown = "\0" if as_text(data) is None else "".join(letters)
-                blanked[name] = BlankedFile(sha256=digest_bytes(data), text=shown)
-                left_out.append(
-                    f"A file of {candidate} holds a credential or a hidden value, which is blanked."
-                )
-            elif name not in blanked:
+        files = cohort.files(candidate, digest)
+        blanker, shown_names = Blanker(cohort, files), dict(zip(files, its_masks, strict=False))
+        for name, data in (file for file in files.items() if file[0] not in blanked):
+            if stand_in := blanker.stand_in(name, data):
+                blanked[name] = BlankedFile(sha256=digest_bytes(data), text=stand_in.text)
+                shown = shown_names[name].name if name in shown_names else "A file"
+                left_out.append(f"{shown} of {candidate} {stand_in.why}.")
+            else:
                 yield layout.attempt(candidate, digest) / name, data
+        secrets |= blanker.secrets
         if blanked:
             yield layout.blanked(candidate, digest), to_bytes(Blanked(files=blanked).to_text())
 
 
-def _secrets_in(cohort: Cohort, name: str, data: bytes) -> list[tuple[int, int]]:
-    """Where a file has secrets. A notebook's JSON splits a long key, so its cells are read too."""
+def _dependencies(cohort: Cohort, secrets: set[str], left_out: list[str]) -> Iterator[tuple[Path, bytes]]:
+    """Each installed set is pinned whole, so one that holds a secret is left out whole."""
+    known = Needles(secret for secret in secrets if len(secret) >= _SHORTEST_DISTINCT)
 
-    def find(text: str) -> list[tuple[int, int]]:
-        return [(start, end) for start, end, _ in (*find_credentials(text), *cohort.seal.find(text))]
+    def holds_a_secret(data: bytes) -> bool:
+        text = decode(data)
+        # Libraries have private keys and signed tokens as examples, which are nobody's secret.
+        keys = (text[each.start : each.end] for each in find_credentials(text if as_text(data) else ""))
+        has_key = any(not key.startswith(("-----", "eyJ")) and "EXAMPLE" not in key for key in keys)
+        return has_key or any(known.find(text)) or cohort.seal.holds(text)
 
-    text, cells = decode(data), read_cells(name, data)
-    found = [cells.text[start:end] for start, end in find(cells.text)] if cells else []
-    lines = {line for secret in found for line in map(str.strip, secret.split("\n")) if len(line) > 3}
-    lines |= {json.dumps(line)[1:-1] for line in lines}
-    return [*find(text), *((at, at + len(line)) for at, line in Needles(lines).find(text))]
+    store = cohort.layout.dependencies
+    for top in sorted(store.glob("[!.]*")):
+        paths = _below(top) if top.is_dir() else [top]
+        if secret := next((path for path in paths if holds_a_secret(path.read_bytes())), None):
+            name = cohort.redactor("panel").redact(secret.relative_to(store).as_posix().partition("/")[2])
+            left_out.append(
+                f"The installed packages in {store.name}/{top.name[:12]} hold a credential or a hidden "
+                f"value, in {name or 'their list'}. Work that needs them cannot be run on the copy."
+            )
+        else:
+            yield from ((path, path.read_bytes()) for path in paths)

@@ -2,9 +2,7 @@
 
 import hmac
 import itertools
-from collections.abc import Callable, Iterable, MutableSequence, Sequence
-from random import Random
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 from reviewkit.errors import PacketError
 from reviewkit.graders.cases import Case, dump_cases
@@ -68,60 +66,6 @@ def _with_opaque_ids(cases: list[Case], secret: bytes) -> list[Case]:
 def _content(case: Case) -> bytes:
     # Without the kind, so that rewording one does not bring a voided case back under a new id.
     return dump_cases([case.replace(id="", kind="")]).encode()
-
-
-class PoolWatcher(Random):
-    """An rng that notes the lists it picks from, to tell the rows of a pool from generated cases."""
-
-    def __init__(self, seed: bytes) -> None:
-        super().__init__(seed)
-        self._pools: dict[int, Sequence[object]] = {}
-
-    def choice(self, seq: Any) -> Any:
-        return super().choice(self._noted(seq))
-
-    def choices(self, population: Any, *args: Any, **kwargs: Any) -> list[Any]:
-        return super().choices(self._noted(population), *args, **kwargs)
-
-    def sample(self, population: Any, *args: Any, **kwargs: Any) -> list[Any]:
-        return super().sample(self._noted(population), *args, **kwargs)
-
-    def shuffle(self, x: MutableSequence[Any]) -> None:
-        self._noted(list(x))
-        super().shuffle(x)
-
-    def rows(self) -> set[frozenset[str]]:
-        """Each item of each list, as the values that it holds."""
-        return {_values_of(item) for pool in self._pools.values() for item in pool}
-
-    def _noted(self, pool: Any) -> Any:
-        if isinstance(pool, list | tuple):
-            self._pools[id(pool)] = pool
-        return pool
-
-
-class Reserved:
-    """The inputs that a cohort has drawn or that a later one may draw, which no example may have."""
-
-    def __init__(self, cases: Iterable[Case], pool_rows: Iterable[frozenset[str]]) -> None:
-        self._inputs = {input_key(case) for case in cases if not case.spare}
-        self._rows_with: dict[str, list[frozenset[str]]] = {}
-        for row in pool_rows:
-            for value in row:
-                self._rows_with.setdefault(value, []).append(row)
-
-    def __contains__(self, case: Case) -> bool:
-        key = input_key(case)
-        parts = {canonical(part) for part in (case.data.values() if case.args is None else case.args)}
-        holders = self._rows_with.get(min(parts, default=""), [])
-        return key in self._inputs or key in self._rows_with or any(parts <= row for row in holders)
-
-
-def _values_of(item: object) -> frozenset[str]:
-    if isinstance(item, Case):
-        return frozenset() if item.spare else frozenset([input_key(item)])
-    members = item.values() if isinstance(item, dict) else item if isinstance(item, list | tuple) else ()
-    return frozenset(map(canonical, [item, *members]))
 
 
 def canonical(value: object) -> str:

@@ -32,6 +32,7 @@ class HiddenTable:
         self._header = set(_WORD.findall(" ".join(table.header).casefold()))
         named = [at for at, name in enumerate(table.header) if name]  # Without a frame's index.
         self._rows = [[row[at] for at in named if at < len(row)] for row in table.rows.values()]
+        self.table = Table([table.header[at] for at in named], dict(enumerate(self._rows)))
         lines = [self._words(" ".join(row)) for row in self._rows]
         self._lines = set(lines) if len(lines) >= _MANY_ROWS else {" " + "".join(line[1:] for line in lines)}
         self._needles = Needles(self._lines)

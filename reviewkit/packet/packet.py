@@ -9,17 +9,19 @@ from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING
 
-from reviewkit.errors import InputError, PacketError, PinError
+from reviewkit.errors import PacketError, PinError, ReviewkitError
 from reviewkit.files import StrPath, Tree, bundled, decode, read_text, walk
 from reviewkit.graders.cases import Case, dump_cases, read_cases
 from reviewkit.leaks import Seal, planted_key
 from reviewkit.packet.checks import ChecksFile, load_checks_file
 from reviewkit.packet.definitions import define_checks
-from reviewkit.packet.drawing import PoolWatcher, Reserved, input_key, is_hidden, scored_cases
+from reviewkit.packet.drawing import input_key, is_hidden, scored_cases
 from reviewkit.packet.handouts import make_handout
 from reviewkit.packet.hidden import hidden_strings, public_text
 from reviewkit.packet.hidden_tables import HiddenTable, SealWithTables, find_hidden_tables
 from reviewkit.packet.manifest import Check, Manifest
+from reviewkit.packet.picking import Picker, generated, shared_rows
+from reviewkit.packet.pools import Pool, Reserved, find_pools, undrawn_inputs
 from reviewkit.pins import Runtime, digest_tree, find_runtime
 from reviewkit.records import suggest
 from reviewkit.sandbox.limits import Limits
@@ -146,27 +148,27 @@ class Packet:
 
     def reserved_inputs(self, secret: bytes, sandbox: "Sandbox | None" = None) -> Reserved:
         """What no example may be: `case in packet.reserved_inputs(secret)`."""
-        return self._second_draw(secret, sandbox)[1]
+        return self._second_draw(secret, sandbox)[2]
 
     def example_pool(self, secret: bytes, sandbox: "Sandbox | None" = None) -> list[Case]:
         """Cases that may be shown: the spare rows, and what a second draw generates afresh."""
-        second, reserved = self._second_draw(secret, sandbox)
-        free = {
-            (case.check, input_key(case)): case
-            for case in second
-            if (case.spare or not case.public) and case not in reserved
-        }
+        second, picker, reserved = self._second_draw(secret, sandbox)
+        fresh = [
+            case for case in second if (case.spare or not case.public) and not reserved.may_have_given(case)
+        ]
+        fresh = generated(fresh, picker, lambda rng: self._call_draw(rng, sandbox))
+        free = {(case.check, input_key(case)): case for case in fresh}
         return [case.replace(id=f"e-{number}") for number, case in enumerate(free.values(), start=1)]
 
-    def _second_draw(self, secret: bytes, sandbox: "Sandbox | None") -> tuple[list[Case], Reserved]:
-        own, other = PoolWatcher(_seed(secret, b"draw")), PoolWatcher(_seed(secret, b"examples"))
+    def _second_draw(self, secret: bytes, sandbox: "Sandbox | None") -> tuple[list[Case], Picker, Reserved]:
+        sizes = {len(pool) + header for pool in self._pools for header in (-1, 0, 1)}
+        own, other = (Picker(_seed(secret, purpose), sizes) for purpose in (b"draw", b"examples"))
         taken, second = self._call_draw(own, sandbox), self._call_draw(other, sandbox)
-        for name in self.sealed_files:
-            if name.endswith(".jsonl") and not name.startswith("solutions/"):
-                with contextlib.suppress(InputError):  # It holds something other than cases.
-                    taken += read_cases(self.sealed_path / name)
-        # What both draws could pick from was not generated, so a later cohort may pick it too.
-        return second, Reserved(taken, own.rows() & other.rows())
+        return second, other, Reserved(taken, [*self._pools, shared_rows(own, other)])
+
+    @functools.cached_property
+    def _pools(self) -> list[Pool]:
+        return find_pools(self.sealed_path, self.sealed_files, self.checks.globals())
 
     def _call_draw(self, rng: Random, sandbox: "Sandbox | None") -> list[Case]:
         from reviewkit.prepare.submission import reference_for_suites  # It needs this module.
@@ -195,8 +197,14 @@ class Packet:
         return define_checks(self.manifest, self.checks, self.sealed_files, cases)
 
     def hidden_values(self, cases: Sequence[Case]) -> set[str]:
-        """The markers and the long inputs of the hidden cases."""
-        return hidden_strings(cases, self.checks.literals)
+        """The markers and the long inputs of the hidden cases, and of the rows that were not drawn."""
+        if not any(map(is_hidden, cases)):
+            return set()
+        undrawn = [row for pool in self._pools for row in pool if isinstance(row, Case)]
+        if self.manifest.sample and not undrawn:
+            with contextlib.suppress(ReviewkitError):  # A suite lists its tests only where it can be run.
+                undrawn = self.pool(b"undrawn")
+        return hidden_strings([*cases, *undrawn], self.checks.literals) | undrawn_inputs(self._pools, cases)
 
     @functools.cached_property
     def hidden_tables(self) -> list[tuple[str, HiddenTable]]:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -11,17 +12,21 @@ from pathlib import Path
 
 from reviewkit.cohort.candidates import ID_PATTERN
 from reviewkit.cohort.cohort import Cohort, CohortLike
-from reviewkit.cohort.events import CHOICES, Event
+from reviewkit.cohort.copies import owner_in
+from reviewkit.cohort.events import CHOICES, Event, person_key
 from reviewkit.cohort.layout import Layout
 from reviewkit.cohort.reviews.recording import save
 from reviewkit.cohort.reviews.standings import standings
 from reviewkit.errors import InputError
-from reviewkit.files import StrPath, decode
+from reviewkit.files import StrPath, Tree, decode
 
 _LARGEST_REVIEW = 1 << 20
 _MOST_REVIEWS = 100_000
 # A copy's reviews, bare or in its own folder. A submission may have a folder of that name too, deeper down.
-_IN_A_ZIP = re.compile(rf"(?:[^/]+/){{0,3}}{ID_PATTERN}-[^/]+\.json")
+_OWNER = Layout(Path()).copy_owner.name
+_IN_A_ZIP = re.compile(rf"(?:[^/]+/){{0,3}}(?:{ID_PATTERN}-[^/]+\.json|{re.escape(_OWNER)})")
+
+_Identities = set[tuple[object, ...]]
 
 
 @dataclass(frozen=True)
@@ -45,18 +50,18 @@ class Merged:
     """Every check on which marks now differ, and that nobody has adjudicated."""
 
 
-def merge(cohort: CohortLike, copies: Iterable[StrPath] | StrPath) -> Merged:
-    """Add the reviews in some copies, each a folder or a zip. Merging one again adds nothing."""
+def merge(cohort: CohortLike, copies: Iterable[StrPath] | StrPath, *, reviewer: str | None = None) -> Merged:
+    """Add the reviews in some copies, each a folder or a zip. Merging one again adds nothing.
+
+    A copy speaks only for the person that it was made for or, if the lead names one, for `reviewer`.
+    """
     merged = Merged()
     with Cohort.open(cohort).locked() as opened:
         known = {each.identity for each in opened.events() if isinstance(each, Event)}
         for copy in map(Path, [copies] if isinstance(copies, str | os.PathLike) else copies):
             try:
-                for name, data in _reviews_in(copy):
-                    try:
-                        _take(opened, name, _parse(data, f"{copy}: {name}"), known, merged)
-                    except InputError as refusal:
-                        merged.refused.append(refusal)
+                for files in _by_folder(copy):
+                    _merge_folder(opened, copy, files, reviewer, known, merged)
             except InputError as refusal:
                 merged.refused.append(refusal)
     for each in standings(opened):
@@ -67,7 +72,35 @@ def merge(cohort: CohortLike, copies: Iterable[StrPath] | StrPath) -> Merged:
     return merged
 
 
-def _take(cohort: Cohort, name: str, event: Event, known: set[tuple[object, ...]], merged: Merged) -> None:
+def _merge_folder(
+    cohort: Cohort, copy: Path, files: Tree, reviewer: str | None, known: _Identities, merged: Merged
+) -> None:
+    record, events = files.pop(_OWNER, None), {}
+    for name, data in files.items():
+        try:
+            events[name] = _parse(data, f"{copy}: {name}")
+        except InputError as refusal:
+            merged.refused.append(refusal)
+    owner = reviewer or (
+        owner_in(cohort, record) if record is not None else _only_author(cohort, events.values())
+    )
+    for name, event in events.items():
+        try:
+            _take(cohort, name, event, owner, known, merged)
+        except InputError as refusal:
+            merged.refused.append(refusal)
+
+
+def _only_author(cohort: Cohort, events: Iterable[Event]) -> str | None:
+    """Whose a copy is that does not say. Once a cohort has made copies that do, the lead must say."""
+    authors = {person_key(event.author) for event in events if event.kind != "proposal"}
+    is_signing = os.path.exists(cohort.layout.copies_are_signed)  # noqa: PTH110 (sealed/ may be unreadable)
+    return authors.pop() if len(authors) == 1 and not is_signing else None
+
+
+def _take(
+    cohort: Cohort, name: str, event: Event, owner: str | None, known: _Identities, merged: Merged
+) -> None:
     if cohort.is_forgotten(event.candidate):
         return
     event = cohort.redacted(event)
@@ -80,6 +113,12 @@ def _take(cohort: Cohort, name: str, event: Event, known: set[tuple[object, ...]
     if fault := _fault(cohort, event):
         raise InputError(
             f"The review {name} is not taken: {fault}.", "Check that the copy is of this cohort."
+        )
+    if owner is None or not event.is_by(owner):
+        whose = "does not say whom it was made for" if owner is None else f"speaks only for {owner}"
+        raise InputError(
+            f"The review {name} is not taken: it is by {event.author}, and its copy {whose}.",
+            f"If {event.author} did write it, merge that copy again with --from {shlex.quote(event.author)}.",
         )
     if repairs:
         cohort.keep_in_history(event.candidate, own)
@@ -128,16 +167,26 @@ def _parse(data: bytes, origin: str) -> Event:
         raise InputError(f"{origin} is damaged.", next_step) from None
 
 
+def _by_folder(copy: Path) -> Iterable[Tree]:
+    """The files of each folder of reviews, since one folder may hold several people's copies."""
+    folders: dict[str, Tree] = {}
+    for path, data in _reviews_in(copy):
+        folder, _, name = path.rpartition("/")
+        folders.setdefault(folder, {})[name] = data
+    return folders.values()
+
+
 def _reviews_in(copy: Path) -> Iterator[tuple[str, bytes]]:
-    """Each review file's name, and its bytes up to just past the limit."""
+    """Each review file's path, and its bytes up to just past the limit."""
     if copy.is_dir() or (copy.is_file() and copy.suffix == ".json"):
         layouts = [each for folder in (copy, *copy.glob("*/")) if (each := Layout(folder)).settings.is_file()]
         paths = [copy] if copy.is_file() else [*copy.glob("c-*-*.json"), *Layout(copy).review_files()]
         paths += [path for layout in layouts for path in layout.review_files()]
         _refuse_empty(copy, bool(paths or layouts), len(paths))
+        paths += {path.with_name(_OWNER) for path in paths}
         for path in sorted(each for each in set(paths) if each.is_file() and not each.is_symlink()):
             with path.open("rb") as file:
-                yield path.name, file.read(_LARGEST_REVIEW + 1)
+                yield path.as_posix(), file.read(_LARGEST_REVIEW + 1)
         return
     try:
         with zipfile.ZipFile(copy) as archive:
@@ -149,7 +198,7 @@ def _reviews_in(copy: Path) -> Iterator[tuple[str, bytes]]:
             _refuse_empty(copy, bool(members or roots), len(members))
             for name, member in sorted(members.items()):
                 with archive.open(member) as stream:
-                    yield name.rpartition("/")[2], stream.read(_LARGEST_REVIEW + 1)
+                    yield name, stream.read(_LARGEST_REVIEW + 1)
     except (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not a whole zip without a password"
         raise InputError(

@@ -1,0 +1,122 @@
+"""What a reviewer's copy gets in place of a submitted file that holds what only the lead may read."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from reviewkit.cohort.archived import Unsearchable, files_inside
+from reviewkit.cohort.cohort import Cohort
+from reviewkit.cohort.masking import is_agent_log, secrets_in, shown_text
+from reviewkit.files import Tree, as_text, decode
+from reviewkit.leaks import Span, find_secrets, is_env_file
+from reviewkit.notebooks import read_cells
+from reviewkit.packet.hidden_predictions import TOKEN
+
+_BINARY = "\0"
+_KINDS = {"credential": "a credential", "hidden": "a hidden value", "predictions": "predictions"}
+
+
+class StandIn(NamedTuple):
+    text: str
+    """As long as the file's own, line by line, so that its masks and comments still point rightly."""
+    why: str
+
+
+class Blanker:
+    """Searches the files of one attempt, and the archives among them."""
+
+    def __init__(self, cohort: Cohort, files: Tree) -> None:
+        self._seal = cohort.seal
+        self._predictions = cohort.sealed.materials.predictions if cohort.has_sealed else None
+        self._handed_out = {*map(decode, cohort.handout.values())}
+        self._known = secrets_in({name: data for name, data in files.items() if is_env_file(name)})
+        self.secrets: set[str] = set()
+        """The credentials that were found so far."""
+
+    def stand_in(self, name: str, data: bytes) -> StandIn | None:
+        """None if the file may go as it is."""
+        if decode(data) in self._handed_out:
+            return None
+        if self._is_withheld(name, data):
+            return StandIn(_BINARY, "holds predictions")
+        try:
+            inside = {kind for file in files_inside(name, data) for kind in self._kinds_in(*file)}
+        except Unsearchable as why:
+            return StandIn(_BINARY, f"is an archive that cannot be searched, since {why}")
+        if not (kinds := inside | self._kinds_in(name, data)):
+            return None
+        why = f"holds {' and '.join(_KINDS[kind] for kind in sorted(kinds))}"
+        if inside or (text := as_text(data)) is None or text.startswith("%PDF"):
+            return StandIn(_BINARY, why)
+        if read_cells(name, data):
+            return StandIn(self._notebook(name, data), f"{why}, so it goes with that blanked")
+        return StandIn(_blank(text, self._spans(name, text)), f"{why}, so it goes with that blanked")
+
+    def _is_withheld(self, name: str, data: bytes) -> bool:
+        return bool(self._predictions and not is_agent_log(data) and self._predictions.withheld(name, data))
+
+    def _kinds_in(self, name: str, data: bytes) -> set[str]:
+        if (text := decode(data)) in self._handed_out:
+            return set()
+        if self._is_withheld(name, data):
+            return {"predictions"}
+        if as_text(data) is None:
+            spans = [*self._secrets(name, text), *self._seal.find(text)]
+        elif name.lower().endswith(".ipynb") and read_cells(name, data):
+            spans = []
+            self._notebook(name, data, spans)
+        else:
+            spans = self._spans(name, text)
+        # A document's words are compressed, or split by its markup.
+        if (shown := shown_text(name, data, as_cells=False)) and shown != text:
+            spans += self._spans(name, shown)
+        return {span.kind for span in spans}
+
+    def _secrets(self, name: str, text: str) -> list[Span]:
+        spans = [*find_secrets(text, name), *self._known(text)]
+        self.secrets.update(text[span.start : span.end] for span in spans)
+        return spans
+
+    def _spans(self, name: str, text: str) -> list[Span]:
+        predicted = self._predictions.find(text) if self._predictions else []
+        return [*self._secrets(name, text), *self._seal.find(text), *predicted]
+
+    def _notebook(self, name: str, data: bytes, found: list[Span] | None = None) -> str:
+        """A notebook's JSON splits and escapes its texts, so each is blanked by itself."""
+        spans = [] if found is None else found
+
+        def blanked(text: str) -> str:
+            spans.extend(own := self._spans(name, text))
+            return _blank(text, own)
+
+        def in_fields(fields: dict[str, Any]) -> dict[str, Any]:
+            for key, value in fields.items():
+                if key.endswith("json"):  # A table or a chart for a script to draw, which no view shows.
+                    fields[key] = value if blanked(text := json.dumps(value)) == text else {}
+                elif key == "traceback":
+                    fields[key] = [blanked(str(line)) for line in value or ()]
+                elif isinstance(value, str | list) and not re.fullmatch(r"image/(?!svg).*", key):
+                    with contextlib.suppress(TypeError):  # It is a list of cells or of outputs.
+                        text = "".join(value)
+                        fields[key] = value if (shown := blanked(text)) == text else shown
+            return fields
+
+        return json.dumps(json.loads(decode(data), object_hook=in_fields), indent=1, ensure_ascii=False)
+
+
+def _blank(text: str, spans: Iterable[Span]) -> str:
+    """Letters of x in each span's place. Around predictions, a table's markup stays."""
+    pieces, position = [], 0
+    for start, end, kind in sorted(spans):
+        if end > position:
+            start = max(start, position)
+            secret = text[start:end]
+            if kind == "predictions":
+                secret = TOKEN.sub(lambda token: "x" * len(token[0]) if token["word"] else token[0], secret)
+            else:
+                secret = re.sub(r"[^\n]", "x", secret)
+            pieces += [text[position:start], secret]
+            position = end
+    return "".join([*pieces, text[position:]])
