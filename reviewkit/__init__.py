@@ -14,5 +14,7 @@ extensions.register(
     agent_log_report="reviewkit.extras.logs.report",
     agent_log_text="reviewkit.extras.logs.excerpts:searched_text",
     cluster="reviewkit.extras.cluster:run_on_cluster",
+    models="reviewkit.extras.models.cohorts",
+    weights="reviewkit.extras.models.weights",
     similarity="reviewkit.extras.similarity.cohorts",
 )

@@ -77,22 +77,27 @@ def check_packet(packet: StrPath | Packet, secret: bytes | None = None) -> Proof
     return Proof(manifest.name, tried, problems, warnings)
 
 
-def prove_reference(packet: Packet, sandbox: Sandbox, secret: bytes, cases: Sequence[Case]) -> None:
-    """Refuse to start a cohort on a draw that the reference fails, or whose kinds would show a value."""
+def prove_reference(packet: Packet, sandbox: Sandbox, secret: bytes, cases: Sequence[Case]) -> str:
+    """Refuse to start a cohort on a draw that the reference fails, or whose kinds would show a value.
+
+    No model is always right, so the failures that rest on one are only described, in what is returned.
+    """
     next_step = "Run `reviewkit packet check`, and correct the packet."
     if revealing := next(revealing_kinds(packet, cases, sandbox), None):
         raise PacketError(revealing, next_step)
     if REFERENCE not in packet.solution_names():
-        return
+        return ""
     tried = grade_files(packet, sandbox, REFERENCE, packet.solution(REFERENCE, sandbox.runtime.major), cases)
-    if wrong := _wrong_on(tried):
+    on_model = [check for check in tried.checks if check.on_model]
+    if wrong := _wrong_on(tried) - {check.id for check in on_model}:
         raise PacketError(
             f"The reference solution does not pass this draw: {tried.describe(wrong)}\n", next_step
         )
     # A wrong spare row would show reviewers a failure that is none.
     spare = [case for case in packet.pool(secret, sandbox) if case.spare] if packet.manifest.examples else []
-    if problem := next(_wrong_rows(packet, sandbox, cases, spare), None):
+    if not on_model and (problem := next(_wrong_rows(packet, sandbox, cases, spare), None)):
         raise PacketError(f"{problem}\n", next_step)
+    return " ".join(f"{check.id}: {check.reason}" for check in on_model if check.id in _wrong_on(tried))
 
 
 def _wrong_on(reference: TriedSolution) -> set[str]:

@@ -14,6 +14,8 @@ from reviewkit.grading.examples import find_examples
 from reviewkit.grading.excerpts import input_text
 from reviewkit.grading.judgement import Judgement
 from reviewkit.grading.outcome import CheckResult, OpenQuestion, Outcome
+from reviewkit.pins import digest_json
+from reviewkit.records import Usage
 from reviewkit.sandbox.limits import BREACHES
 from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.version import __version__
@@ -38,6 +40,7 @@ def pins_of(cohort: Cohort, candidate: Candidate, sandbox: Sandbox | None) -> Pi
         watched=True,
         grader=__version__,
         tools=settings.tools,
+        model=str(settings.model or ""),
     )
 
 
@@ -58,7 +61,7 @@ class Evaluation:
         """None if there is nothing to run."""
         if self._located.missing or self.cohort.settings.language is None:
             return None
-        submission = prepare_candidate(self.cohort, self.candidate, self._keeps_build)
+        submission = prepare_candidate(self.cohort, self.candidate, self._keeps_build, is_graded=True)
         submission.obstacle = self._obstacle or submission.obstacle
         materials, voided = self.cohort.sealed.materials, self.cohort.settings.voided
         return Judgement(
@@ -88,6 +91,10 @@ class Evaluation:
             evidence=[*map(self.masked_evidence, public.evidence)],
             leads=[*base.leads, *map(self._masked_lead, public.leads[:_MOST_LEADS])],
         )
+        if lines := judgement.model_lines:
+            replies = digest_json(sorted(reply for line in lines for reply in line.replies))
+            usage = sum((line.usage for line in lines), Usage())
+            scored = scored.replace(pins=scored.pins.replace(replies=replies), model_usage=usage)
         return self._with_examples(scored, judgement)
 
     def _with_examples(self, scored: Result, judgement: Judgement) -> Result:

@@ -36,6 +36,7 @@ Advisory = Callable[[Cohort], Callable[[str], None] | None]
 """Called before grading. What it returns is called afterwards with each id, and changes no score."""
 
 _SECONDS_FOR_A_BUILD = 900
+_SECONDS_FOR_A_MODEL = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ def grade_cohort(
         again = force or candidates is not None
         due = [each for each in sound if again or _is_due(opened, each, template, sandbox)]
         store_prepared(opened)
+        if opened.packet.manifest.model:
+            extension("models").announce_spending(opened, len(due))
         task = Assignment(opened.path, engine, timeout or _seconds_for_a_cell(opened), template, afresh=again)
 
         ids, unstable = [each.id for each in due], dict[str, list[str]]()
@@ -114,7 +117,8 @@ def _seconds_for_a_cell(cohort: Cohort) -> int:
     )
     # Rows share their check's time, while any other case has time of its own.
     runs = 6 * len(manifest.checks) + 2 * sum(case.args is None for case in cohort.sealed.materials.cases)
-    return 300 + building + int(runs * manifest.limits.run_seconds)
+    waiting = _SECONDS_FOR_A_MODEL if manifest.model else 0
+    return 300 + building + waiting + int(runs * manifest.limits.run_seconds)
 
 
 def _check_submissions(cohort: Cohort, records: list[Candidate]) -> tuple[list[Candidate], list[str]]:

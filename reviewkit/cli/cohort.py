@@ -74,6 +74,10 @@ def init(
     mark_rule: Annotated[
         MarkRule, Option(help="With median, marks at most one step apart need no adjudication.")
     ] = MarkRule.agree,
+    model: Annotated[
+        str | None, Option(help="For a packet with a model: its name at MODEL_BASE_URL.")
+    ] = None,
+    embedding_model: Annotated[str | None, Option(help="The model there that gives embeddings.")] = None,
 ) -> None:
     """Start a cohort, and draw its hidden cases."""
     made = rk.init(
@@ -82,6 +86,8 @@ def init(
         marks_needed=marks_needed,
         isolation="bubblewrap" if require_bubblewrap else None,
         mark_rule=mark_rule.value,
+        model=model,
+        embedding_model=embedding_model,
     )
     settings = made.settings
     hidden = sum(len(check.hidden) for check in settings.checks.values())
@@ -92,6 +98,8 @@ def init(
         say(f"Started {cohort}: {settings.packet}. Only people judge it, so nothing will be run.")
     for name, version in settings.tools.items():
         say(f"Pinned {name} {version}")
+    if settings.model:
+        say(f"Pinned {settings.model}")
 
 
 @app.command()

@@ -52,7 +52,7 @@ class _Pinned:
         manifest = self.layout.manifest
         if not manifest.is_file() or digest_bytes(manifest.read_bytes()) != self.settings.manifest_pin:
             raise PinError("packet/packet.toml does not match its pin in cohort.toml.", RESTORE)
-        return Packet(self.layout.packet, self.layout.sealed_packet)
+        return Packet(self.layout.packet, self.layout.sealed_packet, self.settings.model)
 
     @functools.cached_property
     def public_half_is_intact(self) -> bool:

@@ -12,8 +12,10 @@ from reviewkit.cohort.sealed import SECRET_BYTES
 from reviewkit.cohort.settings import CheckRecord, MarkRule, Settings
 from reviewkit.cohort.templates import install_templates
 from reviewkit.errors import InputError
+from reviewkit.extensions import extension
 from reviewkit.files import StrPath, remove, write_atomic, write_tree
 from reviewkit.graders.cases import Case, dump_cases
+from reviewkit.graders.talks import ModelPin
 from reviewkit.grading.example_pool import example_cases
 from reviewkit.packet.exposure import exposures
 from reviewkit.packet.handouts import write_handout
@@ -35,8 +37,13 @@ def init(
     isolation: Isolation | None = None,
     quick_limits: bool = False,
     mark_rule: MarkRule = "agree",
+    model: str | None = None,
+    embedding_model: str | None = None,
 ) -> Cohort:
-    """Start a cohort in a new or empty folder, with hidden cases drawn from a new secret."""
+    """Start a cohort in a new or empty folder, with hidden cases drawn from a new secret.
+
+    For a packet with `[model]`, `model` names the one at MODEL_BASE_URL that answers every candidate.
+    """
     path, packet = Path(path).resolve(), Packet.find(packet)
     layout = Layout(path)
     if layout.settings.exists():
@@ -49,6 +56,9 @@ def init(
         raise InputError("A manual check needs at least one mark.", "Ask for 1 or 2.")
     if mark_rule not in get_args(MarkRule):
         raise InputError(f"There is no mark rule {mark_rule!r}.", suggest(mark_rule, get_args(MarkRule)))
+    if (model or embedding_model) and not packet.manifest.model:
+        raise InputError("This packet gives the work no model.", "Add [model] to it, or leave out --model.")
+    pinned = extension("models").pin_model(model, embedding_model) if packet.manifest.model else None
     existed = path.exists()
     write_tree(path, {unfinished.name: ""})
     own = [layout.sealed, layout.templates, *layout.frozen(), *(path / name for name in GIT_FILES)]
@@ -57,10 +67,12 @@ def init(
             remove(place)
         install_templates(layout)
         secret = secrets.token_bytes(SECRET_BYTES)
-        pins = freeze(packet, secret, layout, isolation)
+        pins = freeze(packet, secret, layout, isolation, pinned)
         write_atomic(layout.secret, secret.hex())
         options = {"marks_needed": marks_needed, "mark_rule": mark_rule, "quick_limits": quick_limits}
-        settings = Settings(**pins | options, isolation=isolation)
+        settings = Settings(**pins | options, isolation=isolation, model=pinned)
+        for folder in (layout.replies, layout.sealed_replies) if pinned else ():
+            folder.mkdir(exist_ok=True)
         for folder in (layout.submissions, layout.results, layout.notebooks, layout.reviews, layout.reports):
             folder.mkdir(exist_ok=True)
         settings.save(layout.settings)
@@ -76,8 +88,13 @@ def init(
     return cohort
 
 
-def freeze(packet: Packet, secret: bytes, layout: Layout, isolation: Isolation | None) -> dict[str, Any]:
+def freeze(
+    packet: Packet, secret: bytes, layout: Layout, isolation: Isolation | None, model: ModelPin | None
+) -> dict[str, Any]:
     """Write out a packet and its draw, if its reference passes. Returns its part of the settings."""
+    if packet.manifest.model and not model:
+        raise InputError("That packet needs a model, and this cohort has none.", "Start a new cohort for it.")
+    packet = Packet(packet.path, packet.sealed_path, model) if model else packet
     layout.sealed.mkdir(mode=0o700, parents=True)
     write_tree(layout.sealed_packet, packet.sealed_files)
     write_tree(layout.packet, packet.public_files)
@@ -87,9 +104,9 @@ def freeze(packet: Packet, secret: bytes, layout: Layout, isolation: Isolation |
     write_atomic(layout.cases, case_file)
     write_atomic(layout.public_cases, public_file)
 
-    frozen = Packet(layout.packet, layout.sealed_packet)
-    if sandbox:
-        prove_reference(frozen, sandbox, secret, cases)
+    frozen = Packet(layout.packet, layout.sealed_packet, model)
+    if sandbox and (unproved := prove_reference(frozen, sandbox, secret, cases)):
+        log.warning("With this model, nothing shows that these can be passed: %s", unproved)
     if example_file := dump_cases(example_cases(frozen, secret, sandbox) if sandbox else []):
         write_atomic(layout.example_cases, example_file)
     _warn_of_weaknesses(packet, cases, sandbox)
@@ -119,7 +136,7 @@ def freeze(packet: Packet, secret: bytes, layout: Layout, isolation: Isolation |
 
 def _set_up(packet: Packet, layout: Layout, isolation: Isolation | None) -> Sandbox:
     """Install the packet's packages, and find its runtime, its tools and a sandbox."""
-    packages = layout.packages if packages_of(packet) else None
+    packages = layout.packages if packages_of(packet) or packet.manifest.runtime.models else None
     sandbox = make_sandbox(packet, packages, (layout.root, packet.path), isolation)
     if packages:
         install_packages(packet, packages)

@@ -41,6 +41,7 @@ _TRAITS = {
     "masks": Trait.RECORD | Trait.SHARED,
     "images": Trait.RECORD | Trait.WITHHELD | Trait.UNAUDITED | Trait.NAMELESS,
     "builds": Trait.RECORD | Trait.WITHHELD | Trait.UNAUDITED,
+    "replies": Trait.RECORD | Trait.SHARED | Trait.WITHHELD | Trait.UNAUDITED,
     "results": Trait.RECORD | Trait.SHARED,
     "spending.json": Trait.RECORD | Trait.SHARED | Trait.NAMELESS,
     "history": Trait.RECORD | Trait.WITHHELD,
@@ -108,6 +109,7 @@ class Layout:
     templates = _Place("templates")
     installed_templates = _Place("templates/.installed.json")
     submissions = _Place("submissions")
+    replies = _Place("replies")
     results = _Place("results")
     spending = _Place("spending.json")
     notebooks = _Place("notebooks")
@@ -131,6 +133,7 @@ class Layout:
     links = _Place("sealed/links")
     example_cases = _Place("sealed/examples.jsonl")
     subjects = _Place("sealed/subjects.json")
+    sealed_replies = _Place("sealed/replies")
     transcripts = _Place("sealed/transcripts")
     adoption = _Place("sealed/next")  # A corrected packet waits here, whole, while it is moved into place.
 
@@ -218,7 +221,15 @@ class Layout:
 
     def read_in_grading(self) -> list[Path]:
         """Everything but cohort.toml that a standing is worked out from."""
-        kept = [self.dependencies, self.images, self.root / "builds", self.results, self.sealed / "evidence"]
+        kept = [
+            self.replies,
+            self.sealed_replies,
+            self.dependencies,
+            self.images,
+            self.root / "builds",
+            self.results,
+            self.sealed / "evidence",
+        ]
         return [*self.frozen(), *kept, self.secret, self.names, self.submissions, self.reviews]
 
     def named_after(self, candidate: str) -> set[Path]:
@@ -228,7 +239,16 @@ class Layout:
 
     def leftovers(self) -> list[Path]:
         """What killed writers left. Reviews are written without the lock, so theirs may be in use."""
-        places = ("", "*/", "submissions/*/", "history/*/", "builds/*/", "sealed/*/", "analysis/*/")
+        places: tuple[str, ...] = (
+            "",
+            "*/",
+            "submissions/*/",
+            "history/*/",
+            "builds/*/",
+            "sealed/*/",
+            "analysis/*/",
+        )
+        places += ("replies/*/", "sealed/replies/*/")
         found = (path for place in places for path in self.root.glob(f"{place}{PARTIAL}*"))
         return [path for path in found if path.parent not in (self.reviews, self.scratch)]
 

@@ -8,7 +8,7 @@ from reviewkit.graders.findings import Evidence, Lead
 from reviewkit.grading.example import Example
 from reviewkit.grading.outcome import CheckResult, OpenQuestion, Outcome
 from reviewkit.leaks import Span
-from reviewkit.records import Model, Record, Since
+from reviewkit.records import Model, Record, Since, Usage
 
 
 class Pins(Model):
@@ -29,6 +29,9 @@ class Pins(Model):
     """The hash of the candidate's own dependencies, as they were resolved."""
     tools: Annotated[dict[str, str], Since(2)] = Field(default_factory=dict)
     """The version of each of the packet's tools."""
+    model: Annotated[str, Since(3)] = ""
+    replies: Annotated[str, Since(3)] = ""
+    """The hash of what that language model replied in the scored runs."""
     start: Annotated[str | None, Since(3)] = None
     """The hash of the start that a lead chose."""
     image: Annotated[str | None, Since(3)] = None
@@ -86,6 +89,8 @@ class Result(Record):
     """Failing inputs that are no hidden case. They change no score."""
     unstable: Annotated[list[str], Since(2)] = Field(default_factory=list)
     """The checks whose outcome changed in a regrade, though no pin had."""
+    model_usage: Annotated[Usage | None, Since(3)] = None
+    """What the scored runs asked of the cohort's language model."""
     signature: str = ""
 
     @model_validator(mode="before")

@@ -9,6 +9,7 @@ from reviewkit.cohort.cohort import Cohort, log
 from reviewkit.cohort.prepared import Prepared
 from reviewkit.cohort.sealed import RESTORE
 from reviewkit.errors import InputError, PinError
+from reviewkit.extensions import extension
 from reviewkit.files import printable
 from reviewkit.graders.submission import Submission
 from reviewkit.grading.outcome import Outcome
@@ -92,13 +93,18 @@ def fetch_needs(cohort: Cohort, candidates: Sequence[Candidate]) -> dict[str, st
     return obstacles
 
 
-def prepare_candidate(cohort: Cohort, candidate: Candidate, keeps_build: bool = False) -> Submission:
+def prepare_candidate(
+    cohort: Cohort, candidate: Candidate, keeps_build: bool = False, is_graded: bool = False
+) -> Submission:
     """A candidate's work as it is graded, from what the cohort has stored. Nothing is fetched."""
     sealed = cohort.sealed if cohort.has_sealed else None
     stored = None if sealed else shareable_setup(cohort)
+    sandbox = sandbox_for(cohort)
+    if cohort.packet.manifest.model:
+        sandbox = extension("models").with_recorded_model(sandbox, cohort, candidate.id, is_graded)
     return prepare(
         sealed.materials.packet if sealed else cohort.packet,
-        sandbox_for(cohort),
+        sandbox,
         cohort.files(candidate.id, candidate.digest),
         seed=sealed.derived("hash seeds") if sealed else b"",
         override=candidate.override,

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
+from reviewkit.graders.talks import ModelPin
 from reviewkit.hosted import Pin
 from reviewkit.pins import Language, digest_json
 from reviewkit.records import Model, Record, Since, now
@@ -75,6 +76,7 @@ class Settings(Record):
     marks_needed: PositiveInt = 1
     mark_rule: Annotated[MarkRule, Since(2)] = "agree"
     quick_limits: bool = False
+    model: Annotated[ModelPin | None, Since(3)] = None
     hosted: Pin | None = None
     judge: JudgePin | None = None
     amendments: list[Amendment] = Field(default_factory=list)

@@ -68,7 +68,7 @@ def _contents(cohort: Cohort, reviewer: str, left_out: list[str]) -> Iterator[tu
         if path.parent == layout.templates and path.suffix == ".ipynb":
             data = to_bytes(without_outputs(path))  # A workbench that was saved shows its user's marks.
         # What is pinned and came from the packet or a registry is public, and the copy needs it whole.
-        is_public = layout.name_of(path).split("/")[0] in names_with(Trait.UNAUDITED)
+        is_public = layout.name_of(path).split("/")[0] in names_with(Trait.UNAUDITED | Trait.NAMELESS)
         if is_public or not (find_credentials(text := decode(data)) or cohort.seal.leaks(path.name, text)):
             yield path, data
         else:

@@ -34,6 +34,8 @@ class Request:
     replied: float | None = None
     """Just before the first byte of the reply was sent."""
     reply: "Reply | None" = None
+    is_abandoned: Callable[[], bool] = field(default=lambda: False, compare=False)
+    """Until it is answered: whether the caller has hung up."""
 
     def header(self, name: str) -> str | None:
         return next((value for key, value in self.headers if key.lower() == name.lower()), None)
@@ -175,6 +177,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _respond(self) -> None:
         request = Request(self.command, self.path, self.headers.items(), self._body(), time.time())
+        request.is_abandoned = self._has_hung_up
         reply = request.reply = self._answer(request)
         self._stopping.wait(min(reply.delay, threading.TIMEOUT_MAX))
         request.replied = time.time()
@@ -189,6 +192,12 @@ class _Handler(BaseHTTPRequestHandler):
             self._send_head(reply, {"content-length": str(len(body))})
             self.wfile.write(b"" if self.command == "HEAD" else body)
 
+    def _has_hung_up(self) -> bool:
+        try:
+            return not self.connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+
     def _send_head(self, reply: Reply, framing: Mapping[str, str]) -> None:
         self.send_response(reply.status)
         own = {name.lower(): value for name, value in reply.headers.items()}
@@ -196,7 +205,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
 
-    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = _respond
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = do_CONNECT = _respond
 
     def _body(self) -> bytes:
         if "chunked" not in self.headers.get("transfer-encoding", "").lower():

@@ -10,6 +10,7 @@ from reviewkit.graders.cases import Case
 from reviewkit.graders.exchanges import Exchange
 from reviewkit.graders.findings import Sentence
 from reviewkit.graders.retries import Patience
+from reviewkit.graders.talks import Talk
 from reviewkit.sandbox.limits import Breach
 from reviewkit.sandbox.process import Execution
 from reviewkit.sandbox.sandbox import Sandbox
@@ -30,13 +31,22 @@ class Trail:
     """The last words of the programs that failed, which may name a cause."""
     doubts: list[Sentence] = field(default_factory=list)
     """Why a failure must not count against the candidate."""
+    talks: list[Talk] = field(default_factory=list)
+    """With the cohort's language model."""
     needed_a_start: bool = False
     """Whether it rests on the work having started."""
     measured: tuple[float, tuple[float, float] | None] | None = None
 
+    def hear(self, *talks: Talk) -> None:
+        for talk in talks:
+            if talk not in self.talks:
+                self.talks.append(talk)
+                self.exchanges += talk.exchanges
+
     def include(self, shared: "Trail") -> None:
         """Take in shared work that this relies on. Its runs stay out, for they have had their tries."""
         self.exchanges += shared.exchanges
+        self.talks += shared.talks
         self.said += shared.said
         self.doubts += shared.doubts
         self.needed_a_start |= shared.needed_a_start

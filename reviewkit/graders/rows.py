@@ -1,5 +1,6 @@
 """Function rows: call the candidate's function in a sandbox, many rows to a process."""
 
+import contextlib
 import json
 import secrets
 from collections import Counter, defaultdict, deque
@@ -12,7 +13,9 @@ from reviewkit.graders.cases import Case
 from reviewkit.graders.comparing import Double, same_json
 from reviewkit.graders.findings import Failure, NotBuilt, Note, NotReached, NotStarted, OverLimit, Sentence
 from reviewkit.graders.retries import Tries
+from reviewkit.graders.talks import Talk, attending
 from reviewkit.graders.typescript import node_options
+from reviewkit.sandbox.backend import Reachable
 from reviewkit.sandbox.calls import Call
 from reviewkit.sandbox.folder import Folder
 from reviewkit.sandbox.limits import Breach
@@ -94,14 +97,16 @@ class Rows:
     """Whether the function was seen to load, in any process."""
 
 
-def run_rows(submission: "Submission", cases: Sequence[Case], trace: bool = False) -> Rows:
+def run_rows(
+    submission: "Submission", cases: Sequence[Case], trace: bool = False, endpoints: Sequence[Reachable] = ()
+) -> Rows:
     """Give each case's `args` to the function. After a hang or an exit, a new process takes the rest.
 
     Each check has `run_seconds` for its own rows, so that no fault in one can cost another.
     """
     if submission.entry.function is None:
         raise RuntimeError("set function under [entry] to use function rows")
-    return _Server(submission, cases, trace).serve()
+    return _Server(submission, cases, trace, endpoints).serve()
 
 
 def trace_rows(submission: "Submission", calls: Iterable[Sequence[Any]]) -> list[Answer]:
@@ -131,7 +136,10 @@ class _ProcessReport(NamedTuple):
 
 
 class _Server:
-    def __init__(self, submission: "Submission", cases: Sequence[Case], trace: bool) -> None:
+    def __init__(
+        self, submission: "Submission", cases: Sequence[Case], trace: bool, endpoints: Sequence[Reachable]
+    ) -> None:
+        self._endpoints = endpoints
         self._submission, self._journal, self._trace = submission, submission.journal, trace
         self._limits, self._patience = submission.sandbox.limits, submission.journal.patience
         self._row_seconds = min(self._limits.row_seconds, self._limits.run_seconds)
@@ -145,7 +153,7 @@ class _Server:
         self._own_endings: Counter[str] = Counter()
         self._tries: defaultdict[str, Tries] = defaultdict(lambda: Tries(self._patience))
         self._restarted_for: str | None = None
-        self._is_batching = True
+        self._is_batching = not submission.sandbox.offered  # A call to a model must be known for one row's.
         # The process outlasts what the checks may spend, so that only their own budgets ever end it.
         each = self._limits.run_seconds + 2 * self._row_seconds
         self._load_seconds = max(self._row_seconds, _SHORTEST_LOAD)
@@ -190,16 +198,19 @@ class _Server:
         sandbox = self._journal.sandbox(self._submission.sandbox, "rows")
         sandbox = sandbox.limited(run_seconds=self._process_seconds)
         served: list[tuple[Case, Answer]] = []
-        with (
-            self._submission.folder() as folder,
-            sandbox.start(folder, self._command(folder), watch=self._watch, channel=True) as process,
-        ):
-            loaded = self._receive(process, "load", self._load_seconds, _LONGEST_ANSWER)
+        with self._submission.folder() as folder, contextlib.ExitStack() as running:
+            with attending(sandbox, "load") as loading:
+                command, endpoints = self._command(folder), self._endpoints
+                process = running.enter_context(
+                    sandbox.start(folder, command, services=endpoints, watch=self._watch, channel=True)
+                )
+                loaded = self._receive(process, "load", self._load_seconds, _LONGEST_ANSWER)
+            loaded.talks = (loading,)
             if self._restarted_for:
                 self._spent[self._restarted_for] += process.seconds
             if isinstance(loaded.result, bytes):
                 self._rows.has_loaded = True
-                served = list(self._ask(process))
+                served = list(self._ask(process, loading))
             last = served[-1][1] if served else loaded
             process.close_channel()
             # A watched process gets a moment to finish what it began, so that a late call is seen.
@@ -224,14 +235,17 @@ class _Server:
             tool("lines_run.cjs")
         return ["node", *node_options(folder, self._submission.files), tool("serve_rows.cjs"), *arguments]
 
-    def _ask(self, process: Process) -> Iterator[tuple[Case, Answer]]:
+    def _ask(self, process: Process, loading: Talk) -> Iterator[tuple[Case, Answer]]:
         """The waiting rows with their answers, for as long as this process can give them."""
         sent: deque[_Request] = deque()
         while self._has_next(process.seconds):
-            sent = sent or self._send(process)
-            if sent[0].case is not self._waiting[0]:
-                return  # The process is busy with a row whose check has had its time.
-            answer = self._await_answer(process, sent.popleft())
+            case = self._waiting[0]
+            with attending(self._submission.sandbox, case.args, case.id) as talk:
+                sent = sent or self._send(process)
+                if sent[0].case is not case:
+                    return  # The process is busy with a row whose check has had its time.
+                answer = self._await_answer(process, sent.popleft())
+            answer.talks = (loading, talk)
             yield self._waiting.popleft(), answer
             if answer.ended:
                 return

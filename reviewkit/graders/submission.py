@@ -11,7 +11,7 @@ from reviewkit.files import Tree, decode
 from reviewkit.graders.cases import Case
 from reviewkit.graders.commands import Build, CommandRun, Copy
 from reviewkit.graders.comparing import same_json
-from reviewkit.graders.endpoints import Endpoint
+from reviewkit.graders.endpoints import Endpoint, listen_in
 from reviewkit.graders.entry import Entry, Start
 from reviewkit.graders.findings import (
     LEAKED_CREDENTIAL,
@@ -31,6 +31,7 @@ from reviewkit.graders.findings import (
 from reviewkit.graders.journal import Journal, SharedService, Trail
 from reviewkit.graders.retries import Tries
 from reviewkit.graders.rows import Answer, Rows, run_rows, trace_rows
+from reviewkit.graders.talks import ModelLine, attending, overruled
 from reviewkit.leaks import find_credentials
 from reviewkit.sandbox.calls import Call
 from reviewkit.sandbox.folder import Folder
@@ -83,6 +84,8 @@ class Submission:
     def for_cases(self, cases: Sequence[Case]) -> "Submission":
         """The same files and build for other cases, with nothing kept of what any run said."""
         blank: dict[str, Any] = {"evidence": [], "holds": set(), "breaches": set(), "leads": []}
+        if line := ModelLine.of(self.sandbox):
+            blank["sandbox"] = replace(self.sandbox, offered=line.for_cases(self.files, cases))
         return replace(self, cases=cases, weak_seal=False, journal=self.journal.anew(), **blank)
 
     def text(self, name: str) -> str:
@@ -91,9 +94,17 @@ class Submission:
 
     # Function rows
 
-    def call(self, case: Case) -> Any:
-        """What the function returned for this case's `args`. A throw, a hang or an exit fails the case."""
-        answer = self._rows.answers[case.id]
+    def call(self, case: Case, endpoints: Sequence[Endpoint] = ()) -> Any:
+        """What the function returned for this case's `args`. A throw, a hang or an exit fails the case.
+
+        With `endpoints`, such as a scripted model, the call has a process of its own that can reach them.
+        """
+        heard = listen_in(endpoints)
+        rows = run_rows(self, [case], endpoints=endpoints) if endpoints else self._rows
+        self.journal.note_start(rows.has_loaded)
+        answer = rows.answers[case.id]
+        self.journal.trail.exchanges += heard()
+        self.journal.trail.hear(*answer.talks)
         self.journal.trail.doubts += [answer.doubt] if answer.doubt else []
         try:
             return answer.returned()
@@ -265,7 +276,10 @@ class Submission:
             if journal.is_out_of_time:
                 raise NotReached
             purpose = f"{journal.case and journal.case.id} shares {len(self._memo)}"
-            trail = self.try_with_retries(purpose, lambda: work(self, *args), is_verdict=False)
+            subject = getattr(work, "__qualname__", ""), args
+            trail = self.try_with_retries(
+                purpose, lambda: work(self, *args), is_verdict=False, subject=subject
+            )
             if isinstance(trail.error, Failure | Undecided | None):
                 self._memo[key] = trail
         journal.trail.include(trail)
@@ -273,15 +287,18 @@ class Submission:
             raise trail.error
         return trail.result  # type: ignore[no-any-return]
 
-    def try_with_retries(self, purpose: str, work: Callable[[], object], is_verdict: bool = True) -> Trail:
+    def try_with_retries(
+        self, purpose: str, work: Callable[[], object], is_verdict: bool = True, subject: object = None
+    ) -> Trail:
         """Do some work, and do it again while the machine may have spoiled it. This is the grader's to call.
 
         With `is_verdict`, work that raises nothing has passed, and only a signal is reason to doubt that.
+        A model's replies are recorded under `subject`, if the purpose may be another in a regrade.
         """
         tries = Tries(self.journal.patience)
         kept, shown, breaches = len(self._memo), len(self.evidence), set(self.breaches)
         while True:
-            trail = self._try(purpose, work)
+            trail = self._try(purpose, work, subject or purpose)
             runs = trail.runs
             if is_verdict and not trail.error:  # A program that is killed may seem to refuse.
                 runs = [run for run in runs if run.disturbed and run.disturbed.cause == "signal"]
@@ -299,17 +316,20 @@ class Submission:
         trail.runs = []
         return trail
 
-    def _try(self, purpose: str, work: Callable[[], object]) -> Trail:
+    def _try(self, purpose: str, work: Callable[[], object], subject: object) -> Trail:
         journal, trail = self.journal, Trail()
         outer = self.sandbox, journal.unobserved, journal.trail
         sandbox = journal.sandbox(self.sandbox, purpose).observed(lambda run: trail.runs.append(run))
         self.sandbox, journal.unobserved, journal.trail = sandbox, journal.unobserved or self.sandbox, trail
         try:
-            trail.result = work()
+            with attending(sandbox, subject) as talk:
+                trail.result = work()
         except (Exception, SystemExit) as error:
             trail.error = error
         finally:
             for started in {each.shows_a_start for each in trail.exchanges} - {None}:
                 journal.note_start(bool(started))
             self.sandbox, journal.unobserved, journal.trail = outer
+        trail.hear(talk)
+        trail.error = overruled(trail.error, trail.talks)
         return trail

@@ -44,6 +44,11 @@ _DOWNLOAD = re.compile(
     r"|No matching distribution found|code ENOTCACHED|disabled by GOPROXY"
     r"|No module named '?(?:pip|ensurepip)\b|ensurepip is not"
 )
+_MODEL_LIBRARIES = re.compile(r"transformers|fastembed|huggingface|langchain|llama_index|chromadb|tiktoken")
+_NO_WEIGHTS = re.compile(
+    r"huggingface\.co|HF_HUB_OFFLINE|LocalEntryNotFound|openaipublic|Could not load model"
+)
+_OTHER_MODEL = "It seems to download a pretrained model. Add that to `models` in packet.toml."
 _LONGEST = 30_000
 _MOST_NAMED = 6
 
@@ -126,6 +131,8 @@ class _Causes:
             return f"Its compose file also has {_listed(self._services)}, and other services are not started."
         if lack := self._lack(said, is_public or is_build):
             return lack
+        if _NO_WEIGHTS.search(said) and any(map(_MODEL_LIBRARIES.search, self._needs.wanted["python"])):
+            return _OTHER_MODEL
         hints = (hint for sign, hint in _TOOLCHAIN_HINTS.items() if re.search(sign, said))
         downloads = _DOWNLOAD.search(said) and not self._only_standard_library
         return "" if has_started else next(hints, _NO_NETWORK if downloads else "")

@@ -32,7 +32,8 @@ def example_cases(packet: Packet, secret: bytes, sandbox: Sandbox) -> list[Case]
     rows = [
         case for case in drawn if case.public and case.args and len(show_value(case.args)) <= _LONGEST_ROW
     ]
-    if not (fixed and rows and REFERENCE in packet.solution_names()):
+    # With a model, the reference's answer to a changed row would be paid for, and might be wrong.
+    if manifest.model or not (fixed and rows and REFERENCE in packet.solution_names()):
         return pool
     return pool + _variations(packet, secret, sandbox, sorted(fixed), rows)
 

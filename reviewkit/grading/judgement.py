@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from reviewkit.graders.cases import Case
 from reviewkit.graders.findings import NotStarted
 from reviewkit.graders.submission import Submission
+from reviewkit.graders.talks import ModelLine
 from reviewkit.grading.blame import open_question
 from reviewkit.grading.outcome import count_check
-from reviewkit.grading.running import run_checks
+from reviewkit.grading.running import CheckRun, run_checks
 from reviewkit.packet.packet import Packet
 
 
@@ -19,14 +20,23 @@ class Judgement:
     ) -> None:
         """In a proof, work that does not start has failed, as a stub is meant to."""
         self.runs = self.public, self.hidden = [
-            run_checks(packet, submission.for_cases([case for case in cases if case.public is public]))
+            _run(packet, submission, [case for case in cases if case.public is public])
             for public in (True, False)
         ]
         self.outcomes = [*self.public.outcomes, *self.hidden.outcomes]
         self.checks = [count_check(check, cases, self.outcomes) for check in packet.manifest.checks]
+        self.model_lines = [line for run in self.runs if (line := ModelLine.of(run.submission.sandbox))]
         self.question = open_question(packet.manifest, self.runs, is_proof)
         holds = {hold for run in self.runs for hold in run.submission.holds}
         self.holds = sorted(str(hold) for hold in holds if packet.checks.is_fixed(hold))
         errors = (trail.error for run in self.runs for trail in run.failures.values())
         self.is_blocked = bool(submission.obstacle) and any(isinstance(each, NotStarted) for each in errors)
         """Whether a check had to run code that lacks its dependencies or its image."""
+
+
+def _run(packet: Packet, submission: Submission, cases: Sequence[Case]) -> CheckRun:
+    """The run that counts gets a model's replies at once, from the store, as every regrade will."""
+    while True:
+        run = run_checks(packet, submission.for_cases(cases))
+        if not ((line := ModelLine.of(run.submission.sandbox)) and line.wants_a_rerun()):
+            return run

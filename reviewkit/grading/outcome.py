@@ -29,6 +29,7 @@ class Outcome(Model):
     interval: Annotated[Interval | None, Since(2)] = None
     reached: bool = Field(default=True, exclude=True)
     """False for a case that failed untried, because its check had used up its time. It is not stored."""
+    on_model: bool = Field(default=False, exclude=True)
 
 
 class KindCount(Model):
@@ -55,6 +56,8 @@ class CheckResult(Model):
     """What a check with a metric measured."""
     interval: Annotated[tuple[float, float] | None, Since(2)] = None
     """A 95% interval for `value`."""
+    on_model: Annotated[bool, Since(3)] = False
+    """Whether it rests on the replies of the cohort's language model."""
 
     @property
     def passed(self) -> int:
@@ -109,6 +112,7 @@ def count_check(check: Check, cases: Sequence[Case], outcomes: Iterable[Outcome]
         ],
         value=value,
         interval=interval,
+        on_model=any(each.on_model for each in own),
     )
 
 

@@ -87,7 +87,8 @@ def run_checks(
     run = CheckRun(submission, [])
     for check in packet.manifest.checks:
         for case, trail in _try_cases(packet, submission, check):
-            run.outcomes.append(_judge(packet, case, trail))
+            outcome, asked = _judge(packet, case, trail), any(talk.took_place for talk in trail.talks)
+            run.outcomes.append(outcome.replace(on_model=True) if asked else outcome)
             if run.outcomes[-1].status == "fail":
                 run.failures[case.id] = trail
             if trail.exchanges:

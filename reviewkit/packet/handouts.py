@@ -6,11 +6,17 @@ from pathlib import Path
 
 from reviewkit.errors import InputError
 from reviewkit.files import Tree, read_tree, write_atomic, write_tree
-from reviewkit.packet.manifest import Manifest
+from reviewkit.graders.talks import ModelPin
+from reviewkit.packet.manifest import Manifest, ModelAllowance
 
 _NOTE = "GRADING.md"
 _PLACEHOLDER = b"@INSTALLED@"
 _NOTHING_RUNS = "People read your work. Nothing is installed, and nothing is run."
+_FORMATS = {
+    "chat": "OpenAI's chat completions format (which Groq's client speaks too)",
+    "responses": "OpenAI's responses format",
+    "anthropic": "Anthropic's messages format",
+}
 # Packets of format 2 have one of these in GRADING.md, in place of the placeholder.
 _FIXED_NOTES = (
     _NOTHING_RUNS.encode(),
@@ -18,7 +24,7 @@ _FIXED_NOTES = (
 )
 
 
-def make_handout(public_files: Tree, manifest: Manifest, major: str) -> Tree:
+def make_handout(public_files: Tree, manifest: Manifest, major: str, model: ModelPin | None = None) -> Tree:
     """The prompt and the workspace, with the grading note written from the manifest as it is now."""
     files = {name.removeprefix("workspace/"): data for name, data in public_files.items()}
     if "workspace/packet.toml" not in public_files:
@@ -26,6 +32,7 @@ def make_handout(public_files: Tree, manifest: Manifest, major: str) -> Tree:
     for fixed in _FIXED_NOTES if _NOTE in files else ():
         files[_NOTE] = files[_NOTE].replace(fixed, _PLACEHOLDER)
     paragraphs = [text for paragraph in _PARAGRAPHS if (text := paragraph(manifest))]
+    paragraphs += [_how_to_call(manifest.model, model)] if manifest.model else []
     if paragraphs and not any(_PLACEHOLDER in data for data in files.values()):
         files[_NOTE] = files.get(_NOTE, b"# How your work is graded\n") + b"\n" + _PLACEHOLDER + b"\n"
     note = "\n\n".join([_what_is_installed(manifest, major), *paragraphs]).encode()
@@ -88,7 +95,26 @@ def _where_logs_are(manifest: Manifest) -> str:
     )
 
 
-_PARAGRAPHS = (_how_work_starts, _what_a_dockerfile_does, _where_logs_are)
+def _which_weights(manifest: Manifest) -> str:
+    names = ", ".join(f"`{name.partition('@')[0]}`" for name in manifest.runtime.models)
+    return (
+        names and f"These load offline by name from Hugging Face's default cache, and no others do: {names}."
+    )
+
+
+def _how_to_call(allowance: ModelAllowance, model: ModelPin | None) -> str:
+    formats = " and ".join(_FORMATS[api] for api in model.apis) if model else "the format that we announce"
+    embeddings = "OpenAI-style embeddings are" if model and model.embedding_name else "Embeddings are not"
+    return (
+        f"Your work can call a language model in {formats}, and another vendor's format cannot be graded. "
+        f"{embeddings} offered. The usual clients find it by their variables, such as `OPENAI_BASE_URL` and "
+        "`OPENAI_API_KEY`, so do not write an address into your code. One model answers everyone, whichever "
+        f"you name. A run may make {allowance.calls} calls and use {allowance.tokens:,} tokens, and fails if "
+        "it goes over. Tools that a vendor runs, such as web search, and links to images or files are refused."
+    )
+
+
+_PARAGRAPHS = (_which_weights, _how_work_starts, _what_a_dockerfile_does, _where_logs_are)
 """The rest of the grading note. Each gives nothing for a packet that it does not concern."""
 
 

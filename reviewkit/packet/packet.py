@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from reviewkit.errors import PacketError, PinError, ReviewkitError
 from reviewkit.files import StrPath, Tree, bundled, decode, read_text, walk
 from reviewkit.graders.cases import Case, dump_cases, read_cases
+from reviewkit.graders.talks import ModelPin
 from reviewkit.leaks import Seal, planted_key
 from reviewkit.packet.checks import ChecksFile, load_checks_file
 from reviewkit.packet.definitions import define_checks
@@ -45,7 +46,9 @@ def builtin_packets() -> list[str]:
 class Packet:
     """One take-home. Its files are read once, so that what is hashed is what is used."""
 
-    def __init__(self, path: StrPath, sealed: StrPath | None = None) -> None:
+    def __init__(self, path: StrPath, sealed: StrPath | None = None, model: ModelPin | None = None) -> None:
+        """`model` is the one that a cohort has pinned."""
+        self.model = model
         self.path = Path(path).absolute()
         self.sealed_path = Path(sealed).absolute() if sealed else self.path / "sealed"
 
@@ -225,7 +228,7 @@ class Packet:
 
     def handout(self, major: str) -> Tree:
         """What a candidate gets: the prompt and the workspace."""
-        return make_handout(self.public_files, self.manifest, major)
+        return make_handout(self.public_files, self.manifest, major, self.model)
 
     def solution_names(self) -> list[str]:
         """The reference, if there is one, and then the known-bad solutions."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from reviewkit.errors import PacketError
+from reviewkit.extensions import extension
 from reviewkit.graders.typescript import COMPILER, has_typescript
 from reviewkit.packet.packet import Packet
 from reviewkit.pins import find_runtime
@@ -41,6 +42,8 @@ def install_packages(packet: Packet, folder: Path) -> None:
         raise PacketError(error.cause, "Check runtime.packages in packet.toml.") from None
     except InstallError as error:
         raise PacketError(error.cause, error.next_step) from None
+    if models := packet.manifest.runtime.models:
+        extension("weights").fetch_weights(models, folder)
 
 
 def _npm_spec(package: str, packet: Packet) -> str:
@@ -54,7 +57,7 @@ def _npm_spec(package: str, packet: Packet) -> str:
 
 @contextlib.contextmanager
 def temporary_packages(packet: Packet) -> Iterator[Path | None]:
-    if not packages_of(packet):
+    if not (packages_of(packet) or packet.manifest.runtime.models):
         yield None
         return
     with scratch_folder() as folder:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from reviewkit.errors import InputError
+from reviewkit.extensions import extension
 from reviewkit.packet.packet import Packet
 from reviewkit.prepare.packages import temporary_packages
 from reviewkit.sandbox.backend import Isolation
@@ -21,6 +22,10 @@ def make_sandbox(
 ) -> Sandbox:
     """A sandbox with the packet's runtime, tools and limits, and its installed `packages`."""
     sandbox = Sandbox.find(packet.runtime(), isolation).with_tools(find_tools(packet.manifest.runtime.tools))
+    if packages and packet.manifest.runtime.models:
+        sandbox = extension("weights").with_weights(sandbox, packages)
+    if packet.manifest.model:
+        sandbox = extension("models").with_passing_model(sandbox, packet)
     return sandbox.configured(packet.limits(quick), hidden or (packet.path, packet.sealed_path), packages)
 
 

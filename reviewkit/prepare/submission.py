@@ -5,7 +5,7 @@ import contextlib
 import functools
 import hmac
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from reviewkit.errors import PacketError, ReviewkitError
@@ -96,7 +96,7 @@ def prepare(
         return submission
     submission.sandbox = sandbox.with_dependencies(needed)
     if located.entry.build:
-        submission.built = _build_once(submission.sandbox, located, stores)
+        submission.built = _build_once(replace(submission.sandbox, offered=None), located, stores)
     return submission
 
 

@@ -91,7 +91,7 @@ def adopt(
             raise InputError("That is the packet that this cohort already has.", "Correct it first.")
         if settings.language:
             runtime_for(opened)  # Another major would be a new pin for everyone, and no correction.
-        pins = freeze(corrected, opened.sealed.secret, stage, settings.isolation)
+        pins = freeze(corrected, opened.sealed.secret, stage, settings.isolation, settings.model)
         cases = read_cases(stage.cases)
         voided = _still_void(opened, cases, pins["case_file_pin"])
         if check := _emptied_check(corrected, cases, voided):

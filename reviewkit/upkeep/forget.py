@@ -17,6 +17,7 @@ from reviewkit.cohort.results import AttemptMasks
 from reviewkit.cohort.similar import load_resemblances
 from reviewkit.cohort.templates import without_outputs
 from reviewkit.errors import InputError
+from reviewkit.extensions import extension
 from reviewkit.files import PARTIAL, decode, read_tree, remove, walk, write_atomic
 from reviewkit.leaks import Span, mask
 from reviewkit.pins import digest_bytes, digest_tree
@@ -157,6 +158,8 @@ def _scrub_derived(cohort: Cohort, them: _Someone) -> None:
                 write_atomic(path, without_outputs(path).replace(them.id, "[forgotten]"))
     if layout.dependencies.exists():  # A set can hold a package that they sent with their work.
         prune_dependencies(layout.dependencies, _dependencies_in_use(cohort))
+    if cohort.settings.model:
+        extension("models").forget_replies(cohort)
     if cohort.has_sealed and layout.access_log.exists():
         write_atomic(layout.access_log, them.removed_from(decode(layout.access_log.read_bytes())))
 

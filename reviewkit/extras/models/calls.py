@@ -16,12 +16,16 @@ _LONGEST_REPLY = 128_000
 _BYTES_IN_A_TOKEN = 4
 
 
+def passed_headers(request: Request) -> dict[str, str]:
+    values = {name: request.header(name) or "" for name in _PASSED_HEADERS}
+    # A header that cannot be sent would look like a failure of the endpoint.
+    return {name: text.strip() for name, text in values.items() if re.fullmatch(r"[ -~]+", text)}
+
+
 class RelayedCall:
     def __init__(self, request: Request) -> None:
         path, asked = request.path.partition("?")[0], next(iter(objects(request.body)), {})
-        values = {name: request.header(name) or "" for name in _PASSED_HEADERS}
-        # A header that cannot be sent would look like a failure of the endpoint.
-        self.headers = {name: text.strip() for name, text in values.items() if re.fullmatch(r"[ -~]+", text)}
+        self.headers = passed_headers(request)
         self.is_aside = bool(_ASIDE.search(path))
         """It lists models or counts tokens, and so runs no model."""
         self.is_known_route = request.method == "POST" and path.endswith(tuple(ROUTES.values()))

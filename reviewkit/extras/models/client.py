@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from reviewkit.errors import EndpointError, InputError
 from reviewkit.extras.models import wires
 from reviewkit.extras.models.outages import TRY_LATER, Outage, outage_in, quoted
-from reviewkit.extras.models.wires import ROUTES, Reading, Wire
+from reviewkit.extras.models.wires import PATHS, ROUTES, Reading, Wire
 from reviewkit.hosted import NoResponse, Response, exchange
 from reviewkit.records import Usage, suggest
 
@@ -24,6 +24,7 @@ MASKED_KEY = "[credential]"
 _PAUSES: tuple[float, ...] = (0.5, 1, 2, 4, 8, 8, 8, 8)
 """Seconds before each retry. These, the two retries and the longest wait are the official clients'."""
 _RETRIES = 2
+MOST_RETRIES = len(_PAUSES)
 _LONGEST_WAIT = 120
 _LARGEST_REPLY = 64 << 20
 _SHORTEST_KEY = 8
@@ -44,8 +45,8 @@ class Completion:
 class RetryPolicy:
     """How hard to try."""
 
-    insistent: bool = False
-    """Whether to go on past two retries, since giving up would waste the calls before this one."""
+    retries: int = _RETRIES
+    """More than the usual two, where giving up would waste the calls before this one."""
     deadline: float | None = None
     """On the monotonic clock. No wait goes past it."""
     stop: threading.Event = field(default_factory=threading.Event)
@@ -78,7 +79,8 @@ class ModelClient:
         base_url, key, named = (
             os.environ.get(name, "").strip() for name in ("MODEL_BASE_URL", "MODEL_API_KEY", "MODEL_API")
         )
-        return cls(base_url, key, wire or cast(Wire, named or "chat")) if base_url and key else None
+        first = named.partition(",")[0].strip() or "chat"
+        return cls(base_url, key, wire or cast(Wire, first)) if base_url and key else None
 
     def __repr__(self) -> str:
         return f"<ModelClient {self._base.netloc}: {self.wire}>"
@@ -130,7 +132,7 @@ class ModelClient:
                 return self._try(method, target, headers, body, patience.stop, streams)
             except Outage as outage:
                 # An address that has never answered is more likely wrong than busy.
-                most = len(_PAUSES) if patience.insistent and self._was_reached else _RETRIES
+                most = patience.retries if self._was_reached else _RETRIES
                 if not outage.passing or retries == most or patience.stop.is_set():
                     raise
                 wait = _PAUSES[retries] * random.uniform(0.75, 1) if outage.wait is None else outage.wait
@@ -183,15 +185,16 @@ class ModelClient:
         """`data` without the key, even where JSON or a URL escapes some of its characters."""
         return data if len(self._key) < _SHORTEST_KEY else self._key_forms.sub(MASKED_KEY.encode(), data)
 
-    def _post(self, request: Mapping[str, Any]) -> Response:
-        route = ROUTES[self.wire]
-        path = self.base_path.removesuffix(route)
+    def path_of(self, route: str) -> str:
+        path = self.base_path.removesuffix(PATHS[route])
         # OpenAI-style base URLs end in the version by custom, and Anthropic-style ones stop short of it.
         if not self.base_path or (self.wire == "anthropic" and not path.endswith("/v1")):
             path += "/v1"
-        return self.send(
-            "POST", path + route, {"content-type": "application/json"}, json.dumps(request).encode()
-        )
+        return path + PATHS[route]
+
+    def _post(self, request: Mapping[str, Any]) -> Response:
+        headers = {"content-type": "application/json"}
+        return self.send("POST", self.path_of(self.wire), headers, json.dumps(request).encode())
 
 
 def required_client(who: str) -> ModelClient:

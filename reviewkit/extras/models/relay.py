@@ -9,9 +9,10 @@ import threading
 import time
 from collections.abc import Callable, Generator
 from contextlib import closing
+from dataclasses import replace
 
 from reviewkit.extras.models.calls import RelayedCall
-from reviewkit.extras.models.client import ModelClient, RetryPolicy
+from reviewkit.extras.models.client import MOST_RETRIES, ModelClient, RetryPolicy
 from reviewkit.extras.models.outages import TRY_LATER, Outage, reported_in
 from reviewkit.extras.models.wires import objects
 from reviewkit.graders.endpoints import Endpoint, Reply, Request
@@ -158,7 +159,9 @@ class Relay(Endpoint):
             self._note(call, outage)
             first_failure.append(time.monotonic())
 
-        patience = RetryPolicy(not (call.is_aside or self.outage), self._deadline, self._run_ended, on_retry)
+        patience = RetryPolicy(deadline=self._deadline, stop=self._run_ended, on_retry=on_retry)
+        if not (call.is_aside or self.outage):
+            patience = replace(patience, retries=MOST_RETRIES)
         send = functools.partial(
             self._client.send, request.method, request.path, call.headers, patience=patience, streams=True
         )

@@ -16,8 +16,21 @@ _KEYS = {
     "ANTHROPIC_API_KEY": "sk-ant-stand-in",
     "GROQ_API_KEY": "gsk_stand-in",
 }
+# Libraries that report home would seem to need a hosted service.
+_NO_CALLING_HOME = {
+    "DO_NOT_TRACK": "1",
+    "ANONYMIZED_TELEMETRY": "False",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+}
 
 
 def client_variables(url: str) -> dict[str, str]:
     """For OpenAI's, Anthropic's and Groq's clients, and for LangChain and LlamaIndex on top of them."""
     return dict.fromkeys(_WITH_VERSION, f"{url}/v1") | dict.fromkeys(_WITHOUT_VERSION, url) | _KEYS
+
+
+def proxy_variables(url: str) -> dict[str, str]:
+    """Have a call to a hosted service come to `url`, where it is seen and refused."""
+    proxy = {"HTTPS_PROXY": url, "NO_PROXY": "127.0.0.1,localhost,0.0.0.0,::1"}
+    return proxy | {name.lower(): value for name, value in proxy.items()} | _NO_CALLING_HOME

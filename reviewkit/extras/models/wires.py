@@ -15,11 +15,9 @@ ROUTES = {"chat": "/chat/completions", "responses": "/responses", "anthropic": "
 
 Route = Literal[Wire, "embeddings", "models", "count"]
 
-_ENDINGS: dict[Route, str] = {
-    "chat": "/chat/completions",
-    "responses": "/responses",
-    "anthropic": "/messages",
-    "embeddings": "/embeddings",
+PATHS = ROUTES | {"embeddings": "/embeddings"}
+
+_ENDINGS: dict[Any, str] = PATHS | {
     "count": "/(?:messages/count_tokens|responses/input_tokens)",
     "models": "/models(?:/[^:]+)?",
 }
