@@ -54,6 +54,8 @@ class Answer:
     seconds: float = 0
     doubt: Sentence | None = None
     """Why it must not count against the candidate."""
+    talks: tuple[Talk, ...] = ()
+    """With the model, while the function loaded and while it had this row."""
     lines: dict[str, list[int]] = field(default_factory=dict)
     """By file. The submission's own process reports them, so they are a lead and no proof."""
     stdout: str = ""

@@ -143,7 +143,14 @@ class CandidateViews:
                 room -= len(file.text or "")
         left_out = len(wanted) - len(shown)
         return _quoting_view(
-            self.cohort, "source.section", self.standing, self.files, shown, left_out, rendered, self.line_links
+            self.cohort,
+            "source.section",
+            self.standing,
+            self.files,
+            shown,
+            left_out,
+            rendered,
+            self.line_links,
         )
 
     @functools.cached_property

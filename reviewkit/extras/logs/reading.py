@@ -9,7 +9,7 @@ from reviewkit.extras.logs.claude import ClaudeReader
 from reviewkit.extras.logs.codex import CodexReader
 from reviewkit.extras.logs.leads import LogLead, find_log_leads
 from reviewkit.extras.logs.recognising import agent_of, beside_the_work, is_named_like_a_log, logs_in
-from reviewkit.extras.logs.replaying import Places, EditedHandout
+from reviewkit.extras.logs.replaying import EditedHandout, Places
 from reviewkit.extras.logs.steps import LogStep, take_lines
 from reviewkit.files import Tree
 from reviewkit.graders.findings import Lead

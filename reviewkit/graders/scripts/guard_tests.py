@@ -123,7 +123,9 @@ class Guard(ast.NodeTransformer):
             rewrite = rewriter.rewrite_asserts
 
             def rewrite_asserts(tree: ast.Module, source: bytes, path: str = "", *more: Any) -> None:
-                rewrite(tree, source, path, *more)  # First, so that its explanations are of the test's own code.
+                rewrite(
+                    tree, source, path, *more
+                )  # First, so that its explanations are of the test's own code.
                 if path in self._files:
                     self.visit(tree)
 
@@ -140,7 +142,9 @@ class Guard(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         if getattr(node.func, "attr", getattr(node.func, "id", "")).startswith("assert"):
-            node.args = [each if isinstance(each, ast.Starred) else through("@checked", each) for each in node.args]
+            node.args = [
+                each if isinstance(each, ast.Starred) else through("@checked", each) for each in node.args
+            ]
             for keyword in node.keywords:
                 keyword.value = through("@checked", keyword.value)
         return node

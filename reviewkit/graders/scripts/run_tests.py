@@ -84,7 +84,9 @@ def run_pytest(order: Order) -> None:
     pytest: Any = importlib.import_module("pytest")
     ours = {order.tree / file for file in order.files}
     targets = (
-        [os.path.commonpath([Path(file).parent for file in order.files]) or "."] if order.discover else order.files
+        [os.path.commonpath([Path(file).parent for file in order.files]) or "."]
+        if order.discover
+        else order.files
     )
 
     class Plugin:
@@ -235,7 +237,9 @@ def run_unittest(order: Order) -> None:
         order.report(file, "missing")
     for file in order.files:
         try:
-            found[file] = tests_in(Loader().loadTestsFromModule(load((order.tree / file).resolve(), order.tree)))
+            found[file] = tests_in(
+                Loader().loadTestsFromModule(load((order.tree / file).resolve(), order.tree))
+            )
         except unittest.SkipTest as skip:
             order.report(file, "skipped", skip)
         except BaseException as error:
@@ -251,7 +255,9 @@ def run_unittest(order: Order) -> None:
             order.watch(type(test))
         if tests:
             order.report_start()
-        planned.append((unittest.TestSuite(test for test in tests if test.id() in names), Reporter(order, names)))
+        planned.append(
+            (unittest.TestSuite(test for test in tests if test.id() in names), Reporter(order, names))
+        )
     for suite, result in planned:
         suite.run(result)
         result.flush()

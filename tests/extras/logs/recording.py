@@ -34,7 +34,12 @@ FIRST, SECOND = "Write shout, and run the tests.", "Add a test for digits."
 REGRETTED, DELEGATED = "Add a function that whispers.", "Write NOTES.md."
 PLAYS = {
     FIRST: [
-        ("edit", "solution.py", "    raise NotImplementedError", '    """Louder."""\n    return text.title()'),
+        (
+            "edit",
+            "solution.py",
+            "    raise NotImplementedError",
+            '    """Louder."""\n    return text.title()',
+        ),
         ("run", "python -m unittest"),
         ("edit", "solution.py", "    return no_such_line", "    return None"),
         ("edit", "solution.py", "    return text.title()", "    return text.upper()"),
@@ -72,7 +77,10 @@ def next_move(plays, history, is_result, moves_of):
 def claude_moves(action, first, *rest):
     path = {"file_path": f"{WORK}/{first}"}
     if action == "edit":
-        return [ToolCall("Read", path), ToolCall("Edit", path | {"old_string": rest[0], "new_string": rest[1]})]
+        return [
+            ToolCall("Read", path),
+            ToolCall("Edit", path | {"old_string": rest[0], "new_string": rest[1]}),
+        ]
     if action == "write":
         return [ToolCall("Write", path | {"content": rest[0]})]
     if action == "delegate":
@@ -86,7 +94,9 @@ def claude_model(plays):
         history = [
             {"role": each["role"], "block": block}
             for each in messages
-            for block in (each["content"] if isinstance(each["content"], list) else [{"text": each["content"]}])
+            for block in (
+                each["content"] if isinstance(each["content"], list) else [{"text": each["content"]}]
+            )
         ]
         return next_move(plays, history, lambda item: "tool_use_id" in item["block"], claude_moves)
 
@@ -109,7 +119,12 @@ def codex_model(plays, in_scripts):
 
     def moves(action, first, *rest):
         if action == "write":
-            return [call("apply_patch", f"*** Begin Patch\n*** Add File: {first}\n{marked('+', *rest)}*** End Patch")]
+            return [
+                call(
+                    "apply_patch",
+                    f"*** Begin Patch\n*** Add File: {first}\n{marked('+', *rest)}*** End Patch",
+                )
+            ]
         if action == "edit":
             hunk = f"@@\n{marked('-', rest[0])}{marked('+', rest[1])}"
             return [call("apply_patch", f"*** Begin Patch\n*** Update File: {first}\n{hunk}*** End Patch")]
@@ -127,7 +142,10 @@ def codex_model(plays, in_scripts):
         item = item if item["type"] == "message" else item | {"call_id": f"call_{next(numbers)}"}
         usage = {"input_tokens": 7, "output_tokens": 3, "total_tokens": 10}
         response = {"id": f"resp_{next(numbers)}", "status": "completed", "usage": usage}
-        events = [{"type": "response.output_item.done", "item": item}, {"type": "response.completed", "response": response}]
+        events = [
+            {"type": "response.output_item.done", "item": item},
+            {"type": "response.completed", "response": response},
+        ]
         return streamed(map(event, events))
 
     return lambda request: Reply({"models": []}) if request.method == "GET" else script(request)
@@ -135,7 +153,9 @@ def codex_model(plays, in_scripts):
 
 def claude_command(agents, *runs):
     claude = f"{agents}/node_modules/.bin/claude -p --dangerously-skip-permissions"
-    return " && ".join(["export CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", *(f"{claude} {run} </dev/null" for run in runs)])
+    return " && ".join(
+        ["export CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", *(f"{claude} {run} </dev/null" for run in runs)]
+    )
 
 
 def codex_command(agents, name, *runs):
@@ -185,13 +205,17 @@ def trimmed(log):
 def record_for_tests(agents, packet):
     first, second, regretted = map(shlex.quote, (FIRST, SECOND, REGRETTED))
     first_reply = "$(grep -h 'now passes' ~/.claude/projects/*/*.jsonl | grep -m1 '\"parentUuid\"'"
-    first_reply += " | grep -o '\"uuid\":\"[^\"]*' | cut -c9-)"
+    first_reply += ' | grep -o \'"uuid":"[^"]*\' | cut -c9-)'
     session = "--session-id 11111111-1111-4111-8111-111111111111"
     resume = session.replace("--session-id", "--resume")
     thread = "$(ls ~/.codex/sessions/*/*/*/* | head -1 | grep -oE '.{36}.jsonl' | cut -c1-36)"
     claude_runs = {
         "claude": [first, f"--continue --fork-session {second}"],
-        "claude-rewound": [f"{session} {first}", f"{resume} {regretted}", f"{resume} --resume-session-at {first_reply} {second}"],
+        "claude-rewound": [
+            f"{session} {first}",
+            f"{resume} {regretted}",
+            f"{resume} --resume-session-at {first_reply} {second}",
+        ],
     }
     for name, runs in claude_runs.items():
         yield name, trial(packet, agents, claude_command(agents, *runs), claude_model(PLAYS), "anthropic")
@@ -204,7 +228,10 @@ def record_for_tests(agents, packet):
 def record_for_demo(agents):
     """The reference's entry file, and rules that are nearly the reference's."""
     packet = rk.Packet.find("tool-call-checker")
-    entry, rules = (packet.sealed_files[f"solutions/reference/{name}"].decode() for name in ("accept-tool-call.js", "rules.js"))
+    entry, rules = (
+        packet.sealed_files[f"solutions/reference/{name}"].decode()
+        for name in ("accept-tool-call.js", "rules.js")
+    )
     right = 'path.split("/").includes("..")'
     wrong = 'path.includes("..")'
     uncommented = "".join(line for line in rules.splitlines(keepends=True) if not line.startswith("//"))
@@ -212,7 +239,12 @@ def record_for_demo(agents):
         "Read prompt.md and write acceptToolCall. Keep the rules in a file of their own.": [
             ("run", "head -5 prompt.md"),
             ("write", "rules.js", uncommented.replace(right, wrong)),
-            ("edit", "accept-tool-call.js", packet.public_files["workspace/accept-tool-call.js"].decode(), entry),
+            (
+                "edit",
+                "accept-tool-call.js",
+                packet.public_files["workspace/accept-tool-call.js"].decode(),
+                entry,
+            ),
             ("run", "node self-check.mjs"),
             ("say", "The rules are in rules.js. This is a sample, from a scripted model."),
         ],

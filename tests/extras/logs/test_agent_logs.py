@@ -83,7 +83,12 @@ def codex(*payloads):
 
 def shell(words, code=0, output=""):
     result = json.dumps({"output": output, "metadata": {"exit_code": code}})
-    call = {"type": "function_call", "name": "shell", "call_id": "c", "arguments": json.dumps({"command": words})}
+    call = {
+        "type": "function_call",
+        "name": "shell",
+        "call_id": "c",
+        "arguments": json.dumps({"command": words}),
+    }
     return call, {"type": "function_call_output", "call_id": "c", "output": result}
 
 
@@ -111,7 +116,11 @@ def test_a_real_log_that_was_resumed_or_forked_gives_each_step_once(name):
 def test_a_rewound_branch_counts_whether_or_not_its_files_were_taken_back():
     files = recorded("claude-rewound")
     log = read(files)
-    assert [(step.text, step.rewound) for step in log.prompts] == [(FIRST, False), (REGRETTED, True), (SECOND, False)]
+    assert [(step.text, step.rewound) for step in log.prompts] == [
+        (FIRST, False),
+        (REGRETTED, True),
+        (SECOND, False),
+    ]
     assert all(log.lines["whisper.py"].values())
     regretted = wrote("solution.py", "def shout(text):\n    pass\n")
     moves = ["Begin.", wrote("solution.py", RIGHT), "Again.", regretted]
@@ -156,7 +165,9 @@ def test_no_cut_or_wrong_type_anywhere_in_a_log_stops_the_reading():
         log = max(files, key=lambda each: len(files[each]))
         lines = [json.loads(line) for line in files[log].splitlines()]
         for rng in map(Random, range(40)):
-            text = "\n".join(json.dumps(each) for each in lines[:8] + [spoiled(line, rng) for line in lines[8:]])
+            text = "\n".join(
+                json.dumps(each) for each in lines[:8] + [spoiled(line, rng) for line in lines[8:]]
+            )
             assert 0 <= read(files | {log: text[: rng.randrange(len(text) // 2, len(text))]}).accounted <= 1
 
 
@@ -189,16 +200,23 @@ def test_prompts_are_only_what_the_person_typed():
 
 def test_the_replay_accounts_for_what_edits_wrote_and_for_nothing_else():
     def share(*moves, **files):
-        return read({"log": claude("Go.", *moves)} | {f"{name}.py": text for name, text in files.items()}).accounted
+        return read(
+            {"log": claude("Go.", *moves)} | {f"{name}.py": text for name, text in files.items()}
+        ).accounted
 
     four = "a = 1\nb = 2\nc = 3\nd = 4\n"
     assert share(wrote("other.py", "print('other work')\n"), solution=RIGHT) == 0
-    assert share(wrote("solution.py", RIGHT), solution=(RIGHT + "\n\nby_hand = 1\n").replace("\n", "\r\n")) == 0.5
+    assert (
+        share(wrote("solution.py", RIGHT), solution=(RIGHT + "\n\nby_hand = 1\n").replace("\n", "\r\n"))
+        == 0.5
+    )
     assert share(wrote("solution.py", RIGHT), wrote("solution.py", STUB), solution=RIGHT) == 0
     assert share(wrote("solution.py", RIGHT), wrote("solution.py", "x\n", "/tmp"), solution=RIGHT) == 1
     assert share(wrote("old.py", four), ran("mv old.py new.py"), new=four) == 1
     assert share(wrote("a.py", "x\n"), a="x\nx\n") == 0.5
-    assert share(wrote("a.py", four), edited("a.py", " = ", "=", replace_all=True), a=four.replace(" ", "")) == 1
+    assert (
+        share(wrote("a.py", four), edited("a.py", " = ", "=", replace_all=True), a=four.replace(" ", "")) == 1
+    )
     # The person wrote the first line, and the agent then added one after it.
     assert share(edited("a.py", "mine = 1", "mine = 1\nits = 2"), a="mine = 1\nits = 2\n") == 0.5
     doubling = [edited("a.py", "x", "x" * 50, replace_all=True)] * 9
@@ -211,10 +229,22 @@ def test_older_logs_of_codex_patch_through_the_shell_and_roll_back():
         "-    raise NotImplementedError\n+    return text.upper()\n*** Delete File: test_solution.py\n*** End Patch"
     )
     sent = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Go."}]}
-    context = sent | {"content": [{"type": "input_text", "text": "<user_instructions>Be good.</user_instructions>"}]}
-    work = [*shell(["bash", "-lc", f"apply_patch <<'EOF'\n{patch}\nEOF"]), *shell(["bash", "-lc", "pytest"], 1)]
+    context = sent | {
+        "content": [{"type": "input_text", "text": "<user_instructions>Be good.</user_instructions>"}]
+    }
+    work = [
+        *shell(["bash", "-lc", f"apply_patch <<'EOF'\n{patch}\nEOF"]),
+        *shell(["bash", "-lc", "pytest"], 1),
+    ]
     told = [{"type": "user_message", "message": each} for each in ("Go.", "Oops.")]
-    log = read({"log": codex(context, sent, told[0], *work, told[1], {"type": "thread_rolled_back", "num_turns": 1}), "loud.py": RIGHT})
+    log = read(
+        {
+            "log": codex(
+                context, sent, told[0], *work, told[1], {"type": "thread_rolled_back", "num_turns": 1}
+            ),
+            "loud.py": RIGHT,
+        }
+    )
     assert [(step.text, step.rewound) for step in log.prompts] == [("Go.", False), ("Oops.", True)]
     assert log.lines == {"loud.py": {1: 0, 2: 2}}
     assert leads(log) == ["A test of the hand-out was removed in the log.", TESTS_FAILED]
@@ -235,7 +265,10 @@ def test_older_logs_of_codex_patch_through_the_shell_and_roll_back():
     ],
 )
 def test_leads_are_plain_facts(commands, expected):
-    assert leads(read({"log": claude("Go.", wrote("solution.py", RIGHT), *commands), "solution.py": RIGHT})) == expected
+    assert (
+        leads(read({"log": claude("Go.", wrote("solution.py", RIGHT), *commands), "solution.py": RIGHT}))
+        == expected
+    )
 
 
 def test_other_json_and_code_about_logs_are_no_logs():
@@ -269,7 +302,9 @@ def cohort(tmp_path_factory):
     manifest = f'format = 3\nagent_log = true\n{MANIFEST}\n[[check]]\nid = "tidy"\npoints = 1\n'
     checks = f'{CHECKS}    yield Case(check="tidy", public=True)\n{TIDY}'
     late = [ran("echo " + "filler " * 200)] * 200  # Far past what is searched of a file of source.
-    private = claude("Go.", wrote("solution.py", RIGHT), *late, PRIVATE, ran("ls -l", f"alove staff\n{FIXED_HIDDEN_INPUT}"))
+    private = claude(
+        "Go.", wrote("solution.py", RIGHT), *late, PRIVATE, ran("ls -l", f"alove staff\n{FIXED_HIDDEN_INPUT}")
+    )
     work = recorded("claude")
     beside = {name if name.endswith(".jsonl") else f"project/{name}": data for name, data in work.items()}
     solutions = {
@@ -278,7 +313,9 @@ def cohort(tmp_path_factory):
         "none": {"solution.py": RIGHT},
         "damaged": {"solution.py": RIGHT, "chat.jsonl": claude("Hello.")[:-5], "rollout-1.jsonl.zst": b"\0"},
     }
-    return new_cohort(root, solutions, grade=True, packet=shout_packet(root / "packet", manifest=manifest, checks=checks))
+    return new_cohort(
+        root, solutions, grade=True, packet=shout_packet(root / "packet", manifest=manifest, checks=checks)
+    )
 
 
 def page(cohort, name):
@@ -293,7 +330,9 @@ def test_a_log_costs_nothing_and_is_in_the_export(cohort):
     assert found["beside"]["agent_log"].items() >= fixed.items()
     messages = " ".join(lead["message"] for lead in found["beside"]["leads"])
     assert all(each in messages for each in (TEST_EDITED, NOTHING_RUN, "A check read 2 prompts."))
-    assert len(re.findall(r"(?:chat.jsonl|jsonl.zst) could not be read as a log", page(cohort, "damaged"))) == 2
+    assert (
+        len(re.findall(r"(?:chat.jsonl|jsonl.zst) could not be read as a log", page(cohort, "damaged"))) == 2
+    )
     assert "loses nothing" in page(cohort, "none")
     note = rk.Cohort(cohort).handout["GRADING.md"].decode()
     assert all(each in note for each in ("~/.claude/projects/", "~/.codex/sessions/", "anything private"))
@@ -307,7 +346,11 @@ def test_lines_link_to_their_prompt_and_a_step_takes_a_comment(cohort):
     second = re.search(rf'id="(step-\d+)"[^>]*>(?:(?!id=).)*{SECOND}', html, re.DOTALL)[1]
     assert html.count('class="origin" href="#step-1"') == 2
     assert html.count(f'class="origin" href="#{second}"') == 3
-    assert html.index('id="step-3"') < html.index("Why title case?", html.index('id="step-3"')) < html.index('id="step-4"')
+    assert (
+        html.index('id="step-3"')
+        < html.index("Why title case?", html.index('id="step-3"'))
+        < html.index('id="step-4"')
+    )
     assert "parentUuid" not in html
     assert FIRST in rk.interview(cohort, candidate)
     assert FIRST not in rk.feedback(cohort, candidate)
@@ -332,9 +375,15 @@ def test_no_view_of_a_log_shows_a_name_a_home_folder_or_a_secret(cohort, tmp_pat
 
 
 def test_the_same_log_makes_no_two_submissions_alike(tmp_path):
-    log = {f"{number}.js": data for number, (name, data) in enumerate(recorded("codex").items()) if "jsonl" in name}
+    log = {
+        f"{number}.js": data
+        for number, (name, data) in enumerate(recorded("codex").items())
+        if "jsonl" in name
+    }
     work = {"one": RIGHT, "two": "shout = str.upper\n", "three": "shout = lambda text: text.upper()\n"}
-    cohort = new_cohort(tmp_path, {name: {"solution.py": text} | log for name, text in work.items()}, grade=True)
+    cohort = new_cohort(
+        tmp_path, {name: {"solution.py": text} | log for name, text in work.items()}, grade=True
+    )
     assert rk.CohortViews(cohort).matches == []
 
 
@@ -347,7 +396,9 @@ def test_logs_have_room_of_their_own(tmp_path):
     assert rows(cohort)["large"]["agent_log"]["commands"] == 30
     for name, text in {"data": "x" + log, "vast": log * 2}.items():
         folder = write(tmp_path / name, {"solution.py": RIGHT, "chat.jsonl": text})
-        assert "over the limit" in str(rk.add(cohort, [folder], limits=rk.IntakeLimits(megabytes=1)).refused[0])
+        assert "over the limit" in str(
+            rk.add(cohort, [folder], limits=rk.IntakeLimits(megabytes=1)).refused[0]
+        )
 
 
 def test_bench_keeps_the_log_that_a_subject_leaves_at_home(tmp_path):
@@ -361,5 +412,7 @@ def test_bench_keeps_the_log_that_a_subject_leaves_at_home(tmp_path):
 def test_the_demo_has_a_log_of_its_own_work():
     files = rk.Packet.find("tool-call-checker").solution("reference", "20")
     files["log"] = Path(rk.__file__).with_name("upkeep").joinpath("demo_log.jsonl").read_bytes()
-    log = rk.read_agent_log(rk.Submission(files, None, None, handout=rk.Packet.find("tool-call-checker").handout("20")))
+    log = rk.read_agent_log(
+        rk.Submission(files, None, None, handout=rk.Packet.find("tool-call-checker").handout("20"))
+    )
     assert (figures(log), leads(log)) == ((2, 3, 2, 0.97), [NOTHING_RUN])
