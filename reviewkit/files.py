@@ -68,12 +68,8 @@ def guess_encoding(data: bytes) -> str:
     import chardet
 
     era = chardet.EncodingEra.MODERN_WEB
-    guesses = chardet.detect_all(data, ignore_threshold=True, encoding_era=era, max_bytes=len(data) + 1)
-    # A few Western names fit several code pages about equally well, so the commonest wins a near tie.
-    best = max(
-        guesses, key=lambda each: each["confidence"] * (1.3 if each["encoding"] == "Windows-1252" else 1)
-    )
-    return (best["encoding"] or "utf-8").lower()
+    guess = chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1, prefer_superset=True)
+    return (guess["encoding"] or "utf-8").lower()
 
 
 def table_text(data: bytes) -> str:

@@ -192,7 +192,7 @@ def _forms(value: str) -> set[str]:
     }
 
 
-def _as_read(markup: str) -> str:
+def as_read(markup: str) -> str:
     """The text of some HTML. Inline tags can split a word, and the end of a block ends a line."""
     return html.unescape(re.sub(r"<[^<>]*>", "", _BLOCK_END.sub("\n", markup)))
 
@@ -202,7 +202,7 @@ def _notebook_texts(fields: dict[str, object]) -> Iterator[str]:
     for key, value in fields.items():
         if key in ("source", "text") or key.startswith("text/"):
             text = "".join(map(str, value)) if isinstance(value, list) else str(value)
-            yield from (text, _as_read(text)) if key == "text/html" else (text,)
+            yield from (text, as_read(text)) if key == "text/html" else (text,)
 
 
 class Seal:
@@ -238,7 +238,7 @@ class Seal:
 
     def leaks(self, name: str, text: str) -> bool:
         """Whether a file holds a hidden value, as it is stored or as it would be shown."""
-        forms = [text, *([_as_read(text)] if name.endswith(".html") else [])]
+        forms = [text, *([as_read(text)] if name.endswith(".html") else [])]
         if name.endswith(".ipynb"):
             with contextlib.suppress(ValueError, RecursionError):
                 json.loads(text, object_hook=lambda fields: forms.extend(_notebook_texts(fields)))

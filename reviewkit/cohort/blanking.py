@@ -8,13 +8,17 @@ from typing import Any, NamedTuple
 
 from reviewkit.cohort.archived import Unsearchable, files_inside
 from reviewkit.cohort.cohort import Cohort
-from reviewkit.cohort.masking import is_agent_log, secrets_in, shown_text
-from reviewkit.files import Tree, as_text, decode
-from reviewkit.leaks import Span, find_secrets, is_env_file
+from reviewkit.cohort.masking import is_agent_log, keeps_document_back, secrets_in, withheld_notice
+from reviewkit.files import Tree, as_text, decode, to_bytes
+from reviewkit.intake.converting import pdf_text
+from reviewkit.leaks import Span, as_read, find_credentials, find_secrets, is_env_file
 from reviewkit.notebooks import read_cells
 from reviewkit.packet.hidden_predictions import TOKEN
+from reviewkit.pins import digest_bytes
 
 _BINARY = "\0"
+_OFFICE_PART = re.compile(r"(?:(?:word|ppt|xl)/.*|content|styles)\.xml")
+_OFFICE_BREAK = re.compile(r"</(?:\w+:p|text:h|si|c)>|<\w+:(?:br|tab)\b[^<>]*>")
 _KINDS = {"credential": "a credential", "hidden": "a hidden value", "predictions": "predictions"}
 
 
@@ -34,45 +38,63 @@ class Blanker:
         self._known = secrets_in({name: data for name, data in files.items() if is_env_file(name)})
         self.secrets: set[str] = set()
         """The credentials that were found so far."""
+        self.kept_back: set[str] = set()
+        """The hashes of the files that may not go, in archives too, since one may have been installed."""
 
     def stand_in(self, name: str, data: bytes) -> StandIn | None:
         """None if the file may go as it is."""
         if decode(data) in self._handed_out:
             return None
-        if self._is_withheld(name, data):
-            return StandIn(_BINARY, "holds predictions")
+        if shape := self._withheld(name, data):
+            self.kept_back.add(digest_bytes(data))
+            return StandIn(withheld_notice(shape), "holds predictions")
+        inside, binaries = set[str](), {digest_bytes(data)}
         try:
-            inside = {kind for file in files_inside(name, data) for kind in self._kinds_in(*file)}
+            for inner, content in files_inside(name, data):
+                inside |= self._kinds_in(inner, content)
+                if as_text(content) is None:
+                    binaries.add(digest_bytes(content))
         except Unsearchable as why:
+            self.kept_back |= binaries
             return StandIn(_BINARY, f"is an archive that cannot be searched, since {why}")
         if not (kinds := inside | self._kinds_in(name, data)):
             return None
+        self.kept_back |= binaries
         why = f"holds {' and '.join(_KINDS[kind] for kind in sorted(kinds))}"
-        if inside or (text := as_text(data)) is None or text.startswith("%PDF"):
+        if inside or (text := as_text(data)) is None or _is_pdf(data):
             return StandIn(_BINARY, why)
-        if read_cells(name, data):
-            return StandIn(self._notebook(name, data), f"{why}, so it goes with that blanked")
-        return StandIn(_blank(text, self._spans(name, text)), f"{why}, so it goes with that blanked")
+        blanked = (
+            self._notebook(name, data) if read_cells(name, data) else _blank(text, self._spans(name, text))
+        )
+        return StandIn(blanked, f"{why}, so it goes with that blanked")
 
-    def _is_withheld(self, name: str, data: bytes) -> bool:
-        return bool(self._predictions and not is_agent_log(data) and self._predictions.withheld(name, data))
+    def _withheld(self, name: str, data: bytes) -> str:
+        return self._predictions.withheld(name, data) if self._predictions and not is_agent_log(data) else ""
 
     def _kinds_in(self, name: str, data: bytes) -> set[str]:
         if (text := decode(data)) in self._handed_out:
             return set()
-        if self._is_withheld(name, data):
-            return {"predictions"}
-        if as_text(data) is None:
+        if self._withheld(name, data):
+            spans = [Span(0, len(text), "predictions")]
+        elif _is_pdf(data):
+            pages = found.pages if (found := pdf_text(data)) else []
+            spans = [*self._secrets(name, text), *self._seal.find(text), *self._in_document("\n".join(pages))]
+        elif _OFFICE_PART.fullmatch(name):
+            spans = find_credentials(text) + self._in_document(as_read(_OFFICE_BREAK.sub("\n", text)))
+        elif as_text(data) is None:
             spans = [*self._secrets(name, text), *self._seal.find(text)]
-        elif name.lower().endswith(".ipynb") and read_cells(name, data):
+        elif read_cells(name, data):
             spans = []
             self._notebook(name, data, spans)
         else:
             spans = self._spans(name, text)
-        # A document's words are compressed, or split by its markup.
-        if (shown := shown_text(name, data, as_cells=False)) and shown != text:
-            spans += self._spans(name, shown)
+        if spans:
+            self.kept_back.add(digest_bytes(data))
         return {span.kind for span in spans}
+
+    def _in_document(self, text: str) -> list[Span]:
+        spans = [*self._spans("", text), *self._seal.find(" ".join(text.split()))]  # Its lines are wrapped.
+        return [*filter(keeps_document_back, spans)]
 
     def _secrets(self, name: str, text: str) -> list[Span]:
         spans = [*find_secrets(text, name), *self._known(text)]
@@ -104,6 +126,19 @@ class Blanker:
             return fields
 
         return json.dumps(json.loads(decode(data), object_hook=in_fields), indent=1, ensure_ascii=False)
+
+
+def without_predictions(cohort: Cohort, files: Tree) -> Tree:
+    """The files that a reviewer's commands run on. With hidden labels, they are those of a copy."""
+    if not (cohort.has_sealed and cohort.sealed.materials.predictions):
+        return files
+    blanker = Blanker(cohort, files)
+    stand_ins = {name: blanker.stand_in(name, data) for name, data in files.items()}
+    return files | {name: to_bytes(each.text) for name, each in stand_ins.items() if each}
+
+
+def _is_pdf(data: bytes) -> bool:
+    return data.startswith(b"%PDF")
 
 
 def _blank(text: str, spans: Iterable[Span]) -> str:

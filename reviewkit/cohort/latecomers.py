@@ -11,9 +11,9 @@ from reviewkit.cohort.masking import SHOWN, find_emails, shown_text
 from reviewkit.cohort.names import Names
 from reviewkit.cohort.results import Result
 from reviewkit.errors import PinError
-from reviewkit.files import decode, read_tree, write_atomic
+from reviewkit.files import as_text, decode, read_tree, remove, write_atomic
 from reviewkit.grading.excerpts import map_strings
-from reviewkit.leaks import Span, mask, strings_in
+from reviewkit.leaks import Span, as_read, mask, strings_in
 from reviewkit.records import json_text
 
 _QUOTING = ("cause", "checks", "public_failures", "leads", "evidence", "live", "examples")
@@ -61,3 +61,9 @@ def mask_latecomers(cohort: Cohort, added: Collection[str]) -> None:
             notebook = json.loads(decode(cohort.layout.notebook(other.id).read_bytes()))
             if (shown := masked(notebook)) != notebook:
                 write_atomic(cohort.layout.notebook(other.id), json_text(shown))
+        # The text of a PDF or a Word file is known only from the page, which is made again if it is missing.
+        page, parts = cohort.layout.page(other.id), cohort.layout.page_files(other.id)
+        published = [page.read_bytes(), *read_tree(parts).values()] if page.exists() else []
+        if any(find(as_read(as_text(data) or "")) for data in published):
+            remove(page)
+            remove(parts)

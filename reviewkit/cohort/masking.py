@@ -21,6 +21,7 @@ SHOWN = 200_000
 """Characters of one file that views show, and that are searched for names and leads."""
 
 _MOST_LEADS = 40
+_SHORTEST_PREDICTIONS = 100
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,6}\.[^\W\d_]{2,24}")
 
 
@@ -35,6 +36,13 @@ def shown_text(name: str, data: bytes, as_cells: bool = True) -> str | None:
 def is_agent_log(data: bytes) -> bool:
     """Such a file is never shown as source, but as steps, in a section of its own."""
     return bool(extension("agent_log_files").is_log(data))
+
+
+def keeps_document_back(span: Span) -> bool:
+    """A PDF or a Word file cannot be blanked, so reviewers get the file itself whole or not at all."""
+    if span.kind == "predictions":  # A write-up's own small table of figures can look like a few.
+        return span.end - span.start > _SHORTEST_PREDICTIONS
+    return span.kind in ("hidden", "credential")
 
 
 def find_emails(text: str, among: Container[str] | None = None) -> list[Span]:
@@ -147,8 +155,8 @@ class SourceFile:
     """The shape of a file of predictions. Its `text` then says so, and its `data` is empty."""
 
 
-def withheld_notice(file: FileMask) -> str:
-    return f"This file has {file.withheld}. It is not shown, since good predictions are the hidden labels."
+def withheld_notice(shape: str) -> str:
+    return f"This file has {shape}. It is not shown, since good predictions are the hidden labels."
 
 
 def masked_files(files: Tree, masks: Sequence[FileMask], handout: Tree) -> list[SourceFile]:
@@ -159,7 +167,7 @@ def masked_files(files: Tree, masks: Sequence[FileMask], handout: Tree) -> list[
             shown.append(SourceFile(its.name, None, len(data), False, None, changed, is_log=True))
             continue
         if shape := its.withheld:
-            shown.append(SourceFile(its.name, withheld_notice(its), 0, False, None, True, withheld=shape))
+            shown.append(SourceFile(its.name, withheld_notice(shape), 0, False, None, True, withheld=shape))
             continue
         text = shown_text(name, data, its.as_cells)
         original = shown_text(name, handout[name], its.as_cells) if name in handout else None
@@ -181,7 +189,6 @@ def find_leads(
         for (name, data), its in zip(files.items(), masks, strict=True):
             if is_agent_log(data):
                 continue
-            text = (shown_text(name, data, its.as_cells) or "")[:SHOWN]
             text = "" if its.withheld else (shown_text(name, data, its.as_cells) or "")[:SHOWN]
             messages = {
                 "hidden": "This matches a hidden case, and is masked.",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from reviewkit.cohort.blanking import without_predictions
 from reviewkit.cohort.candidates import Candidate
 from reviewkit.cohort.cohort import Cohort, log
 from reviewkit.cohort.prepared import Prepared
@@ -102,10 +103,11 @@ def prepare_candidate(
     sandbox = sandbox_for(cohort)
     if cohort.packet.manifest.model:
         sandbox = extension("models").with_recorded_model(sandbox, cohort, candidate.id, is_graded)
+    files = cohort.files(candidate.id, candidate.digest)
     return prepare(
         sealed.materials.packet if sealed else cohort.packet,
         sandbox,
-        cohort.files(candidate.id, candidate.digest),
+        files if is_graded else without_predictions(cohort, files),
         seed=sealed.derived("hash seeds") if sealed else b"",
         override=candidate.override,
         stores=replace(_stores(cohort), build=cohort.layout.builds(candidate.id), keeps_build=keeps_build),

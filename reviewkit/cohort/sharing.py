@@ -58,10 +58,10 @@ def share(cohort: CohortLike, out: StrPath, *, reviewer: str) -> Shared:
 def _contents(cohort: Cohort, reviewer: str, left_out: list[str]) -> Iterator[tuple[Path, bytes]]:
     layout = cohort.layout
     check_files(cohort)  # With a broken pin, hidden values would not be recognised.
-    secrets: set[str] = set()
+    secrets, kept_back = set[str](), set[str]()
     for candidate in cohort.ids():
-        yield from _submission(cohort, candidate, secrets, left_out)
-    yield from _dependencies(cohort, secrets, left_out)
+        yield from _submission(cohort, candidate, secrets, kept_back, left_out)
+    yield from _dependencies(cohort, secrets, kept_back, left_out)
     yield layout.copy_owner, to_bytes(owner_record(cohort, reviewer))
     for path in _files(cohort):
         data = path.read_bytes()
@@ -104,9 +104,9 @@ def _below(folder: Path) -> list[Path]:
 
 
 def _submission(
-    cohort: Cohort, candidate: str, secrets: set[str], left_out: list[str]
+    cohort: Cohort, candidate: str, secrets: set[str], kept_back: set[str], left_out: list[str]
 ) -> Iterator[tuple[Path, bytes]]:
-    """A candidate's record, masks and files. The credentials that it finds are added to `secrets`."""
+    """A candidate's record, masks and files. What is found in them is added to `secrets` and `kept_back`."""
     layout, record = cohort.layout, cohort.candidate(candidate)
     yield layout.candidate(candidate), layout.candidate(candidate).read_bytes()
     masks = {each.digest: cohort.masks(candidate, each.digest) or [] for each in record.attempts}
@@ -124,11 +124,14 @@ def _submission(
             else:
                 yield layout.attempt(candidate, digest) / name, data
         secrets |= blanker.secrets
+        kept_back |= blanker.kept_back
         if blanked:
             yield layout.blanked(candidate, digest), to_bytes(Blanked(files=blanked).to_text())
 
 
-def _dependencies(cohort: Cohort, secrets: set[str], left_out: list[str]) -> Iterator[tuple[Path, bytes]]:
+def _dependencies(
+    cohort: Cohort, secrets: set[str], kept_back: set[str], left_out: list[str]
+) -> Iterator[tuple[Path, bytes]]:
     """Each installed set is pinned whole, so one that holds a secret is left out whole."""
     known = Needles(secret for secret in secrets if len(secret) >= _SHORTEST_DISTINCT)
 
@@ -137,7 +140,7 @@ def _dependencies(cohort: Cohort, secrets: set[str], left_out: list[str]) -> Ite
         # Libraries have private keys and signed tokens as examples, which are nobody's secret.
         keys = (text[each.start : each.end] for each in find_credentials(text if as_text(data) else ""))
         has_key = any(not key.startswith(("-----", "eyJ")) and "EXAMPLE" not in key for key in keys)
-        return has_key or any(known.find(text)) or cohort.seal.holds(text)
+        return has_key or digest_bytes(data) in kept_back or any(known.find(text)) or cohort.seal.holds(text)
 
     store = cohort.layout.dependencies
     for top in sorted(store.glob("[!.]*")):
@@ -145,8 +148,8 @@ def _dependencies(cohort: Cohort, secrets: set[str], left_out: list[str]) -> Ite
         if secret := next((path for path in paths if holds_a_secret(path.read_bytes())), None):
             name = cohort.redactor("panel").redact(secret.relative_to(store).as_posix().partition("/")[2])
             left_out.append(
-                f"The installed packages in {store.name}/{top.name[:12]} hold a credential or a hidden "
-                f"value, in {name or 'their list'}. Work that needs them cannot be run on the copy."
+                f"The installed packages in {store.name}/{top.name[:12]} hold what may not be "
+                f"shared, in {name or 'their list'}. Work that needs them cannot be run on the copy."
             )
         else:
             yield from ((path, path.read_bytes()) for path in paths)

@@ -4,7 +4,7 @@ import contextlib
 
 from reviewkit.cohort.candidates import Attempt, Candidate
 from reviewkit.cohort.cohort import Cohort
-from reviewkit.cohort.masking import SourceFile, masked_files, withheld_notice
+from reviewkit.cohort.masking import SourceFile, masked_files
 from reviewkit.errors import PinError
 
 
@@ -16,10 +16,3 @@ def shown_files(cohort: Cohort, candidate: Candidate, attempt: Attempt | None = 
         if masks and len(masks) == len(files):
             return masked_files(files, masks, cohort.handout)
     return []
-
-
-def withheld_files(cohort: Cohort, candidate: Candidate) -> dict[str, str]:
-    """The files of predictions, by their real names, each with what reviewers are told in its place."""
-    masks = cohort.masks(candidate.id, candidate.digest) or []
-    names = cohort.files(candidate.id, candidate.digest) if any(each.withheld for each in masks) else {}
-    return {name: withheld_notice(its) for name, its in zip(names, masks, strict=False) if its.withheld}

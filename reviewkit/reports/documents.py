@@ -1,9 +1,7 @@
 """A candidate's deliverable as it is meant to be read: prose, notebooks, pictures, tables and papers."""
 
 import base64
-import csv
 import functools
-import io
 import posixpath
 import re
 import zlib
@@ -17,15 +15,16 @@ from markupsafe import Markup
 from reviewkit.cohort.candidates import Candidate
 from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.events import Event
-from reviewkit.cohort.masking import SourceFile
+from reviewkit.cohort.masking import SourceFile, keeps_document_back
 from reviewkit.files import decode, to_bytes
+from reviewkit.intake.converting import pdf_pictures, pdf_text, word_text
 from reviewkit.leaks import Span, mask
 from reviewkit.notebooks import SCRIPT_OR_STYLE, read_cells
-from reviewkit.reports.converting import pdf_pictures, pdf_text, word_text
 from reviewkit.reports.document_masks import DocumentRedactor
 from reviewkit.reports.embedding import PICTURES, Embedder
 from reviewkit.reports.rendering import render, without_leaks
 from reviewkit.reports.sanitising import candidate_html, from_markdown, html_text, masked_html, with_pictures
+from reviewkit.tables import BadTable, read_table
 
 _MOST_DOCUMENTS = 20
 _MOST_TEXT = 600_000
@@ -156,7 +155,7 @@ class Reader:
             body, spans = self._converted(file, word.html, word.lost_parts)
         else:
             body = render("documents.unreadable") if suffix == ".docx" else Markup()
-        has_secret = any(span.kind in ("hidden", "credential") for span in spans)
+        has_secret = any(map(keeps_document_back, spans))
         address = None if has_secret else self.embedder.add(file.data, suffix)
         return body + render("documents.download", file, _DOWNLOADS[suffix], address)
 
@@ -274,13 +273,13 @@ def _tidy(text: str) -> str:
 
 
 def _table(text: str, cut: bool) -> Markup:
-    """The delimiter is the one that splits the first lines most."""
-    start = "\n".join(text.split("\n", 5)[:5])
-    delimiter = max("\t;,|", key=re.sub(r'"[^"]*"', "", start).count)
     try:
-        rows = [row for row in csv.reader(io.StringIO(text, newline=""), delimiter=delimiter) if any(row)]
-    except csv.Error:
+        table = read_table(text)
+    except BadTable:
+        table = None
+    if table is None:
         return render("parts.code", text)
+    rows = [table.header, *table.rows.values()]
     shown = [row[:_MOST_COLUMNS] for row in rows[: _MOST_ROWS + 1]]
     columns = max(map(len, rows), default=0)
     return render("documents.table", shown, len(rows) - 1, columns, cut, _MOST_COLUMNS)

@@ -14,7 +14,7 @@ from helpers import RIGHT, markers, new_packet, write
 from PIL import Image
 
 import reviewkit as rk
-from reviewkit.reports import converting
+from reviewkit.intake import converting
 from reviewkit.reports.views import CandidateViews
 
 KEY = rk.planted_key(random.Random(0))
