@@ -23,7 +23,7 @@ from reviewkit.packet.packet import REFERENCE, Packet
 from reviewkit.pins import digest_bytes
 from reviewkit.prepare.dependencies.store import digest_packages
 from reviewkit.prepare.packages import install_packages, packages_of
-from reviewkit.prepare.sandboxes import make_sandbox
+from reviewkit.prepare.sandboxes import make_sandbox, prove_tools
 from reviewkit.records import suggest
 from reviewkit.sandbox.backend import Isolation
 from reviewkit.sandbox.sandbox import Sandbox
@@ -138,6 +138,7 @@ def _set_up(packet: Packet, layout: Layout, isolation: Isolation | None) -> Sand
     """Install the packet's packages, and find its runtime, its tools and a sandbox."""
     packages = layout.packages if packages_of(packet) or packet.manifest.runtime.models else None
     sandbox = make_sandbox(packet, packages, (layout.root, packet.path), isolation)
+    prove_tools(sandbox)
     if packages:
         install_packages(packet, packages)
     return sandbox

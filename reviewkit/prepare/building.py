@@ -23,11 +23,15 @@ _LEAST = {"run_seconds": 180, "memory_mb": 4096, "processes": 512, "disk_mb": 20
 _LONGEST_OUTPUT = 20_000
 
 
+def with_room_to_build(sandbox: Sandbox) -> Sandbox:
+    return sandbox.limited(**{name: max(getattr(sandbox.limits, name), _LEAST[name]) for name in _LEAST})
+
+
 def build(
     sandbox: Sandbox, files: Tree, entry: Entry, into: Path | None = None, handout: Mapping[str, bytes] = {}
 ) -> Build:
     """Build a submission, with no case in sight. Without `into`, its folder lasts as long as the result."""
-    roomy = sandbox.limited(**{name: max(getattr(sandbox.limits, name), _LEAST[name]) for name in _LEAST})
+    roomy = with_room_to_build(sandbox)
     # Work in a language that needs no build may come without the script.
     script = re.fullmatch(r"(?:(?:ba)?sh (?:\./)?|\./)(\w[\w./-]*)", " ".join(entry.build))
     command = ["true"] if script and script[1] not in files else entry.build

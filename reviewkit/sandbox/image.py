@@ -5,15 +5,14 @@ import functools
 import hashlib
 import os
 import shutil
-import weakref
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from reviewkit.errors import PinError
 from reviewkit.files import write_tree
-from reviewkit.sandbox.scratch import scratch_folder, sweep
+from reviewkit.sandbox.scratch import lasting_folder, sweep
 
 USER_ID = 65534
 """Of every command under bubblewrap. It owns all of an image's files."""
@@ -45,7 +44,6 @@ class Image:
     files: Mapping[str, ImageFile]
     contents: Path
     """The folder that holds each file's bytes under their hash."""
-    _cleanup: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
     def variables(self, memory_mb: int) -> dict[str, str]:
         # A JVM sizes its heap by a container's limit, and here would go by the whole machine.
@@ -61,8 +59,7 @@ class Image:
     def root(self) -> Path:
         """Its files as a tree, which lasts as long as this object. Nothing may write to it."""
         sweep()  # A process that ends abruptly leaves its tree behind.
-        root, owner = self._cleanup.enter_context(scratch_folder()), os.getpid()
-        weakref.finalize(self, lambda close: owner == os.getpid() and close(), self._cleanup.close)
+        root = lasting_folder(self)
         for name in self.folders:
             (root / name).mkdir(0o755)
         for name, file in self.files.items():

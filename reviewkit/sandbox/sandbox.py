@@ -179,8 +179,9 @@ class Sandbox:
         if self.hash_seeds and (folder.image or self.runtime.interpreter("python")):
             variables["PYTHONHASHSEED"] = str(next(self.hash_seeds))
         services = [self.offered(), *services] if self.offered else services
-        for each in (self, *services):
-            variables |= each.variables
+        variables |= self.variables
+        for service in services:
+            variables |= service.variables
         if listens:  # An image that sets PORT may have been built for it.
             variables = _OF_A_SERVER | variables
         job = Job(

@@ -6,6 +6,7 @@ import os
 import stat
 import sys
 import tempfile
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -48,14 +49,25 @@ def _owner(pid: int) -> str | None:
 _own_name = functools.cache(_owner)
 
 
+def _new_folder() -> Path:
+    return Path(tempfile.mkdtemp(prefix=f"{_own_name(os.getpid())}-", dir=_root()))
+
+
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A private folder on a path without spaces, named after the process that owns it."""
-    path = Path(tempfile.mkdtemp(prefix=f"{_own_name(os.getpid())}-", dir=_root()))
+    path = _new_folder()
     try:
         yield path
     finally:
         remove(path)
+
+
+def lasting_folder(user: object) -> Path:
+    """A scratch folder that lasts as long as `user` does in this process."""
+    path, owner = _new_folder(), os.getpid()
+    weakref.finalize(user, lambda: remove(path) if os.getpid() == owner else None)
+    return path
 
 
 def sweep() -> None:

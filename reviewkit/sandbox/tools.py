@@ -5,22 +5,40 @@ import glob
 import os
 import re
 import subprocess
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from reviewkit.errors import PinError
 from reviewkit.pins import digest_bytes, find_program
 
-_COMPILER = re.compile(r"(?:.*-)?(?:cc|c\+\+|gcc|g\+\+|clang|clang\+\+|gfortran)(?:-[\d.]+)?")
 _VERSION = re.compile(r"(\d+(?:\.\d+)+)|^\w+ (\d+)(?=\s|$)")  # The second form is that of `javac 21`.
-_HEADERS = (Path("/usr/include"), Path("/usr/local/include"))
-# Left alone, these toolchains size themselves by the machine, and would go over the limits on a large one.
-# Without cgo, a build does not depend on whether a C compiler happens to be there.
-_GO = {"GOTOOLCHAIN": "local", "GOPROXY": "off", "GOFLAGS": "-p=4", "CGO_ENABLED": "0"}
-_RUST = {"CARGO_NET_OFFLINE": "true", "CARGO_BUILD_JOBS": "4"}
-_NPM = {"npm_config_offline": "true", "npm_config_update_notifier": "false"}
-_JAVA = {"java": '-Xmx{heap_mb}m -Djava.io.tmpdir="$TMPDIR"', "javac": "-J-Xmx{heap_mb}m"}
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """An entry of toolchains.toml. A tool's home is the folder above its own."""
+
+    path: str = ""
+    """A pattern for the path at which a program is found, or for its real one."""
+    marks: Sequence[str] = (".",)
+    """One of these is in its home."""
+    version: Sequence[str] = ("--version", "-version")
+    """The options to try for its version."""
+    kit: Sequence[str] = ()
+    """The programs beside it that it is no use without."""
+    shown: Sequence[str] = ()
+    linked: Sequence[str] = ()
+    """Patterns of links whose targets are shown. Debian keeps parts of a home in /etc and /usr/share."""
+    asked: Sequence[str] = ()
+    """Options that make it print one more path to show."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    options: Mapping[str, str] = field(default_factory=dict)
+
+    def fits(self, found: Path, program: Path) -> bool:
+        has_mark = any((program.parent.parent / mark).exists() for mark in self.marks)
+        return has_mark and any(re.search(self.path, str(each)) for each in (found, program))
 
 
 @dataclass(frozen=True)
@@ -36,11 +54,8 @@ class Tool:
     env: Mapping[str, str] = field(default_factory=dict)
     options: Mapping[str, str] = field(default_factory=dict)
     """By program, shell words that it is always given. `{heap_mb}` is most of the memory limit."""
-
-    @property
-    def has_headers(self) -> bool:
-        """Whether it brings the system's headers, as a C compiler does."""
-        return _HEADERS[0] in self.shown
+    version_option: str = ""
+    """The option that makes it state its version, if any does."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -64,7 +79,13 @@ def npm_of(node: Path) -> tuple[Tool, ...]:
     programs = {name: node.with_name(name).resolve() for name in ("npm", "npx")}
     if not all(path.is_file() and path.parent.parent.name == "npm" for path in programs.values()):
         return ()
-    return (Tool("npm", "", programs, (programs["npm"].parent.parent,), _NPM),)
+    return (Tool("npm", "", programs, (programs["npm"].parent.parent,), _toolchains()["npm"].env),)
+
+
+@functools.cache
+def _toolchains() -> dict[str, Toolchain]:
+    entries = tomllib.loads(Path(__file__).with_name("toolchains.toml").read_text(encoding="utf-8"))
+    return {name: Toolchain(**entry) for name, entry in entries.items()}
 
 
 def _ask(*argv: str | Path) -> str:
@@ -81,26 +102,22 @@ def _ask(*argv: str | Path) -> str:
 def _inspect(name: str, found: Path, modified: int) -> Tool:
     """`modified` is there for the cache, so that an upgrade is noticed."""
     program = _behind_shim(name, found)
-    tool = Tool(name, _version(name, program), {name: program})
+    chain = next(each for each in _toolchains().values() if each.fits(found, program))
     home = program.parent.parent
-    if name in ("go", "gofmt") and (root := _ask(program.with_name("go"), "env", "GOROOT")):
-        shown = (Path(root), *_linked_from(Path(root), "*", "*/*"))
-        tool = replace(tool, shown=shown, env={"GOROOT": root, **_GO})
-    elif (home / "lib/jvm.cfg").exists() or (home / "jre/lib").is_dir():
-        shown = (home, *_linked_from(home, "conf/**/*", "lib/**/*", "jre/lib/**/*"))
-        tool = _with_kit(tool, "java", "javac", "jar")
-        tool = replace(tool, shown=shown, env={"JAVA_HOME": str(home)}, options=_JAVA)
-    elif (home / "lib/rustlib").is_dir() and name.startswith(("cargo", "rust")):
-        tool = replace(_with_kit(tool, "rustc", "rustdoc"), shown=(home / "lib/rustlib",), env=_RUST)
-    elif home.parent.name == "node_modules":
-        tool = replace(tool, shown=(home,))
-    elif _COMPILER.fullmatch(name):
-        parts = [_ask(program, option) for option in ("-print-prog-name=as", "-print-prog-name=ld")]
-        target = home / (_ask(program, "-dumpmachine") or "include")
-        own = [Path(os.path.normpath(each)) for each in parts if each.startswith("/")]
-        tool = replace(tool, shown=(*_HEADERS, target, *own, *(each.resolve() for each in own)))
-    needed = [path for each in tool.programs.values() for path in _needed_by(each)]
-    return replace(tool, shown=(*tool.shown, *needed, *_installed_with(name, program)))
+    programs = {path.name: path for path in map(program.with_name, chain.kit) if path.exists()}
+    programs[name] = program
+    answers = filter(None, (_ask(program, option) for option in chain.asked))
+    own = [Path(os.path.normpath(home / each)) for each in (*chain.shown, *answers)]
+    shown = (
+        *own,
+        *(path.resolve() for path in own),
+        *_linked_from(home, chain.linked),
+        *(path for each in programs.values() for path in _needed_by(each)),
+        *_installed_with(name, program),
+    )
+    env = {variable: value.format(home=home) for variable, value in chain.env.items()}
+    version, option = _version(program, chain.version)
+    return Tool(name, version, programs, shown, env, chain.options, option)
 
 
 def _behind_shim(name: str, found: Path) -> Path:
@@ -121,22 +138,16 @@ def _behind_shim(name: str, found: Path) -> Path:
     )
 
 
-def _version(name: str, program: Path) -> str:
-    """The version that it states or, for a program that states none, the start of its hash."""
-    for option in ["version"] if name in ("go", "zig") else ["--version", "-version"]:
+def _version(program: Path, options: Iterable[str]) -> tuple[str, str]:
+    """The version that it states, with the option for that. If it states none, the start of its hash."""
+    for option in options:
         said = re.sub(r"(?m)^(?:NOTE: )?Picked up .*", "", _ask(program, option))
         if version := _VERSION.search(said.strip()):
-            return version[1] or version[2]
-    return f"sha256:{digest_bytes(program.read_bytes())[:12]}"
+            return version[1] or version[2], option
+    return f"sha256:{digest_bytes(program.read_bytes())[:12]}", ""
 
 
-def _with_kit(tool: Tool, *names: str) -> Tool:
-    beside = (tool.programs[tool.name].with_name(name) for name in names)
-    return replace(tool, programs={path.name: path for path in beside if path.exists()} | dict(tool.programs))
-
-
-def _linked_from(root: Path, *patterns: str) -> list[Path]:
-    """What links below `root` lead to. Debian keeps parts of an installation in /etc and /usr/share."""
+def _linked_from(root: Path, patterns: Iterable[str]) -> list[Path]:
     links = (path for pattern in patterns for path in root.glob(pattern) if path.is_symlink())
     return [Path(os.path.normpath(link.parent.resolve() / link.readlink())) for link in links]
 

@@ -5,6 +5,7 @@ import re
 import subprocess
 
 import pytest
+from helpers import cli
 
 import reviewkit as rk
 from reviewkit.sandbox.sandbox import BACKENDS
@@ -100,3 +101,15 @@ def test_a_version_managers_shim_leads_to_the_real_tool(home):
 def test_a_missing_tool_is_named():
     with pytest.raises(rk.PinError, match="'no-such-compiler' was not found"):
         find_tools(["cc", "no-such-compiler"])
+
+
+def test_init_refuses_a_tool_that_starts_only_outside_the_sandbox(home):
+    files = {"bin/mvn": f"#!/bin/sh\ncat {home}/elsewhere/boot", "elsewhere/boot": "Apache Maven 3.9.1"}
+    rk.write_tree(home, files | {"bin/quiet": "#!/bin/sh\nexit 2"})
+    rk.write_tree(home, {"cases.jsonl": '{"stdin": "", "stdout": "", "public": true}'})
+    for tool, code in (("quiet", 0), ("mvn", 1)):
+        options = ["--command", "sh run.sh", "--tool", tool, "--cases", home / "cases.jsonl"]
+        cli("packet", "new", home / tool, *options)
+        said = cli("init", home / f"with-{tool}", "--packet", home / tool, code=code).stderr
+    assert "mvn does not start in the sandbox: cat:" in " ".join(said.split())
+    assert not (home / "with-mvn").exists()

@@ -78,7 +78,7 @@ class Builder:
         cause = "A Dockerfile needs podman or Docker, and neither is installed."
         for program in filter(None, map(find_program, ("podman", "docker"))):
             try:
-                asked = [program, "info", "--format", "{{json .}}"]
+                asked = [str(program), "info", "--format", "{{json .}}"]
                 done = subprocess.run(asked, capture_output=True, text=True, timeout=60)
                 if done.returncode == 0 and not (info := json.loads(done.stdout)).get("ServerErrors"):
                     return cls(program, info)
