@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import time
+import zlib
 from pathlib import Path
 
 import nbformat
@@ -195,3 +196,24 @@ def processes_with(text):
             if text.encode() in (line := path.read_bytes()):
                 found.append(line)
     return found
+
+
+def pdf(*pages, rotate=0):
+    """Each page is its lines, in a font of fixed width. A line of None is a picture."""
+    objects = [b"<</Type/Catalog/Pages 2 0 R>>", b""]
+    font = "<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Courier/Encoding/WinAnsiEncoding>>>>>>"
+    for lines in pages:
+        drawn = "\n".join(
+            "q 200 0 0 99 9 9 cm BI/W 1/H 1/BPC 8/CS/G/F/AHx ID 40> EI Q"
+            if line is None
+            else f"BT/F 12 Tf 20 {280 - 20 * place} Td({line})Tj ET"
+            for place, line in enumerate(lines)
+        )
+        packed = zlib.compress(drawn.encode("cp1252"))
+        objects.append(b"<</Length %d/Filter/FlateDecode>>stream\n%b\nendstream" % (len(packed), packed))
+        page = f"/Parent 2 0 R/MediaBox[0 0 400 300]/Rotate {rotate}/Contents {len(objects)} 0 R"
+        objects.append(f"<</Type/Page{page}/Resources{font}>>".encode())
+    kids = " ".join(f"{number} 0 R" for number in range(4, len(objects) + 1, 2))
+    objects[1] = f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>".encode()
+    body = b"".join(b"%d 0 obj\n%b\nendobj\n" % each for each in enumerate(objects, start=1))
+    return b"%PDF-1.4\n" + body + b"trailer<</Root 1 0 R>>\n%%EOF\n"

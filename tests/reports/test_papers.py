@@ -7,10 +7,9 @@ import random
 import re
 import shutil
 import zipfile
-import zlib
 
 import pytest
-from helpers import RIGHT, markers, new_packet, write
+from helpers import RIGHT, markers, new_packet, pdf, write
 from PIL import Image
 
 import reviewkit as rk
@@ -18,27 +17,6 @@ from reviewkit.intake import converting
 from reviewkit.reports.views import CandidateViews
 
 KEY = rk.planted_key(random.Random(0))
-
-
-def pdf(*pages, rotate=0):
-    """Each page is its lines, in a font of fixed width. A line of None is a picture."""
-    objects = [b"<</Type/Catalog/Pages 2 0 R>>", b""]
-    font = "<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Courier/Encoding/WinAnsiEncoding>>>>>>"
-    for lines in pages:
-        drawn = "\n".join(
-            "q 200 0 0 99 9 9 cm BI/W 1/H 1/BPC 8/CS/G/F/AHx ID 40> EI Q"
-            if line is None
-            else f"BT/F 12 Tf 20 {280 - 20 * place} Td({line})Tj ET"
-            for place, line in enumerate(lines)
-        )
-        packed = zlib.compress(drawn.encode("cp1252"))
-        objects.append(b"<</Length %d/Filter/FlateDecode>>stream\n%b\nendstream" % (len(packed), packed))
-        page = f"/Parent 2 0 R/MediaBox[0 0 400 300]/Rotate {rotate}/Contents {len(objects)} 0 R"
-        objects.append(f"<</Type/Page{page}/Resources{font}>>".encode())
-    kids = " ".join(f"{number} 0 R" for number in range(4, len(objects) + 1, 2))
-    objects[1] = f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>".encode()
-    body = b"".join(b"%d 0 obj\n%b\nendobj\n" % each for each in enumerate(objects, start=1))
-    return b"%PDF-1.4\n" + body + b"trailer<</Root 1 0 R>>\n%%EOF\n"
 
 
 def docx(body):
