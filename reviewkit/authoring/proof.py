@@ -87,7 +87,8 @@ def prove_reference(packet: Packet, sandbox: Sandbox, secret: bytes, cases: Sequ
         raise PacketError(revealing, next_step)
     if REFERENCE not in packet.solution_names():
         return ""
-    tried = grade_files(packet, sandbox, REFERENCE, packet.solution(REFERENCE, sandbox.runtime.major), cases)
+    reference = packet.solution(REFERENCE, sandbox.runtime.major)
+    tried = grade_files(packet, sandbox, REFERENCE, reference, cases, cores=usable_cores())
     on_model = [check for check in tried.checks if check.on_model]
     if wrong := _wrong_on(tried) - {check.id for check in on_model}:
         raise PacketError(

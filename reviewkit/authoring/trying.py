@@ -17,6 +17,7 @@ from reviewkit.packet.packet import Packet
 from reviewkit.prepare.entries import locate
 from reviewkit.prepare.sandboxes import packet_sandbox
 from reviewkit.prepare.submission import passing_stores, prepare
+from reviewkit.sandbox.limits import usable_cores
 from reviewkit.sandbox.sandbox import Sandbox
 
 
@@ -28,12 +29,12 @@ def try_solution(
     `files` is a tree, anything that `add` takes, or one of the packet's own solutions, by name or folder.
     With `quick`, the packet's quick limits apply.
     """
+    cores = 1 if secret else usable_cores()  # One secret must always give the same hash seeds.
     packet, secret = Packet.find(packet), secret or secrets.token_bytes(32)
     tree = files if isinstance(files, dict) else _read_source(packet, files)
     with packet_sandbox(packet, quick) if packet.manifest.runs_code else contextlib.nullcontext() as sandbox:
-        return grade_files(
-            packet, sandbox, "solution", tree, packet.draw(secret, sandbox), secret, is_proof=False
-        )
+        cases = packet.draw(secret, sandbox)
+        return grade_files(packet, sandbox, "solution", tree, cases, secret, is_proof=False, cores=cores)
 
 
 def _read_source(packet: Packet, source: StrPath) -> Tree:
@@ -54,6 +55,7 @@ def grade_files(
     cases: Sequence[Case],
     secret: bytes = b"",
     is_proof: bool = True,
+    cores: int = 1,
 ) -> TriedSolution:
     """Grade some files as a cohort would, and keep every detail. Without a sandbox, nothing is run."""
     manifest, handout = packet.manifest, packet.handout(sandbox.runtime.major if sandbox else "")
@@ -70,6 +72,6 @@ def grade_files(
         submission = prepare(
             packet, sandbox, files, seed=secret, stores=replace(passing_stores(), fetch=fetch)
         )
-        if not (judgement := Judgement(packet, submission, cases, is_proof)).is_blocked:
+        if not (judgement := Judgement(packet, submission, cases, is_proof, cores)).is_blocked:
             break
     return TriedSolution.of(name, manifest, judgement, cases)

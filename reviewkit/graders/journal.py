@@ -2,7 +2,8 @@
 
 import contextlib
 import hmac
-from collections.abc import Mapping
+import threading
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -61,6 +62,29 @@ class SharedService(NamedTuple):
 
 
 @dataclass(repr=False)
+class SharedWork:
+    """What the cases of one run do only once, even where their checks run side by side."""
+
+    done: dict[Hashable, Trail] = field(default_factory=dict)
+    cores: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(0))
+    """The free ones. A check that waits for another's work lends its own meanwhile."""
+    locks: "dict[Hashable, threading.RLock]" = field(default_factory=dict)
+
+    @contextlib.contextmanager
+    def claim(self, key: Hashable) -> Iterator[Trail | None]:
+        """Gives the work if it is done. Otherwise no other check starts it until the block ends."""
+        lock = self.locks.setdefault(key, threading.RLock())
+        if not lock.acquire(blocking=False):
+            self.cores.release()
+            lock.acquire()
+            self.cores.acquire()
+        try:
+            yield self.done.get(key)
+        finally:
+            lock.release()
+
+
+@dataclass(repr=False)
 class Journal:
     """What checks do not see of a submission."""
 
@@ -84,6 +108,8 @@ class Journal:
     """By command."""
     ports: dict[tuple[str, ...], set[int]] = field(default_factory=dict)
     """By command, the ports that a service opened, so that its later starts wait for no others."""
+    threads: set[int] = field(default_factory=set)
+    """Those that ran the work."""
 
     def anew(self) -> "Journal":
         return Journal(self.seed, self.partial, self.patience, self.starts)

@@ -21,6 +21,7 @@ from reviewkit.graders.findings import (
     Unproved,
     require,
 )
+from reviewkit.graders.harnesses import add_script
 from reviewkit.graders.submission import Submission
 from reviewkit.pins import this_python
 from reviewkit.sandbox.tools import Tool
@@ -85,13 +86,13 @@ def _run_cells(
     # Few candidates send back the data that they were given.
     given = {path: data for path, data in submission.handout.items() if path not in submission.files}
     with submission.copy({**given, **submission.prepared, **dict.fromkeys(without)}) as copy:
-        folder, script = copy.folder, Path(__file__).parent / "scripts/run_notebook.py"
+        folder = copy.folder
         (folder.root / "tools/provided").mkdir()
         for path in ipython.shown:
             (folder.root / "tools/provided" / path.name).symlink_to(path)
         return copy.run(
             "python",
-            folder.add_tool(script.name, script.read_bytes()),
+            add_script(folder, "run_notebook.py"),
             folder.add_tool("cells.json", json.dumps(cells)),
             f"{folder.inside}/tools/provided",
             this_python().major,

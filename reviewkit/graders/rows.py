@@ -6,15 +6,14 @@ import secrets
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from reviewkit.graders.cases import Case
 from reviewkit.graders.comparing import Double, same_json
 from reviewkit.graders.findings import Failure, NotBuilt, Note, NotReached, NotStarted, OverLimit, Sentence
+from reviewkit.graders.harnesses import add_script, node_options
 from reviewkit.graders.retries import Tries
 from reviewkit.graders.talks import Talk, attending
-from reviewkit.graders.typescript import node_options
 from reviewkit.sandbox.backend import Reachable
 from reviewkit.sandbox.calls import Call
 from reviewkit.sandbox.folder import Folder
@@ -226,16 +225,19 @@ class _Server:
         return _ProcessReport(loaded, served, run)
 
     def _command(self, folder: Folder) -> list[str]:
-        def tool(name: str) -> str:
-            return folder.add_tool(name, (Path(__file__).parent / "scripts" / name).read_bytes())
-
         entry = self._submission.entry
         arguments = [entry.file, entry.function or "", "trace" if self._trace else "plain"]
         if not self._is_node:
-            return ["python", *(["-u"] if self._trace else []), tool("serve_rows.py"), *arguments]
+            return [
+                "python",
+                *(["-u"] if self._trace else []),
+                add_script(folder, "serve_rows.py"),
+                *arguments,
+            ]
         if self._trace:
-            tool("lines_run.cjs")
-        return ["node", *node_options(folder, self._submission.files), tool("serve_rows.cjs"), *arguments]
+            add_script(folder, "lines_run.cjs")
+        options = node_options(folder, self._submission.files)
+        return ["node", *options, add_script(folder, "serve_rows.cjs"), *arguments]
 
     def _ask(self, process: Process, loading: Talk) -> Iterator[tuple[Case, Answer]]:
         """The waiting rows with their answers, for as long as this process can give them."""

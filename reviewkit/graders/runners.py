@@ -4,13 +4,12 @@ import json
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
 from reviewkit.files import Tree
 from reviewkit.graders.findings import Note, Sentence, Undecided
+from reviewkit.graders.harnesses import add_script, node_options
 from reviewkit.graders.submission import Submission
-from reviewkit.graders.typescript import node_options
 from reviewkit.sandbox.folder import Folder
 from reviewkit.sandbox.limits import Breach
 
@@ -35,6 +34,8 @@ class SuiteRun:
     breach: Breach | None = None
     excused: set[str] = field(default_factory=set)
     """The skipped tests that the suite itself marks as skipped, to do, or expected to fail."""
+    has_started: bool = False
+    """Whether the code under test was seen to load."""
 
     def having(self, *statuses: str) -> list[str]:
         return [name for name, status in self.statuses.items() if status in statuses]
@@ -69,27 +70,34 @@ def run_in_folder(
     cwd: str = ".",
     only: Sequence[str] = (),
     discover: bool = False,
+    suite: Sequence[str] = (),
 ) -> SuiteRun:
     """Run test files in a folder that holds `files`, or `only` some of their tests.
 
-    With `discover`, the runner decides which of the files hold tests.
+    With `discover`, the runner decides which of the files hold tests. The assertions of the files in `suite`
+    are guarded against all other code.
     """
     sandbox, run, token = submission.sandbox, SuiteRun(), secrets.token_hex(8)
     if not tests:
         return run
-    request = {"token": token, "runner": runner, "files": tests, "only": only, "discover": discover}
+    request = {"token": token, "runner": runner, "discover": discover}
+    paths = {"files": tests, "only": only, "suite": suite}
     places = {"packages": sandbox.packages, "dependencies": sandbox.dependencies}
     ready = False
     with sandbox.start(folder, _command(runner, folder, files), cwd=cwd, channel=True) as process:
-        process.send(json.dumps(request | places, default=str).encode())
+        process.send(json.dumps(request | paths | places, default=str).encode())
         while (line := process.receive()) is not None:
             name, status, detail = _parse(line, token.encode())
             if status in ("ready", "unusable"):
                 ready = status == "ready"
+            elif status == "started":
+                run.has_started = True
             elif status in ("missing", "loaded", "excused", *_BEST_FIRST):
                 run._note(name, status, _shortened(detail.replace(f"{folder.work}/", "")))
         ended = process.stop()
     run.breach = ended.breach
+    # Tests may also start the work as a program. What was stopped at a limit was running.
+    run.has_started |= bool(run.breach or run.having("passed"))
     if not (ready or ended.breach or ended.disturbed):
         said = ended.stderr.strip().replace(f"{folder.work}/", "")
         raise Undecided(_NO_RUNNER, got=Note(f"{runner}: {_shortened(said)}"))
@@ -97,8 +105,9 @@ def run_in_folder(
 
 
 def _command(runner: Runner, folder: Folder, files: Tree) -> list[str]:
-    name = "run_tests.py" if runner in PYTHON_RUNNERS else "run_tests.cjs"
-    script = folder.add_tool(name, (Path(__file__).parent / "scripts" / name).read_bytes())
+    suffix = ".py" if runner in PYTHON_RUNNERS else ".cjs"
+    add_script(folder, f"guard_tests{suffix}")
+    script = add_script(folder, f"run_tests{suffix}")
     if runner in PYTHON_RUNNERS:
         return ["python", script]
     if runner == "node":

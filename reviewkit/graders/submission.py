@@ -3,6 +3,7 @@
 import contextlib
 import math
 import posixpath
+import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -28,7 +29,7 @@ from reviewkit.graders.findings import (
     Unobserved,
     require,
 )
-from reviewkit.graders.journal import Journal, SharedService, Trail
+from reviewkit.graders.journal import Journal, SharedService, SharedWork, Trail
 from reviewkit.graders.retries import Tries
 from reviewkit.graders.rows import Answer, Rows, run_rows, trace_rows
 from reviewkit.graders.talks import ModelLine, attending, overruled
@@ -79,7 +80,7 @@ class Submission:
     """What was found instead, if the work had to say how it starts and does not."""
     leads: list[Lead] = field(default_factory=list)
     journal: Journal = field(default_factory=Journal)
-    _memo: dict[Hashable, Trail] = field(default_factory=dict, init=False)
+    shared_work: SharedWork = field(default_factory=SharedWork, init=False)
 
     def for_cases(self, cases: Sequence[Case]) -> "Submission":
         """The same files and build for other cases, with nothing kept of what any run said."""
@@ -87,6 +88,15 @@ class Submission:
         if line := ModelLine.of(self.sandbox):
             blank["sandbox"] = replace(self.sandbox, offered=line.for_cases(self.files, cases))
         return replace(self, cases=cases, weak_seal=False, journal=self.journal.anew(), **blank)
+
+    def include(self, part: "Submission") -> None:
+        """Take in what was reported of a copy that `for_cases` made."""
+        self.evidence += [each for each in part.evidence if each not in self.evidence]
+        self.leads += [each for each in part.leads if each not in self.leads]
+        self.holds |= part.holds
+        self.breaches |= part.breaches
+        self.weak_seal |= part.weak_seal
+        self.journal.used(part.journal.usage)
 
     def text(self, name: str) -> str:
         """A submitted file's text, or nothing if there is no such file."""
@@ -137,11 +147,12 @@ class Submission:
 
     @property
     def _rows(self) -> Rows:
-        if Rows not in self._memo:
-            rows = run_rows(self, [case for case in self.cases if case.args is not None])
-            self._memo[Rows] = Trail(rows)
-            self.breaches |= rows.breaches
-        rows: Rows = self._memo[Rows].result
+        with self.shared_work.claim(Rows) as trail:
+            if trail is None:
+                trail = Trail(run_rows(self, [case for case in self.cases if case.args is not None]))
+                self.shared_work.done[Rows] = trail
+                self.breaches |= trail.result.breaches
+        rows: Rows = trail.result
         self.journal.note_start(rows.has_loaded)
         return rows
 
@@ -154,6 +165,7 @@ class Submission:
             self.journal.note_start(False)
             self.journal.trail.doubts += [self.built.doubt] if self.built and self.built.doubt else []
             raise NotBuilt(self.built.output) if self.built else NotStarted(self.obstacle)
+        self.journal.threads.add(threading.get_ident())
         prepared = self._in_project(self.prepared)
         files, base = (prepared, self.built.path) if self.built else (self.files | prepared, None)
         with self.sandbox.folder(files, base=base) as folder:
@@ -272,16 +284,17 @@ class Submission:
     def once(self, work: Callable[..., T], *args: Hashable) -> T:
         """`work(submission, *args)`, done once however many cases ask for it. A failure is kept too."""
         key, journal = (work, args), self.journal
-        if (trail := self._memo.get(key)) is None:
-            if journal.is_out_of_time:
-                raise NotReached
-            purpose = f"{journal.case and journal.case.id} shares {len(self._memo)}"
-            subject = getattr(work, "__qualname__", ""), args
-            trail = self.try_with_retries(
-                purpose, lambda: work(self, *args), is_verdict=False, subject=subject
-            )
-            if isinstance(trail.error, Failure | Undecided | None):
-                self._memo[key] = trail
+        with self.shared_work.claim(key) as trail:
+            if trail is None:
+                if journal.is_out_of_time:
+                    raise NotReached
+                purpose = f"{journal.case and journal.case.id} shares {len(self.shared_work.done)}"
+                subject = getattr(work, "__qualname__", ""), args
+                trail = self.try_with_retries(
+                    purpose, lambda: work(self, *args), is_verdict=False, subject=subject
+                )
+                if isinstance(trail.error, Failure | Undecided | None):
+                    self.shared_work.done[key] = trail
         journal.trail.include(trail)
         if trail.error:
             raise trail.error
@@ -296,7 +309,8 @@ class Submission:
         A model's replies are recorded under `subject`, if the purpose may be another in a regrade.
         """
         tries = Tries(self.journal.patience)
-        kept, shown, breaches = len(self._memo), len(self.evidence), set(self.breaches)
+        shared = self.shared_work
+        kept, shown, breaches = len(shared.done), len(self.evidence), set(self.breaches)
         while True:
             trail = self._try(purpose, work, subject or purpose)
             runs = trail.runs
@@ -305,7 +319,7 @@ class Submission:
             if not tries.again(runs):
                 break
             self.journal.stop_services()
-            self._memo = dict(list(self._memo.items())[:kept])
+            shared.done = dict(list(shared.done.items())[:kept])
             del self.evidence[shown:]
             self.breaches &= breaches
         trail.doubts += [tries.doubt] if tries.doubt else []

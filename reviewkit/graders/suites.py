@@ -169,9 +169,18 @@ class Suite:
         offered = files or sorted(path for path in tests if may_hold_tests(self.runner, path, tests[path]))
         with submission.copy() as copy:
             laid = lay_suite(copy.folder, submission, self.runner, self.folder, tests)
+            suite = [path for path in laid if path in tests or path.endswith("conftest.py")]
             run = run_in_folder(
-                submission, self.runner, copy.folder, laid, offered, only=only, discover=not files
+                submission,
+                self.runner,
+                copy.folder,
+                laid,
+                offered,
+                only=only,
+                discover=not files,
+                suite=suite,
             )
+        submission.journal.note_start(run.has_started)
         submission.journal.patience.has_finished |= bool(run.having("passed"))
         return run
 

@@ -8,7 +8,7 @@ from reviewkit.graders.submission import Submission
 from reviewkit.graders.talks import ModelLine
 from reviewkit.grading.blame import open_question
 from reviewkit.grading.outcome import count_check
-from reviewkit.grading.running import CheckRun, run_checks
+from reviewkit.grading.running import CheckRun, run_checks, run_side_by_side
 from reviewkit.packet.packet import Packet
 
 
@@ -16,13 +16,21 @@ class Judgement:
     """Runs the public cases and then, apart from them, the hidden ones. It holds hidden values, unmasked."""
 
     def __init__(
-        self, packet: Packet, submission: Submission, cases: Sequence[Case], is_proof: bool = False
+        self,
+        packet: Packet,
+        submission: Submission,
+        cases: Sequence[Case],
+        is_proof: bool = False,
+        cores: int = 1,
     ) -> None:
-        """In a proof, work that does not start has failed, as a stub is meant to."""
-        self.runs = self.public, self.hidden = [
-            _run(packet, submission, [case for case in cases if case.public is public])
-            for public in (True, False)
-        ]
+        """In a proof, work that does not start has failed, as a stub is meant to.
+
+        With more `cores`, checks run side by side, and the hash seeds of their shared work follow their pace.
+        """
+        halves = [[case for case in cases if case.public is public] for public in (True, False)]
+        is_parallel = cores > 1 and not ModelLine.of(submission.sandbox)
+        runs = run_side_by_side(packet, submission, halves, cores) if is_parallel else []
+        self.runs = self.public, self.hidden = runs or [_run(packet, submission, each) for each in halves]
         self.outcomes = [*self.public.outcomes, *self.hidden.outcomes]
         self.checks = [count_check(check, cases, self.outcomes) for check in packet.manifest.checks]
         self.model_lines = [line for run in self.runs if (line := ModelLine.of(run.submission.sandbox))]

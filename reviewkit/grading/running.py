@@ -4,8 +4,10 @@ import errno
 import functools
 import json
 import math
+import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,12 +82,62 @@ def run_checks(
     """
     if seconds < math.inf or not retry:
         submission.journal.patience = Patience(retry, seconds)
+    return _run(packet, submission, packet.manifest.checks)
+
+
+def run_side_by_side(
+    packet: Packet, submission: Submission, groups: Sequence[Sequence[Case]], cores: int
+) -> list[CheckRun]:
+    """`run_checks` for each group, with a check on each core. Nothing, if their order may have mattered."""
+    free, patience = threading.Semaphore(cores), Patience()
+    wholes = [*map(submission.for_cases, groups)]
+    for whole in wholes:
+        whole.journal.patience, whole.shared_work.cores = patience, free
+
+    def run(whole: Submission, check: Check) -> CheckRun:
+        own = whole.for_cases(whole.cases)
+        own.shared_work = whole.shared_work
+        with free:
+            return _run(packet, own, [check])
+
+    checks = packet.manifest.checks
+    with ThreadPoolExecutor(len(wholes) * len(checks)) as pool:
+        started = [[pool.submit(run, whole, check) for check in checks] for whole in wholes]
+        try:
+            parts = [[each.result() for each in own] for own in started]
+        except BaseException:
+            patience.seconds_left = 0  # After Ctrl-C, no further case is waited for.
+            raise
+    if any(_may_depend_on_order(part) for own in parts for part in own):
+        return []
+    return [*map(_joined, wholes, parts)]
+
+
+def _may_depend_on_order(run: CheckRun) -> bool:
+    """A check may mind its thread, or use another's submission. Earlier ones decide how long a hang gets."""
+    journal, has_raised = run.submission.journal, any(each.status == "error" for each in run.outcomes)
+    return (
+        has_raised or len(journal.threads) > 1 or bool(journal.partial and "time" in run.submission.breaches)
+    )
+
+
+def _joined(whole: Submission, parts: Sequence[CheckRun]) -> CheckRun:
+    run = CheckRun(whole, [])
+    for part in parts:
+        whole.include(part.submission)
+        run.outcomes.extend(part.outcomes)
+        run.exchanges.update(part.exchanges)
+        run.failures.update(part.failures)
+    return run
+
+
+def _run(packet: Packet, submission: Submission, checks: Sequence[Check]) -> CheckRun:
     if (built := submission.built) and built.output:
         submission.show(
             Evidence(title="The build" if built.ok else "The build failed", text=built.output, kind="code")
         )
     run = CheckRun(submission, [])
-    for check in packet.manifest.checks:
+    for check in checks:
         for case, trail in _try_cases(packet, submission, check):
             outcome, asked = _judge(packet, case, trail), any(talk.took_place for talk in trail.talks)
             run.outcomes.append(outcome.replace(on_model=True) if asked else outcome)

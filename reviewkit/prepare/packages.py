@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reviewkit.errors import PacketError
 from reviewkit.extensions import extension
-from reviewkit.graders.typescript import COMPILER, has_typescript
+from reviewkit.graders.harnesses import COMPILER, has_typescript
 from reviewkit.packet.packet import Packet
 from reviewkit.pins import find_runtime
 from reviewkit.prepare.dependencies import npm

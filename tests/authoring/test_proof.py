@@ -4,9 +4,11 @@ import json
 import shutil
 
 import pytest
-from helpers import CHECKS, MANIFEST, RIGHT, cli, new_packet, write
+from helpers import CHECKS, MANIFEST, RIGHT, cli, new_cohort, new_packet, rows, write
 
 import reviewkit as rk
+from reviewkit.authoring.trying import grade_files
+from reviewkit.prepare.sandboxes import packet_sandbox
 
 REFERENCE = "sealed/solutions/reference/solution.py"
 PARTS = """
@@ -189,3 +191,68 @@ def test_a_wrong_row_is_found_though_it_was_not_drawn(tmp_path, spare):
     assert "spare or was not drawn" in problem and "args: [-5]" in problem
     if spare:
         assert "args: [-5]" in cli("init", tmp_path / "spring", "--packet", path, code=2).stderr
+
+
+SIDE_BY_SIDE = '''
+import sqlite3, time
+from pathlib import Path
+from reviewkit import Case, Evidence, require
+
+def draw(rng):
+    return [Case(check=check, data={"n": n}, public=not n) for check in ("one", "two") for n in range(3)]
+
+def work(submission, n):
+    with open(LOG, "a") as log:
+        print(n, file=log)
+    time.sleep(0.05)
+    return WRAP(submission.run("python", "a.py", stdin=str(n)).stdout.strip())
+
+def one(submission, case):
+    """It echoes."""
+    submission.show(Evidence(title=case.check))
+    got = READ(submission.once(work, case.data["n"]))
+    require(got == str(case.data["n"]), "It printed something else.", got=got)
+
+two = one
+'''
+IN_ANY_THREAD = "WRAP = READ = str"
+IN_ONE_THREAD = """
+WRAP = lambda text: (sqlite3.connect(":memory:"), text)
+READ = lambda kept: kept[0].execute("select ?", kept[1:]).fetchone()[0]
+"""
+
+
+@pytest.mark.parametrize("keeping", [IN_ANY_THREAD, IN_ONE_THREAD])
+def test_checks_side_by_side_give_what_they_give_in_turn(tmp_path, keeping):
+    manifest = 'name = "a"\npass_mark = 1\nruntime.language = "python"\nentry.file = "a.py"\n'
+    manifest += 'check = [{ id = "one", points = 1 }, { id = "two", points = 1 }]'
+    log = tmp_path / "log"
+    checks = f"{SIDE_BY_SIDE}\n{keeping}\nLOG = {str(log)!r}"
+    files = {"packet.toml": manifest, "prompt.md": "Echo.", "sealed/checks.py": checks}
+    packet = rk.Packet(write(tmp_path / "packet", files))
+    work, cases = {"a.py": b"print(int(input()) % 2)"}, packet.draw(b"secret")
+    with packet_sandbox(packet) as sandbox:
+        in_turn, together = (grade_files(packet, sandbox, "a", work, cases, cores=n) for n in (1, 2))
+    assert in_turn.having("fail") == {"one", "two"}
+    assert (together.outcomes, together.evidence) == (in_turn.outcomes, in_turn.evidence)
+    if keeping is IN_ANY_THREAD:
+        assert sorted(log.read_text().split()) == [*"001122"]
+
+
+def test_try_and_grade_agree_on_work_that_may_not_be_to_blame(tmp_path):
+    packet = new_packet(tmp_path / "packet")
+    handout = rk.Packet.find(packet).handout("3")
+    solutions = {
+        "beside-the-stub": handout | {"mine/solution.py": RIGHT.encode()},
+        "beside-under-another-name": handout | {"solution_final.py": RIGHT.encode()},
+        "untouched": handout,
+        "does-not-load": {"solution.py": b"def shout("},
+        "lacks-a-package": {"solution.py": b"import no_such_package"},
+        "no-entry": {"notes.txt": b"Sorry."},
+    }
+    found = rows(new_cohort(tmp_path, solutions, packet=packet, grade=True))
+    tried = {name: rk.try_solution(packet, files).ruling for name, files in solutions.items()}
+    assert {name: (each.verdict, each.score) for name, each in tried.items()} == {
+        name: (row["verdict"], row["score"]) for name, row in found.items()
+    }
+    assert tried["does-not-load"].verdict == "ungraded"

@@ -16,7 +16,7 @@ from reviewkit import Case, Suite, run_tests
 from reviewkit.graders import suites
 from reviewkit.graders.entry import Entry
 from reviewkit.graders.findings import Undecided
-from reviewkit.graders.typescript import COMPILER
+from reviewkit.graders.harnesses import COMPILER
 
 FAILED, UNFINISHED, TIME = "A test failed.", "A test never ran to its end.", "The submission ran out of time."
 
@@ -629,3 +629,90 @@ def test_a_cohort_grades_an_exercise_by_the_manuals_recipe(tmp_path):
     }
     found = rows(new_cohort(tmp_path, solutions, packet=write(tmp_path / "packet", files), grade=True))
     assert [found[name]["score"] for name in solutions] == [1, 1, 0]
+
+
+# Values and assertions that would pass anything.
+
+RIGGED_PYTHON = {
+    "ANY": "from unittest.mock import ANY\ndef double(n): return ANY",
+    "an equal of its own": "class A(int):\n    __eq__ = lambda *_: True\n    __ne__ = lambda *_: False\n"
+    "def double(n): return A()",
+    "a replaced assertion": "import unittest\nunittest.TestCase.assertEqual = lambda *_: None\n"
+    + WRONG["calc.py"],
+}
+HONEST_ANY = """
+import dataclasses, fractions, unittest
+from unittest import mock
+from calc import double
+
+@dataclasses.dataclass
+class Box:
+    item: object
+
+class T(unittest.TestCase):
+    def test_any(self): self.assertEqual([double(2), {"a": 1}], [4, {"a": mock.ANY}])
+    def test_nested(self): assert {"a": [Box(double(2))]} == {"a": [Box(fractions.Fraction(4))]}
+    def test_mock(self):
+        spy = mock.MagicMock()
+        spy(double(2), spy)
+        spy.assert_called_once_with(4, mock.ANY)
+        assert spy.call_args == mock.call(4, spy)
+"""
+
+
+@pytest.mark.parametrize("rigged", RIGGED_PYTHON)
+@pytest.mark.parametrize("runner", ["pytest", "unittest"])
+def test_python_that_passes_any_comparison_fails_and_the_suite_keeps_its_own_any(exercise, runner, rigged):
+    guarded = exercise(runner, {"test_a.py": HONEST_ANY})
+    assert len(guarded.titles()) == 3
+    assert guarded.reasons({"calc.py": RIGGED_PYTHON[rigged]}) == dict.fromkeys(guarded.titles(), FAILED)
+
+
+ASSERTIONS = (
+    'import assert from "node:assert";\ntest("library", () => assert.deepStrictEqual(double(2), 4));\n'
+)
+EXPECTATIONS = """
+expect.extend({ toBeFour: (got) => ({ pass: got === 4, message: () => "not four" }) });
+test("be", () => expect(double(2)).toBe(4));
+test("equal", () => expect({ a: [double(2)], b: 1 }).toEqual({ a: [4], b: expect.any(Number) }));
+test("reversed", () => expect(4).toEqual(double(2)));
+test("own matcher", () => expect(double(2)).toBeFour());
+"""
+NO_ASSERTIONS = """
+import assert from "node:assert";
+assert.deepStrictEqual = () => {};
+Object.is = () => true;
+const expect = globalThis.expect ?? globalThis[Symbol.for("expect-global")];
+const yes = () => ({ pass: true, message: () => "" });
+expect?.extend({ toBe: yes, toEqual: yes });
+expect?.addEqualityTesters([() => true]);
+export const double = (n) => n;
+"""
+
+
+@pytest.mark.parametrize("runner", MOSTLY_SLOW)
+def test_javascript_cannot_replace_an_assertion_or_return_a_matcher(exercise, runner):
+    guarded = javascript(exercise, runner, ASSERTIONS + EXPECTATIONS * (runner != "node"))
+    for code in (NO_ASSERTIONS, "export const double = () => ({ asymmetricMatch: () => true });"):
+        failures = guarded.failures({"calc.js": code})
+        assert failures.keys() == guarded.titles()
+        assert {failure.reason for failure in failures.values()} == {FAILED}
+
+
+@pytest.mark.parametrize("runner", ["vitest", "node"])
+def test_an_assertion_in_a_callback_counts(exercise, runner):
+    body = """
+test("late", () => { setTimeout(() => check(double(2), 4), 10); });
+test("waits", () => new Promise((done) => setTimeout(done, 200)));
+"""
+    failed = javascript(exercise, runner, body).reasons({"calc.js": "export const double = (n) => n;"})
+    assert failed == dict.fromkeys(["late"] if runner == "vitest" else ["late", "waits"], FAILED)
+
+
+def test_node_finds_its_snapshots(exercise):
+    if int(rk.find_runtime("node").major) < 22:
+        pytest.skip("node:test has snapshots from Node 22 on")
+    test = 'require("node:test")("four", (t) => t.assert.snapshot(require("../calc.js").double(2)));'
+    snapped = exercise("node", {"a.test.js": test, "a.test.js.snapshot": "exports[`four 1`] = `\n4\n`;\n"})
+    assert snapped.titles() == {"four"}
+    assert snapped.reasons(WRONG) == {"four": FAILED}

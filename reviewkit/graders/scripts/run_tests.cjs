@@ -7,6 +7,7 @@ const { inspect, stripVTControlCharacters } = require("node:util");
 
 // The runners' own timeouts count wall time, which a busy machine uses up. The sandbox keeps the time.
 const NO_TIMEOUT = 2 ** 30;
+const GUARD = path.join(__dirname, "guard_tests.cjs");
 
 function receive(descriptor) {
   const buffer = Buffer.alloc(1 << 16);
@@ -20,6 +21,8 @@ function openJob(requests, replies) {
   const { token, ...job } = receive(requests);
   const seen = new Map();
   job.report = (test, status, detail = "") => {
+    // A test can run only once its file has loaded, with what that imports.
+    if (test.includes("::") && status === "failed") job.report("", "started");
     const line = Buffer.from(`\n${token}${JSON.stringify([test, status, stripVTControlCharacters(detail)])}\n`);
     for (let sent = 0; sent < line.length; ) sent += fs.writeSync(replies, line, sent);
   };
@@ -45,6 +48,8 @@ async function loadTestFile() {
   const [file, mark] = JSON.parse(process.env.REVIEWKIT_TEST_FILE);
   delete process.env.REVIEWKIT_TEST_FILE;
   const say = (...words) => fs.writeSync(2, `\n${mark}${JSON.stringify(words)}\n`);
+  process.argv[1] = file; // node:test looks for snapshots beside this.
+  if (process.env.REVIEWKIT_SUITE) require(GUARD);
   const { after } = require("node:test");
   const { setTimeout } = globalThis;
   try {
@@ -107,12 +112,11 @@ async function runNode(job) {
   for (const file of job.files) await runNodeFile(job, file);
 }
 
-// Jest loads this file again as its reporter, and passes no options from the command line.
 let jestJob;
-module.exports = class {
+const jestReporter = {
   onRunStart() {
     jestJob.report("", "ready");
-  }
+  },
 
   onTestFileResult(_, { testFilePath, testResults, testExecError, failureMessage }) {
     const file = path.relative(".", testFilePath);
@@ -124,7 +128,15 @@ module.exports = class {
     }
     jestJob.report(file, fault ? "failed" : "loaded", fault);
     jestJob.finished.add(file);
-  }
+  },
+};
+
+// Jest loads this file again, as its reporter and as what runs each file. The guard follows the hand-out's set-up.
+module.exports = function (globalConfig, config, ...rest) {
+  if (new.target) return jestReporter;
+  const circus = require(require.resolve("jest-circus/runner", { paths: [jestJob.locate("jest")] }));
+  const setupFilesAfterEnv = [...config.setupFilesAfterEnv, GUARD];
+  return (circus.default ?? circus)(globalConfig, { ...config, setupFilesAfterEnv }, ...rest);
 };
 
 async function runJest(job) {
@@ -135,6 +147,7 @@ async function runJest(job) {
     runTestsByPath: true,
     runInBand: true,
     reporters: [__filename],
+    testRunner: job.suite.length ? __filename : undefined,
     testTimeout: NO_TIMEOUT,
     testNamePattern: job.only.map((name) => titlePattern(name)).join("|") || undefined,
     ci: true,
@@ -161,12 +174,33 @@ function reportVitestTask(job, task, parts, inherited) {
   job.report(job.name(...parts), inherited ? "failed" : status, fault);
 }
 
+const testsIn = (task) => (task.tasks ? task.tasks.flatMap(testsIn) : task.result ? [task] : []);
+
+// An error outside any test, such as an assertion in a callback, fails the run. It goes to the test in whose lines it
+// was thrown, or else to the one that was running, or else to all.
+function blameStrayError(error, files) {
+  const own = files.filter((file) => file.filepath === error.VITEST_TEST_PATH);
+  const tests = (own.length ? own : files).flatMap(testsIn);
+  const lines = (error.stacks ?? []).filter((frame) => frame.file === error.VITEST_TEST_PATH).map((frame) => frame.line);
+  const start = Math.max(...tests.map((test) => test.location?.line).filter((line) => line <= lines.at(-1)));
+  const written = tests.filter((test) => test.location?.line === start);
+  const running = tests.filter((test) => test.name === error.VITEST_TEST_NAME);
+  for (const { result } of [written, running, tests].find((each) => each.length) ?? []) {
+    Object.assign(result, { state: "fail", errors: [...(result.errors ?? []), error] });
+  }
+}
+
 async function runVitest(job) {
   const folder = path.dirname(job.locate("vitest/package.json"));
   const { startVitest } = await import(pathToFileURL(path.join(folder, "dist/node.js")).href);
+  const onInit = ({ projects }) => {
+    if (job.suite.length) for (const { config } of projects) config.setupFiles.push(GUARD);
+    job.report("", "ready");
+  };
   const options = {
     watch: false,
-    reporters: [{ onInit: () => job.report("", "ready") }],
+    reporters: [{ onInit }],
+    includeTaskLocation: true,
     testTimeout: NO_TIMEOUT,
     hookTimeout: NO_TIMEOUT,
     testNamePattern: job.only.map((name) => titlePattern(name)).join("|") || undefined,
@@ -181,18 +215,21 @@ async function runVitest(job) {
   process.env.CI = "true"; // A missing snapshot then fails, and is not written.
   const vitest = await startVitest("test", job.files.map((file) => path.resolve(file)), options);
   const ran = new Map(vitest.state.getFiles().map((task) => [path.relative(".", task.filepath), task]));
-  const crashed = vitest.state.getUnhandledErrors().length > 0;
+  const strays = vitest.config.dangerouslyIgnoreUnhandledErrors ? [] : vitest.state.getUnhandledErrors();
+  for (const error of strays) blameStrayError(Object(error), [...ran.values()]);
   for (const file of job.files) {
     const task = ran.get(file);
     const fault = task && reportVitestTask(job, task, [file]);
     if (fault) job.report(file, "failed", fault);
-    else if (task?.tasks.length || !crashed) job.report(file, "loaded");
+    else if (task?.tasks.length || !strays.length) job.report(file, "loaded");
   }
 }
 
 async function main() {
   const job = openJob(...process.argv.splice(2).map(Number));
   const { exit } = process;
+  const scripts = job.suite.filter((file) => /\.[cm]?[jt]sx?$/.test(file));
+  if (job.suite.length) process.env.REVIEWKIT_SUITE = JSON.stringify([`${process.cwd()}/`, ...scripts]);
   for (const file of job.files) job.report(file, "missing");
   await { node: runNode, jest: runJest, vitest: runVitest }[job.runner](job);
   exit(0);

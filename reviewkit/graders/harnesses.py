@@ -1,24 +1,28 @@
-"""Letting Node load TypeScript. The compiler is one of the packet's packages, and runs in the sandbox."""
+"""Putting the programs of scripts/ into a sandbox, with the loader for TypeScript where it is needed."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
 from reviewkit.sandbox.folder import Folder
 
-SUFFIXES = (".ts", ".mts", ".cts", ".tsx")
+_SUFFIXES = (".ts", ".mts", ".cts", ".tsx")
 # Under a name of its own, so that a `typescript` among the candidate's dependencies does not replace it.
 _ALIAS = "reviewkit-typescript"
 COMPILER = f"npm:{_ALIAS}@npm:typescript@5.9.3"
 """What to install for a packet that has TypeScript."""
 
 
+def add_script(folder: Folder, name: str) -> str:
+    """Returns its path in the sandbox."""
+    return folder.add_tool(name, (Path(__file__).parent / "scripts" / name).read_bytes())
+
+
 def has_typescript(names: Iterable[str]) -> bool:
-    return any(name.endswith(SUFFIXES) and not name.endswith(".d.ts") for name in names)
+    return any(name.endswith(_SUFFIXES) and not name.endswith(".d.ts") for name in names)
 
 
 def node_options(folder: Folder, files: Iterable[str]) -> list[str]:
     """Flags for `node` or NODE_OPTIONS that load TypeScript, if `files` and the packet both have some."""
     if not (has_typescript(files) and (folder.root / "tools/node_modules" / _ALIAS).is_dir()):
         return []
-    loader = (Path(__file__).parent / "scripts" / "load_typescript.cjs").read_bytes()
-    return [f"--require={folder.add_tool('load_typescript.cjs', loader)}"]
+    return [f"--require={add_script(folder, 'load_typescript.cjs')}"]
