@@ -229,7 +229,9 @@ def test_python_packages_are_installed_once_pinned_and_read_only(tmp_path, monke
     )
     solutions = {
         "uses": {"solution.py": "from loud import shout"},
-        "overwrites": {"solution.py": "import loud\nopen(loud.__file__, 'w')\nshout = str.upper"},
+        "overwrites": {
+            "solution.py": "import loud\nshout = lambda s: open(loud.__file__, 'w') and s.upper()"
+        },
     }
     cohort = new_cohort(tmp_path, solutions, packet=packet)
     (tmp_path / "loud-1.0-py3-none-any.whl").unlink()

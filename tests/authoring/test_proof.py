@@ -54,7 +54,10 @@ def test_try_takes_a_packets_own_solution_by_name_or_folder(tmp_path):
         assert "Verdict: advance, with a score of 7" in cli("packet", "try", packet, source).stdout
     assert "does not exist" in cli("packet", "try", packet, "referee", code=2).stderr
     other = write(tmp_path / "other", {"a.py": "", "b.py": ""})
-    assert "ungraded. There is no solution.py." in cli("packet", "try", packet, other, code=1).stdout
+    assert (
+        "ungraded. The entry file solution.py is missing."
+        in cli("packet", "try", packet, other, code=1).stdout
+    )
 
 
 def test_check_and_init_say_why_the_reference_failed(tmp_path):
@@ -173,7 +176,7 @@ def test_a_reference_may_earn_part_of_a_metric_and_known_bad_work_must_earn_less
         ('[runtime]\nlanguage = "python"', "", "only if every check is manual"),
         ('"python"', '"any"\nmin = "3"', "one language"),
         ("pass_mark = 7", "pass_mark = 7\nsample = 0", "sample"),
-        ("pass_mark = 7", "pass_mark = 7\nformat = 3", "Upgrade reviewkit"),
+        ("pass_mark = 7", "pass_mark = 7\nformat = 99", "Upgrade reviewkit"),
     ],
 )
 def test_a_mistake_in_a_key_of_format_2_is_named(tmp_path, old, new, cause):

@@ -114,7 +114,7 @@ def test_a_command_packet_grades_with_no_code_written(tmp_path):
             "a.py": "print(sum(map(int, input().split())), end=' \\r\\n\\n')",
         },
         "guesses": {"run.sh": "echo 3"},
-        "crashes": {"run.sh": "read a b; echo $((a + b)); exit 3"},
+        "crashes": {"run.sh": "read a b; echo $((a + b)); exit $((a > 1))"},
     }
     cohort = new_cohort(tmp_path, solutions, packet=packet, grade=True)
     assert {name: row["score"] for name, row in rows(cohort).items()} == {
@@ -239,8 +239,8 @@ def test_a_manual_packet_needs_no_code_or_sandbox(tmp_path, monkeypatch):
         ("id,label\na,0\nb,1\n", ["--metric", "f2", "--labels"], "no metric named"),
         ("id,label\na,0\nb,1\nc,2\n", ["--metric", "f1", "--labels"], "3 classes: '2' (1), '1' (1)"),
         ("id,price\na,1\nb,2\nTotal,3\n", ["--metric", "mae", "--labels"], "a row named 'Total'"),
-        ("id,label\na,0\nb,1\n", ["--metric", "f1", "--column", "y", "--labels"], "with 'y'"),
-        ("id,label\na,0\na,1\n", ["--metric", "f1", "--labels"], "'a' on line 3"),
+        ("id,label\na,0\nb,1\n", ["--metric", "f1", "--column", "y", "--labels"], "names 'y'"),
+        ("id,label\na,0\na,1\n", ["--metric", "f1", "--labels"], "again on line 3"),
         ("a,0\nb,1\nc,0\n", ["--metric", "f1", "--labels"], "no header"),
         ("id,label\n", ["--metric", "mae", "--labels"], "no labels"),
     ],

@@ -48,7 +48,7 @@ def graded_cohort(root, solutions, *tools):
 
 
 @pytest.mark.parametrize("isolation", BACKENDS)
-def test_a_compile_error_is_a_failure_and_a_missing_tool_is_not(tmp_path, monkeypatch, isolation):
+def test_a_compile_error_and_a_missing_tool_wait_for_a_person(tmp_path, monkeypatch, isolation):
     monkeypatch.setenv("REVIEWKIT_SANDBOX", isolation)
     faulty = {
         "typo": LIGHT["c"] | {"main.c": C.replace("a + b", "a + misspelt")},
@@ -56,12 +56,14 @@ def test_a_compile_error_is_a_failure_and_a_missing_tool_is_not(tmp_path, monkey
     }
     cohort = graded_cohort(tmp_path, LIGHT | faulty, "cc")
     verdicts = {name: row["verdict"] for name, row in rows(cohort).items()}
-    assert verdicts == {"c": "advance", "python": "advance", "typo": "below-bar", "other-tool": "ungraded"}
+    assert verdicts == {"c": "advance", "python": "advance", "typo": "ungraded", "other-tool": "ungraded"}
     report = next(
         text for name, text in published(cohort).items() if name.endswith(f"{ids(cohort)['typo']}.html")
     )
     assert "undeclared" in report
     assert "runs no-such-compiler, which is not installed" in " ".join(cli("status", cohort).stdout.split())
+    cli("choose", cohort, ids(cohort)["typo"], "--count-failure", "--by", "Lead", "--reason", "A typo.")
+    assert rows(cohort)["typo"]["verdict"] == "below-bar"
 
 
 @pytest.mark.slow
@@ -161,12 +163,12 @@ def test_what_only_landlock_refuses_is_no_failure(packet):
 @pytest.mark.parametrize(
     ("tool", "line", "cause"),
     [
-        (None, "/usr/bin/cc main.c", "runs cc, which is not installed"),
-        pytest.param(None, "/usr/bin/javac Main.java", "runs javac, which is not", marks=pytest.mark.slow),
-        (None, "npm install left-pad", "tries to download packages"),
-        pytest.param("cargo", "cargo build", "tries to download serde", marks=pytest.mark.slow),
-        pytest.param("go", "go build", "tries to download example.com/absent", marks=pytest.mark.slow),
-        pytest.param("go", "echo go 1.999 >> go.mod; go build", "needs a newer", marks=pytest.mark.slow),
+        (None, "/usr/bin/cc main.c", "a compiler, which is not installed"),
+        pytest.param(None, "/usr/bin/javac Main.java", "which is not installed", marks=pytest.mark.slow),
+        (None, "npm install left-pad", "to download packages"),
+        pytest.param("cargo", "cargo build", "to download packages", marks=pytest.mark.slow),
+        pytest.param("go", "go build", "to download packages", marks=pytest.mark.slow),
+        pytest.param("go", "echo go 1.999 >> go.mod; go build", "need a newer", marks=pytest.mark.slow),
     ],
 )
 def test_what_this_machine_lacks_is_not_a_compile_error(packet, isolation, tool, line, cause):
@@ -188,5 +190,5 @@ def test_what_this_machine_lacks_is_not_a_compile_error(packet, isolation, tool,
 )
 def test_a_script_may_install_what_is_already_installed(packet, tmp_path, line):
     write(tmp_path, {"greeting.py": "print('hi')", "node_modules/greeting/index.js": "console.log('hi')"})
-    graded = grade(packet, line, [GREETS], sandbox=sandbox_of(packet).with_dependencies(tmp_path))
+    graded = grade(packet, line, [GREETS], sandbox=sandbox_of(packet, tmp_path))
     assert graded.statuses == {"a": "pass"}, graded.outcomes[0].got

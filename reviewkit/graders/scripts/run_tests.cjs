@@ -181,7 +181,7 @@ const testsIn = (task) => (task.tasks ? task.tasks.flatMap(testsIn) : task.resul
 function blameStrayError(error, files) {
   const own = files.filter((file) => file.filepath === error.VITEST_TEST_PATH);
   const tests = (own.length ? own : files).flatMap(testsIn);
-  const lines = (error.stacks ?? []).filter((frame) => frame.file === error.VITEST_TEST_PATH).map((frame) => frame.line);
+  const lines = String(error.stack).split(`${error.VITEST_TEST_PATH}:`).slice(1).map((place) => parseInt(place));
   const start = Math.max(...tests.map((test) => test.location?.line).filter((line) => line <= lines.at(-1)));
   const written = tests.filter((test) => test.location?.line === start);
   const running = tests.filter((test) => test.name === error.VITEST_TEST_NAME);
