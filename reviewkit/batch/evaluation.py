@@ -9,9 +9,10 @@ from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.masking import find_leads
 from reviewkit.cohort.results import HiddenEvidence, Pins, PublicFailure, Result
 from reviewkit.cohort.running import located, prepare_candidate, sandbox_for
+from reviewkit.graders.exchanges import service_setting
 from reviewkit.graders.findings import Evidence, Lead
 from reviewkit.grading.examples import find_examples
-from reviewkit.grading.excerpts import input_text
+from reviewkit.grading.excerpts import input_text, map_strings
 from reviewkit.grading.judgement import Judgement
 from reviewkit.grading.outcome import CheckResult, OpenQuestion, Outcome
 from reviewkit.pins import digest_json
@@ -89,6 +90,7 @@ class Evaluation:
             limits_hit=sorted({BREACHES[breach] for run in runs for breach in run.breaches}),
             weak_seal=any(run.weak_seal for run in runs),
             evidence=[*map(self.masked_evidence, public.evidence)],
+            service=map_strings(service_setting(judgement.public.exchanges.values()), self.masked),
             leads=[*base.leads, *map(self._masked_lead, public.leads[:_MOST_LEADS])],
         )
         if lines := judgement.model_lines:
@@ -112,10 +114,12 @@ class Evaluation:
                 public.submission.for_cases([]),
                 public.outcomes,
                 hidden.outcomes,
-                [case for case in materials.cases if not case.public],
+                materials.cases,
                 sealed.example_cases(),
                 materials.seal,
                 self.masked,
+                sandbox_for(self.cohort),
+                sealed.secret,
             )
         except Exception as error:  # Its message could quote anything.
             fault = Lead(message=f"The search for examples was stopped by {type(error).__name__}.")

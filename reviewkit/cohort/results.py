@@ -71,6 +71,8 @@ class Result(Record):
     """Why the failures of some checks wait for a person."""
     start: Annotated[str, Since(3)] = ""
     """How the work starts, where the packet does not say."""
+    service: Annotated[list[dict[str, Any]], Since(3)] = Field(default_factory=list)
+    """How the public cases started a service, with a few requests and what its endpoints replied."""
     notebook_failed: bool = False
     blocked: Annotated[bool, Since(2)] = False
     """Whether what held it up may pass, as a failed install may, so that the next `grade` tries again."""

@@ -1,6 +1,7 @@
 """What a case gave a program and what came back, in enough detail to show it and to play it again."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from pydantic import Field
@@ -14,6 +15,8 @@ MOST_EXCHANGES = 200
 
 _LONGEST = 100_000
 _MOST_FILES = 50
+_MOST_IN_A_SETTING = 40
+_HEARD = ("endpoint", "model")
 _UTILITIES = {
     "cat",
     "chmod",
@@ -101,6 +104,32 @@ class Exchange(Model):
             return text
 
         return cls(**{name: shown(value) for name, value in fields.items()}, whole=whole)
+
+
+def service_setting(cases: Iterable[Sequence[Exchange]]) -> list[dict[str, Any]]:
+    """What it takes to start a service as the first of these cases did, and that case's requests.
+
+    Its endpoints' replies are those of every case that started it in the same way.
+    """
+    made = [_as_given(each) for each in cases if any(step.kind == "service" for step in each)]
+    starts = [[step for step in each if step["kind"] == "service"] for each in made]
+    later = (step for each, start in zip(made, starts, strict=True) if start == starts[0] for step in each)
+    heard = {json.dumps(step): step for step in later if step["kind"] in _HEARD}
+    own = [step for each in made[:1] for step in each if step["kind"] not in _HEARD]
+    return [*own[:_MOST_IN_A_SETTING], *[*heard.values()][:_MOST_IN_A_SETTING]]
+
+
+def _as_given(steps: Sequence[Exchange]) -> list[dict[str, Any]]:
+    """Without what the work said, and with fixed ports, so that equal work gives equal bytes."""
+    said = {"stdout", "stderr", "written", "exit_code", "turns"}
+    left_out = {"request": {"status", "reply", "reply_headers"}, "endpoint": {"headers"}}
+    text = json.dumps(
+        [each.model_dump(exclude=left_out.get(each.kind, said), exclude_defaults=True) for each in steps]
+    )
+    urls = dict.fromkeys(url for each in steps for url in (*each.endpoints, *each.closed_endpoints))
+    for number, url in enumerate(urls, start=1):
+        text = text.replace(url, f"http://127.0.0.1:{number:05}")
+    return list(json.loads(text))
 
 
 def service_evidence(case: Case, exchanges: Sequence[Exchange]) -> Iterator[Evidence]:

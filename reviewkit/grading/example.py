@@ -1,10 +1,10 @@
 """An example: a failing input that is no hidden case, and so may be shown."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from reviewkit.records import Model
+from reviewkit.records import Model, Since
 
 Origin = Literal["draw", "variation", "public"]
 
@@ -36,5 +36,7 @@ class Example(Sample):
     reason: str
     origin: Origin
     """`draw` is a second draw or a spare row. A `variation` of a public row may lie outside the prompt."""
+    shrunk: Annotated[bool, Since(3)] = False
+    """Whether the input was made smaller. Like a variation, it may then lie outside the prompt."""
     twin: Sample | None = None
     """The nearest input that passes."""

@@ -6,7 +6,7 @@ from reviewkit.graders.cases import Case
 from reviewkit.graders.findings import Failure
 from reviewkit.grading.examples import UNLIKE, VARIED
 from reviewkit.grading.running import run_checks, show_value
-from reviewkit.grading.variations import is_unlike, vary_arguments
+from reviewkit.grading.variations import unlike, vary_arguments
 from reviewkit.packet.drawing import is_hidden
 from reviewkit.packet.packet import REFERENCE, Packet
 from reviewkit.prepare.submission import prepare_reference
@@ -48,10 +48,9 @@ def _variations(
         own = ([row for row in rows if row.check == check] or rows)[:_MOST_PUBLIC_ROWS]
         base = Case(check=check, data=own[0].data, tolerance=max(row.tolerance for row in own))
         given = [row.args or [] for row in own]
+        is_unlike = unlike(given)
         for args in vary_arguments(given, _MOST_VARIATIONS):
-            case = base.replace(
-                id=f"{UNLIKE if is_unlike(args, given) else VARIED}{len(cases) + 1}", args=args
-            )
+            case = base.replace(id=f"{UNLIKE if is_unlike(args) else VARIED}{len(cases) + 1}", args=args)
             cases += [case] if case not in reserved else []
     # A changed input can send the reference into a loop, and such a row is not worth waiting for.
     hurried = sandbox.limited(row_seconds=min(sandbox.limits.row_seconds, 0.5), run_seconds=_SECONDS)

@@ -1,21 +1,31 @@
-"""Finding failing inputs that are no hidden case. Nothing here reads a hidden case's values."""
+"""Finding failing inputs that are no hidden case. Nothing here is made from a hidden case's values."""
 
+import functools
+import itertools
+import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 from reviewkit.files import decode
 from reviewkit.graders.cases import Case, same_json
 from reviewkit.graders.findings import Failure, OverLimit
+from reviewkit.graders.retries import Patience
 from reviewkit.graders.submission import Submission
 from reviewkit.grading.example import Example, Sample
 from reviewkit.grading.excerpts import excerpt, input_text, map_strings
 from reviewkit.grading.outcome import Outcome
 from reviewkit.grading.running import CheckRun, run_checks, show_value
+from reviewkit.grading.shrinking import answer_offers, plainer_arguments, size_of, with_plain_words
+from reviewkit.grading.variations import unlike
 from reviewkit.leaks import Redactor, Seal, strings_in
-from reviewkit.packet.packet import Packet
+from reviewkit.packet.drawing import canonical, input_key
+from reviewkit.packet.packet import REFERENCE, Packet
+from reviewkit.prepare.submission import Stores, prepare
+from reviewkit.sandbox.sandbox import Sandbox
 
 S = TypeVar("S", bound=Sample)
 
@@ -25,6 +35,7 @@ VARIED, UNLIKE = "v-", "v-odd-"
 _MOST_EXAMPLES = 3
 _SECONDS = 20
 _MOST_COMMANDS = 8
+_MOST_ROUNDS = 12
 _LONGEST_VALUE = 20_000
 _SHORTEST_COPY = 40
 
@@ -34,6 +45,7 @@ class _Tried:
     case: Case
     outcome: Outcome
     run: CheckRun
+    is_shrunk: bool = False
 
     @property
     def failed(self) -> bool:
@@ -45,16 +57,19 @@ def find_examples(
     submission: Submission,
     public: Sequence[Outcome],
     hidden: Sequence[Outcome],
-    hidden_cases: Sequence[Case],
+    scored: Sequence[Case],
     pool: Sequence[Case],
     seal: Seal,
     mask: Callable[[str], str],
+    sandbox: Sandbox,
+    secret: bytes,
 ) -> list[Example]:
     """Up to three examples for each check that failed only on hidden cases, from the cases in `pool`.
 
-    Of the hidden run it uses only which kinds failed, which every report shows too.
+    Of the hidden run it uses only which kinds failed, which every report shows too. `sandbox` is for the
+    reference solution, and `secret` tells which inputs no example may have.
     """
-    kinds = {case.id: case.kind for case in hidden_cases}
+    kinds = {case.id: case.kind for case in scored}
     failed = {(each.check, kinds[each.case]) for each in hidden if each.status == "fail" and each.reached}
     checks = {check for check, _ in failed} - {each.check for each in public if each.status == "fail"}
     cases = [case for case in pool if case.check in checks]
@@ -68,11 +83,17 @@ def find_examples(
         tried += search.commands(
             [each for each in cases if each.check == check and each.args is None], failed
         )
-    pairs: list[tuple[_Tried, _Tried | None]] = []
+    failures: list[_Tried] = []
     for check in (each.id for each in packet.manifest.checks if each.id in checks):
         own = [each for each in tried if each.case.check == check]
-        taken = {input_text(each.case) for each, _ in pairs}
-        pairs += [(each, _twin(each, own)) for each in _best(own, failed, taken)]
+        failures += _best(own, failed, {input_text(each.case) for each in failures})
+    known = [case for case in (*scored, *pool) if case.public or not (case.id in kinds or UNLIKE in case.id)]
+    shrinker = _Shrinker(search, sandbox, secret, seal, known)
+    failures = [*map(shrinker.in_plain_words, shrinker.shrink(failures, tried))]
+    twins = [_twin(each, tried) for each in failures]
+    pairs = [
+        (each, twin and shrinker.in_plain_words(twin)) for each, twin in zip(failures, twins, strict=True)
+    ]
     secrets = _sealed_texts(packet)
 
     def is_safe(example: Example) -> bool:
@@ -90,12 +111,11 @@ class _Search:
     submission: Submission
     seconds_left: float
 
-    def run(self, cases: Sequence[Case]) -> list[_Tried]:
+    def run(self, cases: Sequence[Case], instead: Submission | None = None) -> list[_Tried]:
         if not cases or self.seconds_left <= 0:
             return []
-        run = run_checks(
-            self.packet, self.submission.for_cases(cases), seconds=self.seconds_left, retry=False
-        )
+        work = (instead or self.submission).for_cases(cases)
+        run = run_checks(self.packet, work, seconds=self.seconds_left, retry=False)
         self.seconds_left = run.submission.journal.patience.seconds_left
         by_id = {case.id: case for case in cases}
         # What a test suite reports quotes its tests, which are sealed.
@@ -119,6 +139,102 @@ class _Search:
         return tried
 
 
+@dataclass
+class _Shrinker:
+    """Makes examples plainer. A change is kept only if the work does as before, and the reference passes."""
+
+    search: _Search
+    sandbox: Sandbox
+    secret: bytes
+    seal: Seal
+    known: Sequence[Case]
+    """Cases that may be shown, from which the form of an input is learnt."""
+
+    @functools.cached_property
+    def _reference(self) -> Submission | None:
+        """None where asking it would cost a model's replies, or an install."""
+        packet, stores = self.search.packet, Stores(Path(os.devnull), Path(os.devnull), fetch=False)
+        if packet.manifest.model or REFERENCE not in packet.solution_names():
+            return None
+        files = packet.solution(REFERENCE, self.sandbox.runtime.major)
+        made = prepare(packet, self.sandbox, files, stores=stores, prepared=self.search.submission.prepared)
+        return None if made.obstacle else made
+
+    @functools.cached_property
+    def _reserved(self) -> Container[Case]:
+        return self.search.packet.reserved_inputs(self.secret, self.sandbox)
+
+    def _may_show(self, case: Case) -> bool:
+        return case not in self._reserved and not self.seal.holds(input_text(case))
+
+    def in_plain_words(self, tried: _Tried) -> _Tried:
+        plain = with_plain_words(tried.case)
+        if plain == tried.case or not self._reference or not self._may_show(plain):
+            return tried
+        again = [each for each in self.search.run([plain]) if each.outcome.reason == tried.outcome.reason]
+        # A word in an answer may have been hashed or cut, and then the new case is wrong.
+        if again and (not tried.failed or self._passed([plain])):
+            return replace(again[0], is_shrunk=tried.is_shrunk)
+        return tried
+
+    def _passed(self, cases: Sequence[Case]) -> set[str]:
+        tried = self.search.run(cases, self._reference) if cases else []
+        return {each.case.id for each in tried if each.outcome.status == "pass"}
+
+    def shrink(self, failures: list[_Tried], tried: list[_Tried]) -> list[_Tried]:
+        """Each function row as small as it gets. What passes on the way is added to `tried`, for twins."""
+        best = dict(enumerate(failures))
+        moving = [place for place, each in best.items() if _can_shrink(each)]
+        is_unlike = unlike([case.args for case in self.known if case.args is not None] if moving else [])
+        for _ in range(_MOST_ROUNDS):
+            if not moving or self.search.seconds_left <= 0 or not (reference := self._reference):
+                break
+            rows = [best[place].case for place in moving]
+            families = [
+                [row, *(each for each in self._offers(row) if not is_unlike(each.args or []))] for row in rows
+            ]
+            patience = reference.journal.patience = Patience(False, self.search.seconds_left)
+            answered = answer_offers(reference, families)
+            self.search.seconds_left = patience.seconds_left
+            done = {each.case.id: each for each in self.search.run([*itertools.chain(*answered)])}
+            tried += [each for each in done.values() if each.outcome.status == "pass"]
+            for place, offers in zip([*moving], answered, strict=True):
+                taken = {(each.case.check, input_key(each.case)) for each in best.values()}
+                new = (done.get(case.id) for case in offers if (case.check, input_key(case)) not in taken)
+                if smaller := next(
+                    (each for each in new if each and self._fails_like(each, best[place])), None
+                ):
+                    best[place] = replace(smaller, is_shrunk=True)
+                else:
+                    moving.remove(place)
+        passed = self._passed([each.case for each in best.values() if each.is_shrunk])
+        return [
+            new if new.case.id in passed else old for old, new in zip(failures, best.values(), strict=True)
+        ]
+
+    def _offers(self, row: Case) -> Iterator[Case]:
+        offers = enumerate(plainer_arguments(row.args or []))
+        return filter(self._may_show, (row.replace(id=f"{row.id}.{n}", args=args) for n, args in offers))
+
+    def _fails_like(self, new: _Tried, old: _Tried) -> bool:
+        """Where the answer is one of a few, such as a reason to refuse, both answers must stay the same."""
+        expect = canonical(old.case.expect)
+        is_label = not re.search(r"\d", expect) and self._answers[expect] > 1
+        same = ("reason", "expected", "got") if is_label else ("reason",)
+        return new.failed and all(getattr(new.outcome, name) == getattr(old.outcome, name) for name in same)
+
+    @functools.cached_property
+    def _answers(self) -> Counter[str]:
+        return Counter(canonical(case.expect) for case in self.known)
+
+
+def _can_shrink(failure: _Tried) -> bool:
+    """A spare row is as its author wanted it shown, and a limit would be waited out for every offer."""
+    case = failure.case
+    is_small_row = case.args is not None and size_of(case.args)[0] <= _LONGEST_VALUE
+    return is_small_row and not case.spare and not isinstance(_answer(failure), OverLimit)
+
+
 def _size(case: Case) -> tuple[bool, bool, int, str]:
     text = input_text(case)
     return case.id.startswith(VARIED), case.id.startswith(UNLIKE), len(text), text
@@ -140,7 +256,8 @@ def _best(tried: list[_Tried], failed: set[tuple[str, str]], taken: set[str]) ->
 
 def _twin(failure: _Tried, tried: list[_Tried]) -> _Tried | None:
     text = input_text(failure.case)
-    passing = (each for each in tried if each.outcome.status == "pass" and input_text(each.case) != text)
+    own = (each for each in tried if each.case.check == failure.case.check)
+    passing = (each for each in own if each.outcome.status == "pass" and input_text(each.case) != text)
 
     def nearness(each: _Tried) -> tuple[object, ...]:
         return each.case.id.startswith(UNLIKE), _distance(failure.case, each.case), _size(each.case)
@@ -195,6 +312,7 @@ def _describe(submission: Submission, pairs: list[tuple[_Tried, _Tried | None]])
             kind=failure.case.kind,
             reason=failure.outcome.reason,
             origin="variation" if failure.case.id.startswith(VARIED) else "draw",
+            shrunk=failure.is_shrunk,
             twin=sample(twin, failure) if twin and repeats(twin) else None,
         )
 

@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import Any
 
@@ -13,7 +13,7 @@ _PLACES = 6
 
 def vary_arguments(rows: Sequence[list[Any]], most: int) -> list[list[Any]]:
     """Argument lists that are one or two changes away from `rows`. The same rows always give the same."""
-    rng = Random(0)
+    rng, is_unlike = Random(0), unlike(rows)
     found = {json.dumps(row): row for row in rows}
     given, parents = len(found), list(rows)
     # Single changes may take two thirds of the room, so that a bug which needs two is found too.
@@ -27,16 +27,16 @@ def vary_arguments(rows: Sequence[list[Any]], most: int) -> list[list[Any]]:
                 break
             found.setdefault(json.dumps(row), row)
         made = list(found.values())[given:]
-        parents = sorted(made, key=lambda row: (is_unlike(row, rows), len(json.dumps(row))))[:30]
+        parents = sorted(made, key=lambda row: (is_unlike(row), len(json.dumps(row))))[:30]
     return list(found.values())[given:]
 
 
-def is_unlike(row: list[Any], rows: Sequence[list[Any]]) -> bool:
-    """Whether `row` breaks a habit that all of `rows` keep, such as pairs that rise."""
+def unlike(rows: Sequence[list[Any]]) -> Callable[[list[Any]], bool]:
+    """A test of whether a row breaks a habit that all of `rows` keep, such as pairs that rise."""
     seen = Counter(trait for each in rows for trait in _traits(dict(enumerate(each))))
     habits = Counter(what for what, _ in seen)
     constant = {what for (what, _), count in seen.items() if habits[what] == 1 and count > 1}
-    return any(what in constant and (what, how) not in seen for what, how in _traits(dict(enumerate(row))))
+    return lambda row: any(each[0] in constant and each not in seen for each in _traits(dict(enumerate(row))))
 
 
 def _traits(value: Any, place: str = "") -> Iterator[tuple[str, object]]:

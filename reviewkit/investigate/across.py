@@ -14,7 +14,7 @@ from reviewkit.grading.running import show_value
 from reviewkit.investigate.candidate import open_candidate
 from reviewkit.investigate.frames import ReadableFrame
 from reviewkit.investigate.runs import Run
-from reviewkit.investigate.typed import is_requests, json_arguments, parse_requests
+from reviewkit.investigate.typed import is_like_requests, json_arguments, parse_requests
 from reviewkit.packet.drawing import canonical
 from reviewkit.sandbox.limits import usable_cores
 
@@ -30,7 +30,9 @@ def ask_everyone(cohort: CohortLike, *args: Any, **options: Any) -> ReadableFram
     opened = Cohort.open(cohort)
     is_call = bool(opened.packet.manifest.entry.function)
     args = tuple(json_arguments(args))
-    is_send = not is_call and len(args) == 1 and is_requests(str(args[0])) and bool(parse_requests(args[0]))
+    is_send = (
+        not is_call and len(args) == 1 and is_like_requests(str(args[0])) and bool(parse_requests(args[0]))
+    )
     sandbox_for(opened)  # If nothing can run here, that is said once and not in every row.
 
     def ask(candidate: str) -> Run | ReviewkitError:

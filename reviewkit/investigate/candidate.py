@@ -229,18 +229,23 @@ class OpenCandidate:
         """Start the service afresh, and send it requests: a line such as `POST /items {"n": 1}` for each.
 
         Headers go on the lines below their request. The service starts as it did in the example `like`, or
-        else in the first example that has one, and its endpoints give the replies that they gave then.
+        else in the first example or public case that has one, and its endpoints reply as they did then.
         """
         asked = parse_requests(requests)
-        known = map(self._recorded, self.replayable if like is None else [like])
+        known = [*map(self._recorded, self.replayable if like is None else [like]), self._service]
         recorded = next((each for each in known if any(step.kind == "service" for step in each)), None)
-        command = self._cohort.packet.manifest.entry.command
-        if not recorded and not command:
+        entry = self._cohort.packet.manifest.entry
+        if not (recorded or entry.command or entry.start):
             raise InputError(
                 "The packet does not say how to start a service.", "Set `command` under [entry]."
             )
         extras = _whole(Exchange.of(kind="service", env=_variables(env), files=files or {}))
-        return self._play(with_requests(recorded or [Exchange(kind="service", argv=command)], extras, asked))
+        return self._play(with_requests(recorded or [Exchange(kind="service")], extras, asked))
+
+    @property
+    def _service(self) -> list[Exchange]:
+        result = self._standing.result
+        return [Exchange(**step) for step in result.service] if result else []
 
     def replay(self, number: int = 0) -> Run:
         """Run an example again. Where the code cannot run, this gives what was recorded, and says so."""
@@ -280,7 +285,9 @@ class OpenCandidate:
         """Put an example's call into the notebook's next cell, ready to change and to run."""
         from IPython.core.getipython import get_ipython
 
-        code = editable_call(self._example(number) if self.replayable else None, number, self._cohort)
+        code = editable_call(
+            self._example(number) if self.replayable else None, number, self._cohort, self._service
+        )
         if (shell := get_ipython()) and getattr(shell, "kernel", None) and not Stage.current():
             shell.set_next_input(code)
             return View(render("runs.hint", "The call is in a new cell below, ready to change."))

@@ -39,13 +39,13 @@ def keep_what_was_run(executed: Path, scratch: Path) -> None:
     if running.name != executed.name or running.parent.name == scratch.parent.name:
         log.warning("%s is not changed by what you do here. Save this notebook to keep that.", scratch.name)
         return
-    notebook = nbformat.read(scratch, as_version=4)  # type: ignore[no-untyped-call]
+    notebook = nbformat.read(scratch, as_version=4)
     known = {"", *(cell.source.strip() for cell in notebook.cells)}
     ran = dict.fromkeys(code.strip() for code in shell.user_ns.get("In", ()))
     own = [code for code in ran if code not in known and not re.fullmatch(r"\w+\.keep\(.*\)", code)]
     if own:
         notebook.cells += map(nbformat.v4.new_code_cell, own)
-        write_atomic(scratch, nbformat.writes(notebook))  # type: ignore[no-untyped-call]
+        write_atomic(scratch, nbformat.writes(notebook))
     log.warning(
         "The cells that you changed and ran are at the end of the copy (%d added). To keep text cells, "
         "and edits that you have not run, choose File > Save Notebook As, and save in %s/.",

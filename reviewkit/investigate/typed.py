@@ -84,6 +84,11 @@ def is_requests(text: str) -> bool:
     return bool(_REQUEST.fullmatch(text.strip().partition("\n")[0].strip()))
 
 
+def is_like_requests(text: str) -> bool:
+    """Whether `text` is meant for a service, so that a mistyped first request is not run as a command."""
+    return bool(re.match(rf"\s*(?:(?:{_METHODS})\s|(?i:get|post|put|delete) +/)", text))
+
+
 def parse_requests(text: str) -> list[Exchange]:
     """A line starts a request, or is a header of the one before, or is more of its body."""
     if not is_requests(text):
@@ -126,11 +131,11 @@ def _depth(value: object) -> int:
     return 1 + max(map(_depth, value), default=0) if isinstance(value, list) else 0
 
 
-def last_step(example: Example) -> tuple[Exchange | None, str]:
-    """An example's last command or service, and what to type for it: its line, or the service's requests."""
+def last_step(recorded: Sequence[Exchange]) -> tuple[Exchange | None, str]:
+    """The last command or service, and what to type for it: its line, or the service's requests."""
     step = None
     requests: list[str] = []
-    for each in recorded_in(example):
+    for each in recorded:
         if each.kind in ("command", "service"):
             step, requests = each, []
         elif each.kind == "request":
@@ -146,24 +151,24 @@ def has_setting(example: Example) -> bool:
     )
 
 
-def editable_call(example: Example | None, number: int, cohort: Cohort) -> str:
-    """Code that runs an example or, without one, a public row or the packet's command."""
+def editable_call(example: Example | None, number: int, cohort: Cohort, service: Sequence[Exchange]) -> str:
+    """Code that runs an example or, without one, a public row or a public case's requests."""
     rows = (case.args for case in cohort.public_cases() if case.args is not None)
     args = example.args if example else next(rows, None)
-    step, text = last_step(example) if example else (None, "")
+    step, text = last_step(recorded_in(example) if example else service)
     if args is not None:
         method, words = "call", list(map(repr, args))
     elif step is None:
         method, words = "shell", [repr("ls -l")]
     elif step.kind == "service":
         is_plain = "\\" not in text and '"""' not in text and printable(text) == text
-        method, words = "send", [f'"""\n{text}\n"""' if is_plain else repr(text), f"like={number}"]
+        method, words = "send", [f'"""\n{text}\n"""' if is_plain else repr(text)]
     else:
         given = {"files": step.files, "env": step.env, "stdin": step.stdin}
         method, words = (
             "shell",
             [repr(text), *(f"{name}={value!r}" for name, value in given.items() if value)],
         )
-        if example and has_setting(example):
-            words.append(f"like={number}")
+    if example and step and args is None and has_setting(example):
+        words.append(f"like={number}")
     return f"run = them.{method}({', '.join(words)})\nrun"

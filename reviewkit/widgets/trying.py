@@ -11,6 +11,7 @@ from reviewkit.graders.exchanges import Exchange
 from reviewkit.grading.example import Example
 from reviewkit.investigate import typed
 from reviewkit.investigate.candidate import OpenCandidate, open_candidate
+from reviewkit.investigate.playing import recorded_in
 from reviewkit.investigate.runs import Run
 from reviewkit.reports.exchanges import variables_text
 from reviewkit.reports.rendering import render
@@ -68,6 +69,8 @@ class TryBox:
     def draw(self, views: CandidateViews, press: Press, answer: ScreenAnswer) -> list[str]:
         shown = views.standing
         them, run = self._them(shown), self._last.get(shown.id)
+        if shown.result and shown.result.service and not self._entry.function:
+            self._blank["text"] = typed.last_step([Exchange(**each) for each in shown.result.service])[1]
         values = answer.fill.get(self._key) or press.values(self._key)
         has_setting = bool(self._like and typed.has_setting(self._like))
         if why := them.why_unrunnable:
@@ -96,7 +99,7 @@ class TryBox:
     def _values_of(self, example: Example) -> FormValues:
         if example.args is not None:
             return self._blank | {"mode": "call", "text": typed.arguments_text(example.args, self._rows)}
-        step, text = typed.last_step(example)
+        step, text = typed.last_step(recorded_in(example))
         values = self._blank | {"mode": "command", "text": text}
         if step:
             values |= {
@@ -117,9 +120,11 @@ class TryBox:
             return them.call(*typed.parse_arguments(text, self._rows), files=files)
         env = typed.parse_variables(values["variables"])
         like = self._like if self._like and typed.has_setting(self._like) else None
-        if typed.is_requests(text):
+        if typed.is_like_requests(text):
             return them.send(text, files=files, env=env, like=like)
-        is_of_a_command = like and (step := typed.last_step(like)[0]) and step.kind == "command"
+        is_of_a_command = like and (step := typed.last_step(recorded_in(like))[0]) and step.kind == "command"
+        if not text.strip() and self._entry.start:
+            return them.run(files=files, env=env, stdin=values["stdin"])
         return them.shell(
             text, files=files, env=env, stdin=values["stdin"], like=like if is_of_a_command else None
         )
