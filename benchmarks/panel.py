@@ -1,6 +1,6 @@
-"""How long the panel takes to open, and to answer a filter, in Chromium.
+"""How long a reviewer's page and the panel take to open and to answer, in Chromium.
 
-python benchmarks/panel.py [--candidates 1000] [--repeats 5]
+python benchmarks/panel.py [--candidates 200] [--repeats 5]
 """
 
 import argparse
@@ -10,28 +10,37 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Locator, Page, sync_playwright
 
 import reviewkit as rk
 
-PACKET = "swap-safe-runner"
+PACKET = "tool-call-checker"
 GRADED = 4
-OPEN_TARGET, FILTER_TARGET = 5.0, 0.5
+PAUSE_MS = 1000
+"""A person reads before they act."""
+TARGETS = {"open": 2, "first open": 2, "next": 0.2, "save": 0.2, "Try it": 0.5, "filter": 0.5}
 
-# From the change of a control to the first frame drawn after the table has changed, on the page's own clock.
-TIME_FILTER = """(select, index) => new Promise((done, fail) => {
-    setTimeout(() => fail(new Error("The table did not change.")), 30000);
-    const start = performance.now();
+# From a press to the first frame drawn after its answer, on the page's own clock.
+TIME_PRESS = """(control, option) => new Promise((done) => {
+    const [screen, start] = [control.closest(".rk-screen"), performance.now()];
     new MutationObserver((_, observer) => {
+        if (screen.ariaBusy === "true") return;
         observer.disconnect();
         requestAnimationFrame(() => setTimeout(() => done((performance.now() - start) / 1000)));
-    }).observe(document.querySelector(".rk-grid > .widget-html"), {childList: true, subtree: true});
-    select.selectedIndex = index;
-    select.dispatchEvent(new Event("change", {bubbles: true}));
+    }).observe(screen, {attributeFilter: ["aria-busy"]});
+    if (option === null) return control.click();
+    control.selectedIndex = option;
+    control.dispatchEvent(new Event("input", {bubbles: true}));
 })"""
+TIME_OPENING = """new MutationObserver(() => {
+    if (document.querySelector(".rk-ready[aria-busy=false]")) window.opened ??= performance.now() / 1000;
+}).observe(document, {subtree: true, attributeFilter: ["aria-busy", "class"]})"""
+
+Timings = Iterator[tuple[str, float]]
 
 
 def build(root: Path, candidates: int) -> Path:
@@ -51,69 +60,85 @@ def build(root: Path, candidates: int) -> Path:
     results = [cohort.result(candidate) for candidate in originals]
     for number, candidate in enumerate(add(range(GRADED, candidates))):
         cohort.save_result(results[number % GRADED].replace(candidate=candidate))
-        if number % 10 == 0:
-            rk.mark(cohort, candidate, "claim-hygiene", 1, by="Sample reviewer A")
+        if number % 2 == 0:
+            rk.recommend(cohort, candidate, "hold", by="Sample reviewer B")
+    rk.report(cohort)
     return cohort.path
 
 
-def measure(page: Page, address: str, candidates: int) -> tuple[float, list[float]]:
-    start = time.perf_counter()
-    page.goto(address, wait_until="commit")
-    # Asked at every frame, since a locator looks only twice a second.
-    page.wait_for_function("document.querySelector('table.rows')?.checkVisibility()")
-    opened = time.perf_counter() - start
-    page.get_by_text(f"of {candidates}", exact=False).first.wait_for()
-
-    def choose(label: str, option: int) -> float:
-        select = page.locator(".rk-field", has=page.get_by_text(label, exact=True)).locator("select")
-        return select.evaluate(TIME_FILTER, option)
-
-    # Each of these changes the first page: those waiting for marks, everyone, the lowest first, by rank.
-    changes = [("Stage", 1), ("Stage", 0), ("Sort by", 2), ("Sort by", 0)]
-    filters = [choose(*change) for change in changes]
-    page.get_by_role("button", name="Heat map").click()
-    page.locator("table.heat").wait_for()
-    return opened, filters + [choose(*change) for change in changes]
+def press(control: Locator, option: int | None = None) -> float:
+    control.page.wait_for_timeout(PAUSE_MS)
+    seconds = control.evaluate(TIME_PRESS, option)
+    assert not control.page.locator(".rk-bar .fail").count(), control.page.inner_text(".rk-bar")
+    return seconds
 
 
-def report(what: str, seconds: list[float], target: float) -> bool:
-    median = statistics.median(seconds)
-    print(f"{what}: median {median:.2f} s, slowest {max(seconds):.2f} s of {len(seconds)}; target {target} s")
-    return median < target
+def opening(page: Page, address: str) -> Timings:
+    """With an empty cache, and then as on any later day."""
+    page.add_init_script(TIME_OPENING)
+    for what in ("first open", "open"):
+        page.goto("about:blank")
+        page.wait_for_timeout(3 * PAUSE_MS)
+        page.goto(address, wait_until="commit")
+        yield what, page.wait_for_function("window.opened", polling=200).json_value()
+
+
+def review(page: Page) -> Timings:
+    def button(name: str) -> Locator:
+        return page.get_by_role("button", name=name, exact=True)
+
+    for _ in range(3):
+        yield "next", press(button("Next →"))
+        page.get_by_placeholder("A note for the team").fill("A sample note.")
+        yield "save", press(button("Save and next"))
+    yield "Try it", press(page.get_by_role("tab", name="Try it"))
+    for _ in range(2):
+        yield "Try it", press(button("Run"))
+        assert "Got" in page.inner_text(".tried")
+        yield "next", press(button("Next →"))
+
+
+def decide(page: Page) -> Timings:
+    for mode in ("Table", "Heat map"):
+        page.get_by_role("radio", name=mode).check()
+        for option in (2, 0):  # The lowest first, and then by rank again.
+            yield "filter", press(page.locator("select[name=order]"), option)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--candidates", type=int, default=1000)
+    parser.add_argument("--candidates", type=int, default=200)
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
+    timings = defaultdict(list)
     with tempfile.TemporaryDirectory() as root, sync_playwright() as playwright:
         cohort = build(Path(root), options.candidates)
-        print(
-            f"{options.candidates} candidates of {PACKET}, with sealed/ present and sample marks on a tenth."
-        )
-        print(f"{GRADED} were graded; the rest hold re-pinned copies of those results.")
-        start = time.perf_counter()
-        command = [sys.executable, "-m", "reviewkit", "panel", str(cohort), "--no-browser"]
+        command = [sys.executable, "-m", "reviewkit", "serve", cohort, "--reviewer", "A", "--panel", "P"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             try:
-                address = server.stdout.readline().strip()
-                print(f"The server answered after {time.perf_counter() - start:.2f} s.")
+                links = [server.stdout.readline().split()[-1] for _ in "AP"]
                 browser = playwright.chromium.launch(
                     executable_path=shutil.which("chromium") or shutil.which("chromium-browser"),
                     args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
                 )
-                runs = []
-                for _ in range(options.repeats):
+                visits = [*zip(("Workbench", "Panel"), links, (review, decide), strict=True)]
+                for title, link, act in visits * options.repeats:
                     with browser.new_context() as context:
-                        runs.append(measure(context.new_page(), address, options.candidates))
+                        for what, seconds in (*opening(page := context.new_page(), link), *act(page)):
+                            timings[title, what].append(seconds)
+                        page.goto("about:blank")
             finally:
                 server.terminate()
+        rk.report(cohort)  # It waits for the reports that the saves began.
+    print(f"{options.candidates} candidates of {PACKET}, served with sealed/ present.")
+    print(f"{GRADED} were graded; the rest hold re-pinned copies of those results.")
     print(f"{os.cpu_count()} cores, at a load of {os.getloadavg()[0]:.1f}.")
-    print("Each visit had a new kernel and an empty browser cache.")
-    opens = report("Open", [opened for opened, _ in runs], OPEN_TARGET)
-    filters = report("Filter", [each for _, timings in runs for each in timings], FILTER_TARGET)
-    return 0 if opens and filters else 1
+    for (title, what), seconds in timings.items():
+        spread = f"{min(seconds):.2f} to {max(seconds):.2f} in {len(seconds)}"
+        print(
+            f"{title}, {what}: median {statistics.median(seconds):.2f} s ({spread}); target {TARGETS[what]} s"
+        )
+    return any(statistics.median(seconds) > TARGETS[what] for (_, what), seconds in timings.items())
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ def test_every_cell_can_be_corrected_and_run_again(tmp_path, monkeypatch):
     *cells, last = (cell.source for cell in nbformat.read(NOTEBOOK, 4).cells if cell.cell_type == "code")
     namespace = {}
     for source in cells:
-        exec(source, namespace)
+        exec(source.replace("workspace/slug.py", "workspace/slugs.py"), namespace)
         corrected = source.replace("are lower-cased", "are made small").replace("changes-nothing", "idle")
         exec(corrected, namespace)
     *statements, shown = last.split("\n")
@@ -30,7 +30,8 @@ def test_every_cell_can_be_corrected_and_run_again(tmp_path, monkeypatch):
         title: Path(link).read_text()
         for title, link in re.findall(r"\[(.+)\]\((.+)\)", eval(shown, namespace).data)
     }
-    assert pages.keys() == {"The whole cohort", "reference", "keeps-punctuation", "idle"}
+    assert pages.keys() == {"reference", "keeps-punctuation", "idle"}
+    assert [each.name for each in Path("take-home/slugs/workspace").iterdir()] == ["slug.py"]
     assert "Words are made small" in pages["idle"]
     assert "a, b" in pages["keeps-punctuation"]  # The spare row, as an example.
 
@@ -55,9 +56,12 @@ def test_the_last_cell_links_to_reports_that_open_inside_jupyterlab(browser, tmp
                 "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
             )
             page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
-            for link, heading in (("keeps-punctuation", "marks inside"), ("The whole cohort", "Ranking")):
+            for link, heading in (
+                ("keeps-punctuation", "marks inside"),
+                (re.compile("^c-"), "Meets the bar"),
+            ):
                 page.get_by_role("tab", name=NOTEBOOK.name).click()
-                page.get_by_role("link", name=link, exact=True).click()
+                page.get_by_role("link", name=link, exact=True).first.click()
                 report = page.frame_locator(".jp-HTMLViewer:visible iframe")
                 expect(report.get_by_text(heading).first).to_be_visible(timeout=120_000)
             assert len(page.context.pages) == 1

@@ -99,10 +99,70 @@ def test_a_second_draw_gives_examples_and_changes_no_score(graded, tmp_path):
     table, without = rows(cohort), rows(graded)["ascii-only"]
     assert (table["ascii-only"]["checks"], without["examples"]) == (without["checks"], [])
     (example,) = table["ascii-only"]["examples"]  # The row that is written out is every cohort's hidden case.
-    assert example["args"][0].endswith(" é")
+    assert (example["args"], example["expected"], example["shrunk"]) == (["é"], "É", True)
     assert markers(cohort).isdisjoint(rk.find_markers(json.dumps(example)))
     assert table["Zebulon Quarry"]["examples"][0]["got"] == "by [name]"
     assert rk.verify(cohort).problems == []
+
+
+DRAWN = """
+from reviewkit import Case
+
+def merged(spans):
+    scope = {}
+    exec(MERGE, scope)
+    return scope["merge"](spans)
+
+def draw(rng):
+    yield Case(args=[[[1, 2], [4, 5]]], expect=[[1, 2], [4, 5]], public=True)
+    yield Case(args=[[[1, 4], [2, 3]]], expect=[[1, 4]])
+    for _ in range(5):
+        spans = [sorted(rng.sample(range(100, 9000), 2)) for _ in range(30)]
+        yield Case(args=[spans], expect=merged(spans))
+
+def cases(submission, case):
+    "Spans are merged."
+    submission.expect(case)
+"""
+
+
+def test_a_drawn_row_is_shrunk_keeps_its_form_and_never_becomes_a_hidden_case(tmp_path):
+    manifest = 'format = 2\nexamples = true\nname = "a"\npass_mark = 1\nruntime.language = "python"\n'
+    manifest += 'entry = { file = "solution.py", function = "merge" }\ncheck = [{ id = "cases", points = 1 }]'
+    files = {"sealed/solutions/reference/solution.py": MERGE}
+    packet = new_packet(tmp_path / "packet", manifest, f"MERGE = {MERGE!r}{DRAWN}", **files)
+    cohort = new_cohort(tmp_path, {"nested": {"solution.py": BUGS["nested"]}}, packet=packet, grade=True)
+    examples = rows(cohort)["nested"]["examples"]
+    assert examples and len({json.dumps(each["args"]) for each in examples}) == len(examples)
+    for example in examples:
+        (spans,) = example["args"]
+        assert len(spans) == 2 and all(0 < start <= end < 10 for start, end in spans)
+        assert spans != [[1, 4], [2, 3]]
+        assert (
+            answer(MERGE, [spans]) == example["expected"] != example["got"] == answer(BUGS["nested"], [spans])
+        )
+    assert "made smaller" in (cohort / f"reports/{ids(cohort)['nested']}.html").read_text()
+
+
+@pytest.mark.parametrize(("wanted", "is_plain"), [("word.upper()", True), ("word[::-1]", False)])
+def test_a_command_gets_plain_words_only_where_its_answer_stays_right(tmp_path, wanted, is_plain):
+    checks = f"""
+from reviewkit import Case, marker, require
+def draw(rng):
+    yield Case(data={{"word": (word := marker(rng))}}, expect={wanted})
+def cases(submission, case):
+    "The word comes back changed."
+    got = submission.run("python", "solution.py", stdin=case.data["word"]).stdout.strip()
+    require(got == case.expect, "The output is wrong.", expected=case.expect, got=got)
+"""
+    manifest = 'format = 2\nexamples = true\nname = "a"\npass_mark = 1\nruntime.language = "python"\n'
+    manifest += 'entry.file = "solution.py"\ncheck = [{ id = "cases", points = 1 }]'
+    files = {"sealed/solutions/reference/solution.py": f"word = input()\nprint({wanted})"}
+    packet = new_packet(tmp_path / "packet", manifest, checks, **files)
+    cohort = new_cohort(tmp_path, {"idle": {"solution.py": "print(input())"}}, packet=packet, grade=True)
+    (example,) = rows(cohort)["idle"]["examples"]
+    word = example["exchanges"][0]["stdin"]
+    assert (word == "mandarin", example["shown_expected"]) == (is_plain, json.dumps(eval(wanted)))
 
 
 def test_an_example_that_would_quote_a_sealed_file_is_dropped(tmp_path):

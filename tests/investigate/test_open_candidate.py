@@ -190,11 +190,11 @@ def test_commands_and_requests_replay_on_a_copy(tmp_path):
     cohort = new_cohort(tmp_path, {"wrong": wrong}, packet=packet, grade=True)
     them = rk.open_candidate(without_sealed(cohort, tmp_path), ids(cohort)["wrong"])
     assert them.examples["kind"].tolist() == ["two words", "two words"]
-    command, request = them.replayable
+    _, request = them.replayable
     sheet = (cohort / f"reports/{them.id}.html").read_text().partition('id="examples"')[0]
-    assert f"POST /echo {rk.find_markers(request.input)[0]} b" in sheet
-    assert them.replay(0).stdout == f"fs{rk.find_markers(command.input)[0]}\n"
-    assert (them.replay(1).status, them.replay(1).value) == (200, rk.find_markers(request.input)[0])
+    assert "POST /echo mandarin b" in sheet
+    assert them.replay(0).stdout == "fsmandarin\n"
+    assert (them.replay(1).status, them.replay(1).value) == (200, "mandarin")
     assert request.twin.exchanges[-1]["status"] == 200
     both = them.send("POST /echo mine too\nPOST /echo last")
     saved = both.save("Both replies", by="Reviewer A").evidence.table
@@ -202,21 +202,41 @@ def test_commands_and_requests_replay_on_a_copy(tmp_path):
     assert [text for label, text in saved if label == "It answered"] == ["200 mine", "200 last"]
     asked = rk.ask_everyone(cohort, "POST /echo to all")
     assert asked[["value", "status"]].to_numpy().tolist() == [["to", 200]]
-    for number, example in enumerate(them.replayable):
+    for number in range(2):
         scope = {"them": them}
         exec(html.unescape(re.search("<pre>(.*)</pre>", them.edit(number).body, re.DOTALL)[1]), scope)
-        assert rk.find_markers(example.input)[0] in (scope["run"].value or scope["run"].stdout)
+        assert "mandarin" in (scope["run"].value or scope["run"].stdout)
 
     user = User(rk.Workbench(cohort, "Reviewer A"))
     user.tab("Try it")
     user.click("1. two words")
     user.type("What the command reads", "changed")
     user.click("Run")
-    assert f"It printedfchanged{rk.find_markers(command.input)[0]}" in user.text
+    assert "It printedfchangedmandarin" in user.text
     user.click("2. two words")
     user.type("Your input", user.typed("Your input") + "\nPOST /echo one more")
     user.click("Run")
     assert "SentPOST /echo one moreIt answered200 oneWithetag: v1" in user.text
+
+
+def test_a_service_that_passed_is_started_as_the_public_cases_started_it(tmp_path):
+    packet = rk.Packet.find("order-desk")
+    solutions = {"right": packet.solution("reference", packet.runtime().major)}
+    cohort = new_cohort(tmp_path, solutions, packet=packet, grade=True)
+    them = rk.open_candidate(without_sealed(cohort, tmp_path), ids(cohort)["right"])
+    assert rk.standing(cohort, them.id).score >= 85 and them.replayable == []
+    run = them.send('POST /items {"sku": "ink", "stock": 3}\nPOST /orders {"sku": "ink", "quantity": 2}')
+    assert (run.status, run.value["total_cents"]) == (201, 150)
+    assert "them.send(" in repr(them.edit())
+
+    user = User(rk.Workbench(cohort, "Reviewer A"))
+    user.tab("Try it")
+    assert user.typed("Your input").startswith('POST /items {"sku":"mug"')
+    user.click("Run")
+    assert re.search(r'total_cents": ?900', user.text)
+    user.type("Your input", "get /items/mug")
+    user.click("Run")
+    assert "The first line is not a request" in user.text
 
 
 @pytest.mark.parametrize(
