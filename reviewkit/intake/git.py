@@ -36,6 +36,7 @@ def _without_settings(folder: Path, limits: IntakeLimits) -> dict[str, str]:
         "GIT_DIR": str(folder),
         "GIT_CONFIG_GLOBAL": os.devnull,
         "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_DEFAULT_HASH": "sha1",
         "GIT_ALLOW_PROTOCOL": ":".join(PROTOCOLS),
         "GIT_ALLOC_LIMIT": str(limits.scanned_size + LONGEST_OUTPUT),
         "GIT_TERMINAL_PROMPT": "0",

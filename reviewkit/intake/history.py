@@ -11,7 +11,7 @@ from reviewkit.intake.members import IntakeLimits, Member, clean_path, is_left_o
 from reviewkit.intake.repositories import open_local
 
 # No settings, hooks or pointers to other repositories.
-_HISTORY = re.compile(r"HEAD|packed-refs|shallow|refs/.+|objects/(?:[0-9a-f]{2}|pack)/[\w.-]+")
+_HISTORY = re.compile(r"HEAD|packed-refs|shallow|(?:refs|reftable)/.+|objects/(?:[0-9a-f]{2}|pack)/[\w.-]+")
 
 
 class HistoryFinder:

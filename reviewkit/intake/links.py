@@ -16,15 +16,27 @@ _URL = re.compile(
 _FORGE = re.compile(r"(?:www\.)?(github\.com|gitlab\.com|bitbucket\.org|codeberg\.org|dev\.azure\.com)", re.I)
 _TWO_LEVELS = {"github.com", "bitbucket.org", "codeberg.org"}
 """Where a repository is always /owner/name, so that whatever follows is a page of it."""
-_PAGE_STARTS = "tree|blob|commits?|pulls?|merge_requests"
+_PAGE_STARTS = "tree|blob|commits?|pulls?|merge_requests|compare|releases"
 # The repository, and the page below it. GitLab and Azure DevOps mark the boundary.
 _SPLITS = (r"(.+?)/-/(.*)", r"(.*?/_git/[^/]+)/?(.*)", rf"((?:/[^/]+){{2,}}?)/((?:{_PAGE_STARTS})/.+)")
 # A branch and a path cannot be told apart without the repository, so they stay together as the revision.
 _REVISIONS = (
     r"(?:src|raw|commits)/(?:branch|tag|commit)/(.+)",
-    r"archive/(?:refs/(?:heads|tags)/)?(.+?)\.(?:zip|tar\.gz)",
-    r"(?:tree|blob|src|raw|blame|commits?|branch|tags|releases/tag)/(.+)",
+    r"(?:archive|get)/(?:refs/(?:heads|tags)/)?(.+?)\.(?:zip|tar|tar\.gz|tar\.bz2)",
+    r"(?:pulls?/\d+/)?commits?/([0-9a-f]+)(?:\.diff|\.patch)?",
+    r"branches/compare/(.+?)(?:(?:%0D|\.\.).+)?",  # Bitbucket puts the work first.
+    r"compare/(?:.+?\.{2,3})?(.+?)(?:\.diff|\.patch)?",
+    r"releases/(?:tag/)?(?!latest$|permalink/|download/)(.+)",
+    r"(?:tree|blob|src|raw|blame|edit|commits?|branch|tags|pull/new|zipball|tarball)/(.+)",
 )
+_REVISION_KEYS = ("sourceRef", "to", "at", "merge_request[source_branch]")
+_AZURE_KEYS = ("targetVersion", "version")
+"""Their values start with GB for a branch, GT for a tag and GC for a commit."""
+_OF_NO_REVISION = re.compile(
+    r"|src|commits|branches|tags|releases|pulls|pull-?requests|merge_requests"
+    r"|(?:actions|activity|graphs|invitations|issues|overview|pipelines|pulse|settings|wikis?)(?:/.*)?"
+)
+"""Pages about a whole repository, which stand for its default branch."""
 _PULL_REFS = {
     "pull": "refs/pull/{}/head",
     "pulls": "refs/pull/{}/head",
@@ -32,6 +44,7 @@ _PULL_REFS = {
     "pull-requests": "refs/pull-requests/{}/from",
     "pullrequest": "refs/pull/{}/merge",
 }
+_PULL = re.compile(rf"({'|'.join(_PULL_REFS)})/(\d+)")
 
 
 class Link(NamedTuple):
@@ -70,10 +83,12 @@ def read_link(text: str) -> Link | None:
     path, page = _split(host, path)
     if page and url["pin"] and url["pin"].startswith("@"):
         page += re.split("[?#]", url["pin"])[0]  # Part of a branch's name or of a path.
-    name, revision = _name(host, path), _revision(page, url["query"] or "")
-    if pull := re.match(rf"({'|'.join(_PULL_REFS)})/(\d+)", page):
-        # Many candidates may open requests on one repository, which is not theirs.
-        name, revision = f"{name}-pr{pull[2]}", _PULL_REFS[pull[1]].format(pull[2])
+    revision = _revision(page, url["query"] or "", path.rpartition("/")[2])
+    fork = re.fullmatch(r"([\w.-]+)(?:[:/]([\w.-]+))?:(.+)", revision or "")
+    if fork and page.startswith("compare/"):
+        path, revision = f"/{fork[1]}/{fork[2] or path.rpartition('/')[2]}", fork[3]
+    # Many candidates may open requests on one repository, which is not theirs.
+    name = _name(host, path) + (f"-pr{pull[2]}" if (pull := _PULL.match(page)) else "")
     # After a page or a browser's query, a # leads to a heading or a line, and not to a commit.
     if not page and url["query"] is None and not re.fullmatch("(?i)#(readme|top)", url["pin"] or ""):
         revision = url["commit"] or None
@@ -91,13 +106,22 @@ def _split(host: str, path: str) -> tuple[str, str]:
     return (found[1], found[2].strip("/")) if found else (path, "")
 
 
-def _revision(page: str, query: str) -> str | None:
-    if found := next(filter(None, (re.fullmatch(each, page) for each in _REVISIONS)), None):
+def _revision(page: str, query: str, repository: str) -> str | None:
+    """A page that is not understood is its own revision, and so is refused when no branch has that name."""
+    of_gitlab = rf"archive/(.+)/{re.escape(repository)}-[^/]+"
+    if found := next(filter(None, (re.fullmatch(each, page) for each in (of_gitlab, *_REVISIONS))), None):
         return unquote(found[1])
-    # Azure DevOps: ?path=/folder&version=GBbranch, with GT for a tag and GC for a commit.
     values = {key: each[0] for key, each in parse_qs(query).items()}
-    version, path = values.get("version", "")[2:], values.get("path", "").strip("/")
-    return f"{version or 'HEAD'}/{path}" if path else version or None
+    named = [values[key][2:] for key in _AZURE_KEYS if key in values]
+    named += [values[key] for key in _REVISION_KEYS if key in values]
+    if page == "pull-requests/new" and "source" in values:
+        named.append(values["source"])
+    if pull := _PULL.match(page):
+        return values.get("commit_id") or _PULL_REFS[pull[1]].format(pull[2])
+    if not named and not _OF_NO_REVISION.fullmatch(page):
+        return unquote(page)
+    version, path = next(iter(named), None), values.get("path", "").strip("/")
+    return f"{version or 'HEAD'}/{path}" if path else version
 
 
 def _name(host: str, path: str) -> str:

@@ -12,6 +12,7 @@ import shutil
 import subprocess
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from reviewkit.errors import InputError
@@ -20,11 +21,15 @@ from reviewkit.intake.archives import read_start
 from reviewkit.intake.commits import LOG_FORMAT, MOST_COMMITS, Commit, parse_log
 from reviewkit.intake.git import LONGEST_OUTPUT, PROTOCOLS, Git, fresh_repository
 from reviewkit.intake.members import IntakeLimits, Member, decode_name
+from reviewkit.intake.reftable import read_table
 
 Refs = dict[str, str]
 """Object ids by full ref name."""
 
-_OBJECT = re.compile(r"[0-9a-f]{2}/[0-9a-f]{38}|pack/[\w-]+\.(?:pack|idx)")
+_ID = "(?:[0-9a-f]{64}|[0-9a-f]{40})"
+"""By SHA-256 or SHA-1."""
+_OBJECT = re.compile(r"[0-9a-f]{2}/[0-9a-f]{38,62}|pack/[\w-]+\.(?:pack|idx)")
+_CORRUPT = ("the repository is corrupt or incomplete.", "Ask for a zip or a bundle.")
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,7 @@ def _below(members: list[Member], path: str, entry: Collection[str]) -> Iterator
 
 
 def _list_blobs(listing: bytes, cat_file: "subprocess.Popen[bytes]") -> Iterator[Member]:
-    corrupt = InputError("the repository is corrupt or incomplete.", "Ask for a zip or a bundle.")
+    corrupt = InputError(*_CORRUPT)
 
     def read(blob: bytes, size: int, most: int) -> bytes:
         assert cat_file.stdin and cat_file.stdout
@@ -99,8 +104,15 @@ def _list_blobs(listing: bytes, cat_file: "subprocess.Popen[bytes]") -> Iterator
 
 
 def _parse_refs(text: bytes) -> Refs:
-    pairs = re.findall(rb"(?m)^([0-9a-f]{40})[ \t](\S+)", text)
+    pairs = re.findall(rf"(?m)^({_ID})[ \t](\S+)".encode(), text)
     return {decode_name(name): target.decode() for target, name in pairs}
+
+
+def _match_hash(repository: Git, refs: Refs) -> None:
+    """Have an empty repository name its objects as these refs do."""
+    if any(len(each) == 64 for each in refs.values()):
+        repository.run("config", "core.repositoryFormatVersion", "1")
+        repository.run("config", "extensions.objectFormat", "sha256")
 
 
 def _choose(refs: Refs, revision: str | None) -> tuple[str, str]:
@@ -109,14 +121,14 @@ def _choose(refs: Refs, revision: str | None) -> tuple[str, str]:
         return _default(refs), ""
     first, _, rest = revision.partition("/")
     # A full id comes first, or a branch named after it could stand in for it.
-    if re.fullmatch(r"[0-9a-fA-F]{40}", first):
+    if re.fullmatch(_ID, first.lower()):
         return first.lower(), rest
     parts = revision.split("/")
     for length in range(len(parts), 0, -1):  # A branch's name may hold slashes too.
         for prefix in ("", "refs/tags/", "refs/heads/", "refs/remotes/", "refs/remotes/origin/"):
             if commit := refs.get(prefix + "/".join(parts[:length])):
                 return commit, "/".join(parts[length:])
-    if re.fullmatch(r"[0-9a-fA-F]{4,40}", first):
+    if re.fullmatch(r"[0-9a-fA-F]{4,64}", first):
         return first.lower(), rest
     raise InputError(
         f"it has no branch, tag or commit {revision!r}.",
@@ -141,13 +153,14 @@ def open_bundle(path: Path, commit: str | None, limits: IntakeLimits) -> Iterato
     if path.stat().st_size > limits.scanned_size:
         raise limits.exceeded("megabytes")
     with fresh_repository(limits) as repository:
-        refs = repository.run("bundle", "unbundle", str(path.absolute()))
-        if refs is None:
+        refs = _parse_refs(repository.run("bundle", "list-heads", str(path.absolute())) or b"")
+        _match_hash(repository, refs)
+        if repository.run("bundle", "unbundle", str(path.absolute())) is None:
             raise InputError(
                 "the bundle is corrupt, or lacks its earlier commits.",
                 "Ask for one made with `git bundle create FILE --all`.",
             )
-        yield Revision(repository, *_choose(_parse_refs(refs), commit))
+        yield Revision(repository, *_choose(refs, commit))
 
 
 @contextlib.contextmanager
@@ -160,10 +173,11 @@ def open_url(url: str, commit: str | None, limits: IntakeLimits) -> Iterator[Rev
         "Check the URL and your access, or clone it yourself and add the folder.",
     )
     with fresh_repository(limits) as repository:
-        refs = repository.run("ls-remote", "--", url)
-        if refs is None:
+        if (listing := repository.run("ls-remote", "--", url)) is None:
             raise unreachable
-        chosen, path = _choose(_parse_refs(refs), commit)
+        refs = _parse_refs(listing)
+        _match_hash(repository, refs)
+        chosen, path = _choose(refs, commit)
         # One commit is quickest, but a short id or a plain web server needs the whole history.
         if repository.run("fetch", "--no-tags", "--depth=1", "--", url, chosen) is not None:
             yield Revision(repository, chosen, path, url)
@@ -182,11 +196,13 @@ def open_local(path: Path, commit: str | None, limits: IntakeLimits) -> Iterator
     theirs = path if is_bare(path) else path / ".git"
     if not os.path.lexists(theirs):
         raise InputError("a commit was given, but it is not a git repository.", "Leave the commit out.")
-    inner = [theirs / name for name in ("HEAD", "objects", "refs", "packed-refs")]
+    inner = [theirs / name for name in ("HEAD", "objects", "refs", "packed-refs", "reftable")]
     if not is_bare(theirs) or any(each.is_symlink() for each in inner) or (path / ".git").is_symlink():
         raise InputError("its .git is incomplete, or points somewhere else.", "Ask for a bundle or a zip.")
-    chosen = _choose(_read_refs(theirs, limits), commit)
+    refs = _read_refs(theirs, limits)
+    chosen = _choose(refs, commit)
     with fresh_repository(limits) as repository:
+        _match_hash(repository, refs)
         room = limits.scanned_size
         for name, file in _plain_files(theirs / "objects", limits):
             if _OBJECT.fullmatch(name):
@@ -196,7 +212,8 @@ def open_local(path: Path, commit: str | None, limits: IntakeLimits) -> Iterator
                 copy.parent.mkdir(exist_ok=True)
                 shutil.copyfile(file, copy)
         if (shallow := theirs / "shallow").is_file() and not shallow.is_symlink():
-            ends = re.findall(rb"[0-9a-f]{40}\n", read_start(shallow, 1 << 20))  # Where its history was cut.
+            # Where its history was cut.
+            ends = re.findall(rf"{_ID}\n".encode(), read_start(shallow, 1 << 20))
             (repository.folder / "shallow").write_bytes(b"".join(ends))
         yield Revision(repository, *chosen)
 
@@ -213,10 +230,27 @@ def _read_refs(theirs: Path, limits: IntakeLimits) -> Refs:
     packed = theirs / "packed-refs"
     refs = _parse_refs(read_start(packed, LONGEST_OUTPUT)) if packed.is_file() else {}
     loose = {f"refs/{name}": file for name, file in _plain_files(theirs / "refs", limits)}
-    for name, file in (loose | {"HEAD": theirs / "HEAD"}).items():
-        value = decode_name(read_start(file, 1024)).strip()
-        if re.fullmatch(r"[0-9a-f]{40}", value):
-            refs[name] = value
-        elif target := refs.get(value.removeprefix("ref: ")):
-            refs[name] = target
-    return refs
+    values = {name: read_start(file, 1024) for name, file in (loose | {"HEAD": theirs / "HEAD"}).items()}
+    values |= _read_tables(theirs / "reftable", limits)
+    texts = {name: decode_name(value).strip() for name, value in values.items()}
+    refs |= {name: text for name, text in texts.items() if re.fullmatch(_ID, text)}
+    targets = {name: text.removeprefix("ref: ") for name, text in texts.items() if text.startswith("ref: ")}
+    return refs | {name: refs[target] for name, target in targets.items() if target in refs}
+
+
+def _read_tables(folder: Path, limits: IntakeLimits) -> dict[str, bytes]:
+    """A later table overrides an earlier one."""
+    if not folder.is_dir():
+        return {}
+    files = dict(_plain_files(folder, limits))
+    try:
+        names = dict.fromkeys(read_start(files["tables.list"], 1 << 20).decode().split())
+        if sum(files[name].stat().st_size for name in names) > LONGEST_OUTPUT:
+            raise limits.exceeded("megabytes")
+        records = (record for name in names for record in read_table(files[name].read_bytes()))
+        values = {decode_name(name): value for name, value in islice(records, limits.scanned_files)}
+        if next(records, None):
+            raise limits.exceeded("files")
+    except (ValueError, LookupError):
+        raise InputError(*_CORRUPT) from None
+    return values

@@ -138,6 +138,30 @@ def test_names_and_commits(location, name, commit):
         ("https://gitlab.com/one/task/-/tree/main?ref_type=heads", "one-task", "main"),
         ("https://example.org/one/task/-/merge_requests/2", "one-task-pr2", "refs/merge-requests/2/head"),
         ("https://example.org/one/task/blob/main/a.py", "one-task", "main/a.py"),
+        ("https://github.com/one/task/compare/main...fix/it?expand=1", "one-task", "fix/it"),
+        ("https://github.com/one/task/compare/v1.0..v1.1.diff", "one-task", "v1.1"),
+        ("https://github.com/one/task/compare/work", "one-task", "work"),
+        ("https://github.com/team/task/compare/main...one:work", "one-task", "work"),
+        ("https://github.com/team/start/compare/main...one:task:fix/it", "one-task", "fix/it"),
+        ("https://codeberg.org/team/start/compare/main...one/task:work", "one-task", "work"),
+        ("https://example.org/one/task/compare/main...work", "one-task", "work"),
+        ("https://github.com/one/task/pull/new/7-fix", "one-task", "7-fix"),
+        ("https://github.com/one/task/pull/7/commits/abc123", "one-task-pr7", "abc123"),
+        ("https://github.com/one/task/pull/7/commits", "one-task-pr7", "refs/pull/7/head"),
+        ("https://github.com/one/task/commits/dead/end", "one-task", "dead/end"),
+        ("https://github.com/one/task/zipball/work", "one-task", "work"),
+        ("https://github.com/one/task/releases/latest", "one-task", "releases/latest"),
+        ("https://gitlab.com/one/task/-/releases/v1", "one-task", "v1"),
+        ("https://gitlab.com/one/task/-/compare/main...work?from_project_id=1", "one-task", "work"),
+        ("https://gitlab.com/one/task/-/compare?from=main&to=work", "one-task", "work"),
+        ("https://gitlab.com/one/task/-/archive/fix/it/task-fix-it.zip", "one-task", "fix/it"),
+        (
+            "https://gitlab.com/one/task/-/merge_requests/new?merge_request%5Bsource_branch%5D=fix%2Fit",
+            "one-task",
+            "fix/it",
+        ),
+        ("https://bitbucket.org/one/task/branches/compare/work%0Dmain#diff", "one-task", "work"),
+        ("https://bitbucket.org/one/task/pull-requests/new?source=work&t=1", "one-task", "work"),
     ],
 )
 def test_pasted_links(link, name, commit):
@@ -152,6 +176,8 @@ def test_pasted_links(link, name, commit):
         ("https://dev.azure.com/one/hiring/_git/task", "", None),
         ("https://one@dev.azure.com/one/_git/task", "?path=/a&version=GBfix/it&_a=contents", "fix/it/a"),
         ("https://one.visualstudio.com/hiring/_git/task", "/commit/abc123", "abc123"),
+        ("https://dev.azure.com/one/_git/task", "/branchCompare?baseVersion=GBmain&targetVersion=GBb", "b"),
+        ("https://dev.azure.com/one/_git/task", "/pullrequestcreate?sourceRef=b&targetRef=main", "b"),
         ("git@ssh.dev.azure.com:v3/one/hiring/task", "", None),
     ],
 )
@@ -335,26 +361,29 @@ def test_pointers_to_another_repository_are_not_followed(history, tmp_path):
     assert "somewhere else" in refusal(f"{tmp_path}/linked#v1")
 
 
-def test_a_url(history, monkeypatch):
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    """The address of a plain web server for the test's folder."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    git(history, "update-server-info")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=history)
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        host = f"127.0.0.1:{server.server_port}"
-        try:
-            assert take(f"http://{host}/.git").files["solution.py"] == b"second"
-            assert take(f"http://{host}/.git@v1").files == WORK
-            message = refusal(f"http://user:placeholder@{host}/absent?key=placeholder")
-        finally:
-            server.shutdown()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_url(history, served):
+    git(history, "update-server-info")
+    host = served.removeprefix("http://")
+    assert take(f"{served}/sent/.git").files["solution.py"] == b"second"
+    assert take(f"{served}/sent/.git@v1").files == WORK
+    message = refusal(f"http://user:placeholder@{host}/absent?key=placeholder")
     assert f"http://{host}/absent" in message and "placeholder" not in message
     assert "placeholder" not in refusal(f"user:placeholder@{host}/task")
     assert "not supported" in refusal(f"ftp://{host}/task")
 
 
-def test_links_to_a_folder_a_file_and_a_pull_request(tmp_path, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
+def test_links_to_a_folder_a_file_and_a_pull_request(tmp_path, served):
     work = {"solution.py": b"one", "docs/a.md": b"a"}
     root = as_repository(tmp_path, {"other.py": b""} | {f"mine/{name}": work[name] for name in work})
     git(root, "branch", "fix/it")
@@ -362,18 +391,44 @@ def test_links_to_a_folder_a_file_and_a_pull_request(tmp_path, monkeypatch):
     git(root, "commit", "-qm", "Later", "--allow-empty")
     git(tmp_path, "clone", "-q", "--mirror", "sent", "one/task")
     git(tmp_path / "one/task", "update-server-info")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/one/task"
-        try:
-            for page in ("tree/fix/it/mine", "blob/work/mine/docs/a.md#L1"):
-                assert take(f"{url}/{page}").files == work
-            assert subjects(take(f"{url}?tab=readme")) == ["Later", "Work"]
-            assert subjects(take(f"{url}/pull/7")) == ["Work"]
-            assert "no folder or file 'absent'" in refusal(f"{url}/tree/work/absent")
-        finally:
-            server.shutdown()
+    url = f"{served}/one/task"
+    for page in ("tree/fix/it/mine", "blob/work/mine/docs/a.md#L1"):
+        assert take(f"{url}/{page}").files == work
+    assert subjects(take(f"{url}?tab=readme")) == ["Later", "Work"]
+    assert subjects(take(f"{url}/pull/7")) == ["Work"]
+    assert subjects(take(f"{url}/compare/work...fix/it")) == ["Work"]
+    assert "no branch, tag or commit 'unknown/page'" in refusal(f"{url}/-/unknown/page")
+    assert "no folder or file 'absent'" in refusal(f"{url}/tree/work/absent")
+
+
+def test_a_repository_that_uses_sha256(tmp_path, served):
+    git(tmp_path, "init", "-q", "-b", "work", "--object-format=sha256", "sent")
+    root = as_repository(tmp_path, WORK)
+    first = git(root, "rev-parse", "HEAD")
+    git(root, "commit", "-qm", "Later", "--allow-empty")
+    git(root, "bundle", "create", "-q", "../sent.bundle", "HEAD")
+    git(root, "update-server-info")
+    git(tmp_path, "clone", "-q", "--bare", "--depth=1", root.as_uri(), "shallow.git")
+    assert len(first) == 64 and subjects(take(tmp_path / "shallow.git")) == ["Later"]
+    for location in (root, root.as_uri(), tmp_path / "sent.bundle", f"{served}/sent/.git"):
+        assert (take(location).files, subjects(take(location))) == (WORK, ["Later", "Work"])
+        assert subjects(take(f"{location}#{first}")) == ["Work"]
+
+
+@pytest.mark.parametrize("hash_name", ["sha1", "sha256"])
+def test_a_repository_that_keeps_its_refs_in_tables(tmp_path, hash_name):
+    """Made by git 2.56: `work` tagged v1, 300 branches, one deleted, and HEAD on a later commit."""
+    sent = Path(__file__).with_name(f"reftable-{hash_name}.tar.xz")
+    assert subjects(take(sent)) == ["Later", "Work"]
+    with tarfile.open(sent) as archive:
+        archive.extractall(tmp_path, filter="data")
+    assert take(tmp_path.as_uri()).files == {"solution.py": b"2\n"}
+    for name in ("v1", "work", "many/1", "many/99"):
+        assert take(f"{tmp_path}#{name}").files == {"solution.py": b"1\n"}
+    assert "no branch" in refusal(f"{tmp_path}#gone")
+    table = min((tmp_path / ".git/reftable").glob("*.ref"))
+    table.write_bytes(table.read_bytes()[:5000])
+    assert "corrupt" in refusal(f"{tmp_path}#v1")
 
 
 def subjects(unpacked):
