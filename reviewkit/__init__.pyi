@@ -49,13 +49,13 @@ from .extras.agents.drafts import waiting_drafts as waiting_drafts
 from .extras.agents.judge import JudgeRun as JudgeRun
 from .extras.agents.judge import judge as judge
 from .extras.agents.live import pin_hosted as pin_hosted
-from .extras.kits.credentials import hold_for_keys_in as hold_for_keys_in
 from .extras.kits.oracles import Leaks as Leaks
 from .extras.kits.oracles import find_leaks as find_leaks
 from .extras.kits.replay import Replay as Replay
 from .extras.kits.replay import replay_trace as replay_trace
+from .extras.kits.scans import hold_for_keys_in as hold_for_keys_in
+from .extras.kits.scans import range_admits as range_admits
 from .extras.kits.traces import load_trace as load_trace
-from .extras.kits.versions import range_admits as range_admits
 from .extras.logs.reading import AgentLog as AgentLog
 from .extras.logs.reading import read_agent_log as read_agent_log
 from .extras.logs.steps import LogStep as LogStep

@@ -7,11 +7,11 @@ import base64
 import functools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from reviewkit.files import decode, to_bytes
+from reviewkit.files import as_text, decode, to_bytes
 
 Notebook = dict[str, Any]
 BlockKind = Literal["markdown", "code", "output", "error", "html"]
@@ -75,6 +75,16 @@ def _join_lines(fields: dict[str, Any], keys: list[str]) -> None:
 def read_cells(name: str, data: bytes) -> Cells | None:
     """None unless the file is a notebook that can be read."""
     return _as_cells(data) if name.lower().endswith(".ipynb") else None
+
+
+def typed_text(name: str, data: bytes, kinds: Collection[BlockKind] = ("code", "markdown")) -> str:
+    """Any file, with lines numbered as views show them. Of a notebook, only cells of those kinds are kept."""
+    if not (cells := read_cells(name, data)):
+        return as_text(data) or ""
+    lines, typed = cells.text.split("\n"), [""] * (cells.text.count("\n") + 1)
+    for block in (each for each in cells.blocks if each.kind in kinds):
+        typed[block.lines] = lines[block.lines]
+    return "\n".join(typed)
 
 
 @functools.lru_cache(maxsize=4)  # Masks, leads, the fingerprint and the page each ask for it.

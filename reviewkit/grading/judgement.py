@@ -1,5 +1,6 @@
 """The one judge: a submission and its cases in, and what it earned out."""
 
+import math
 from collections.abc import Sequence
 
 from reviewkit.graders.cases import Case
@@ -22,15 +23,18 @@ class Judgement:
         cases: Sequence[Case],
         is_proof: bool = False,
         cores: int = 1,
+        seconds: float = math.inf,
     ) -> None:
         """In a proof, work that does not start has failed, as a stub is meant to.
 
         With more `cores`, checks run side by side, and the hash seeds of their shared work follow their pace.
+        Where no score is given, `seconds` bound each half's time, and nothing is tried twice.
         """
         halves = [[case for case in cases if case.public is public] for public in (True, False)]
         is_parallel = cores > 1 and not ModelLine.of(submission.sandbox)
         runs = run_side_by_side(packet, submission, halves, cores) if is_parallel else []
-        self.runs = self.public, self.hidden = runs or [_run(packet, submission, each) for each in halves]
+        runs = runs or [_run(packet, submission, each, seconds) for each in halves]
+        self.runs = self.public, self.hidden = runs
         self.outcomes = [*self.public.outcomes, *self.hidden.outcomes]
         self.checks = [count_check(check, cases, self.outcomes) for check in packet.manifest.checks]
         self.model_lines = [line for run in self.runs if (line := ModelLine.of(run.submission.sandbox))]
@@ -42,9 +46,9 @@ class Judgement:
         """Whether a check had to run code that lacks its dependencies or its image."""
 
 
-def _run(packet: Packet, submission: Submission, cases: Sequence[Case]) -> CheckRun:
+def _run(packet: Packet, submission: Submission, cases: Sequence[Case], seconds: float) -> CheckRun:
     """The run that counts gets a model's replies at once, from the store, as every regrade will."""
     while True:
-        run = run_checks(packet, submission.for_cases(cases))
+        run = run_checks(packet, submission.for_cases(cases), seconds=seconds, retry=seconds == math.inf)
         if not ((line := ModelLine.of(run.submission.sandbox)) and line.wants_a_rerun()):
             return run

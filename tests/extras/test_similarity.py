@@ -9,9 +9,9 @@ from random import Random
 import pytest
 
 from reviewkit import Packet, read_tree
+from reviewkit.cohort.similar import Passage
 from reviewkit.extras.similarity.fingerprints import Fingerprint, fingerprint
 from reviewkit.extras.similarity.pairs import compare
-from reviewkit.extras.similarity.passages import Passage
 
 Files = list[tuple[str, str]]
 

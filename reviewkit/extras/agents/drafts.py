@@ -15,7 +15,7 @@ from reviewkit.files import StrPath, bundled, write_atomic
 from reviewkit.graders.cases import Case, dump_cases, read_cases
 from reviewkit.graders.findings import Failure, Undecided, Unobserved
 from reviewkit.graders.submission import Submission
-from reviewkit.grading.running import run_checks
+from reviewkit.grading.judgement import Judgement
 from reviewkit.leaks import find_credentials
 from reviewkit.packet.drawing import input_key
 from reviewkit.packet.packet import FROZEN_DRAFTS, Packet
@@ -141,7 +141,7 @@ def answered(
             yield "it is too long for a person to read"
         elif find_credentials(row):
             yield "it holds something shaped like a credential"
-        elif [each.status for each in run_checks(packet, reference.for_cases([case])).outcomes] != ["pass"]:
+        elif [each.status for each in Judgement(packet, reference, [case]).outcomes] != ["pass"]:
             yield "the reference solution fails the check on it in a second run"
         else:
             yield case.replace(id="")

@@ -8,8 +8,16 @@ import shlex
 from collections import Counter
 from typing import Any
 
-from reviewkit.extras.logs.patches import reported_changes, requested_changes
-from reviewkit.extras.logs.steps import Line, LogStep, StepStatus, edit_step, text_of, tool_step
+from reviewkit.extras.logs.steps import (
+    FileChange,
+    Hunk,
+    Line,
+    LogStep,
+    StepStatus,
+    edit_step,
+    text_of,
+    tool_step,
+)
 
 # What the tool writes in the user's name.
 _NOT_TYPED = re.compile(
@@ -22,6 +30,8 @@ _EXIT_CODE = re.compile(r"^(?:Exit code:|Process exited with code) (-?\d{1,10})$
 _STILL_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
 _REFUSED = re.compile(r"(?:\w+ failed.{0,60}?|(?:patch|exec command) )?(?:rejected|aborted)\b", re.IGNORECASE)
 _ENDS: dict[str, StepStatus] = {"completed": "ok", "failed": "failed", "declined": "refused"}
+_FILE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)\n?", re.MULTILINE)
+_MOVE = re.compile(r"\*\*\* Move to: (.+)\n")
 
 
 class CodexReader:
@@ -106,7 +116,7 @@ class CodexReader:
         elif kind == "thread_rolled_back":
             self._rollbacks.append((len(self._steps), int(event["num_turns"])))
         elif kind in ("FileChange", "patch_apply_end"):
-            step = self._calls.get(call) or self._add(edit_step(reported_changes(event["changes"])), call)
+            step = self._calls.get(call) or self._add(edit_step(_reported_changes(event["changes"])), call)
             status = _ENDS.get(event.get("status", ""), "ok" if event.get("success") else "failed")
             step.finish(status, text_of(event.get("stderr")))
         elif kind in ("CommandExecution", "exec_command_end"):
@@ -141,9 +151,9 @@ class CodexReader:
             text = _command(given.get("cmd") or given.get("command"))
         folder = given.get("workdir")
         if name == "apply_patch":
-            step = edit_step(requested_changes(text))
+            step = edit_step(_requested_changes(text))
         elif name in _SHELLS and (patch := re.match(r"(?:cd (\S+) && )?apply_?patch\s", text)):
-            step, folder = edit_step(requested_changes(text)), _joined(text_of(folder), patch[1] or "")
+            step, folder = edit_step(_requested_changes(text)), _joined(text_of(folder), patch[1] or "")
         elif name in _SHELLS:
             step = LogStep("command", text, "unknown")
         elif name == "exec" and re.search(
@@ -199,3 +209,45 @@ def _command(given: Any) -> str:
 def _joined(folder: str, path: str) -> str:
     """Either may come from Windows."""
     return path if re.match(r"[A-Za-z]:[\\/]", path) else posixpath.join(folder, path) if path else folder
+
+
+def _requested_changes(patch: str) -> list[FileChange]:
+    """From the patch that the model asks for."""
+    parts = _FILE.split(patch.partition("\n*** End Patch")[0] + "\n")
+    changes = []
+    for action, path, body in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        change = FileChange(path.strip(), removes=action == "Delete", by_lines=True)
+        if action == "Add":
+            change.text = "".join(f"{line[1:]}\n" for line in body.split("\n") if line.startswith("+"))
+        elif action == "Update":
+            change.hunks = _hunks(body)
+            change.moved_to = moved[1].strip() if (moved := _MOVE.match(body)) else None
+        changes.append(change)
+    return changes
+
+
+def _reported_changes(reported: dict[str, Any]) -> list[FileChange]:
+    """From the unified diffs of an event."""
+    return [
+        FileChange(
+            path,
+            text_of(each["content"]) if each["type"] == "add" else None,
+            _hunks(text_of(each.get("unified_diff"))),
+            by_lines=True,
+            removes=each["type"] == "delete",
+            moved_to=text_of(each.get("move_path")) or None,
+        )
+        for path, each in reported.items()
+    ]
+
+
+def _hunks(body: str) -> list[Hunk]:
+    """A line that a patch names after `@@`, to find its place by, becomes a hunk that changes nothing."""
+    hunks = []
+    for part in re.split(r"^(?=@@)", body, flags=re.MULTILINE):
+        lines = [line or " " for line in part.removesuffix("\n").split("\n")] if part else []
+        if named := re.match(r"@@ (?!-\d)(.+\n)", part):
+            hunks.append(Hunk(named[1], named[1]))
+        old, new = ("".join(f"{line[1:]}\n" for line in lines if line[0] in signs) for signs in (" -", " +"))
+        hunks += [Hunk(old, new)] if old or new else []
+    return hunks

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from reviewkit.extras.logs.steps import FileChange, Hunk, LogStep
-from reviewkit.files import Tree, as_text, to_bytes
-from reviewkit.notebooks import read_cells
+from reviewkit.files import Tree, to_bytes
+from reviewkit.notebooks import typed_text
 
 _LONGEST_FILE = 20_000_000
 _MOST_SEARCHED = 1_000_000_000
@@ -32,16 +32,6 @@ def same_lines(
         if not (free and (wanted := [index for index in wanted if index not in pairs])):
             break
     return pairs
-
-
-def work_text(name: str, data: bytes) -> str:
-    """With lines numbered as views show them. Of a notebook, all but what was typed is left blank."""
-    if not (cells := read_cells(name, data)):
-        return as_text(data) or ""
-    lines, typed = cells.text.split("\n"), [""] * (cells.text.count("\n") + 1)
-    for block in (each for each in cells.blocks if each.kind in ("code", "markdown")):
-        typed[block.lines] = lines[block.lines]
-    return "\n".join(typed)
 
 
 @dataclass
@@ -143,7 +133,7 @@ class EditedHandout:
 
     def _original(self, name: str) -> str:
         given = as_handed_out(name, self._handout)
-        return work_text(name, self._handout[given]) if given else ""
+        return typed_text(name, self._handout[given]) if given else ""
 
     def _apply(self, name: str, change: FileChange, step: int) -> None:
         if name not in self._files:
@@ -154,7 +144,7 @@ class EditedHandout:
             file.rewrite("", step)
         elif change.text is not None:
             is_notebook = name.endswith(".ipynb")
-            file.rewrite(work_text(name, to_bytes(change.text)) if is_notebook else change.text, step)
+            file.rewrite(typed_text(name, to_bytes(change.text)) if is_notebook else change.text, step)
         elif change.found is not None:
             file.rewrite(change.found, 0)
         position = 0
@@ -174,7 +164,7 @@ class EditedHandout:
         for name, data in work.items():
             if data == self._handout.get(name):
                 continue
-            sent = work_text(name, data).split("\n")
+            sent = typed_text(name, data).split("\n")
             given = self._original(name).split("\n")
             filled = [index for index, line in enumerate(sent) if line.strip()]
             handed_out = same_lines(given, sent, range(len(given)), filled)

@@ -12,8 +12,8 @@ from reviewkit.errors import PinError
 from reviewkit.extras.logs.recognising import beside_the_work
 from reviewkit.extras.similarity.fingerprints import Fingerprint, fingerprint
 from reviewkit.extras.similarity.pairs import compare
-from reviewkit.files import Tree, as_text
-from reviewkit.notebooks import read_cells
+from reviewkit.files import Tree
+from reviewkit.notebooks import typed_text
 from reviewkit.packet.packet import REFERENCE
 from reviewkit.pins import digest_json
 from reviewkit.records import Record
@@ -31,20 +31,10 @@ class _Stored(Record):
 def _fingerprint(files: Tree, handout: Tree) -> Fingerprint:
     def texts(tree: Tree) -> list[tuple[str, str]]:
         logs = beside_the_work(tree, {})
-        return [(name, "" if name in logs else _code(name, data)[:SHOWN]) for name, data in tree.items()]
+        code = {name: typed_text(name, data, ["code"]) for name, data in tree.items() if name not in logs}
+        return [(name, code.get(name, "")[:SHOWN]) for name in tree]
 
     return fingerprint(texts(files), texts(handout))
-
-
-def _code(name: str, data: bytes) -> str:
-    """With lines numbered as views show them. Of a notebook, all but the code cells is left blank."""
-    if not (cells := read_cells(name, data)):
-        return as_text(data) or ""
-    lines = cells.text.split("\n")
-    for block in cells.blocks:
-        if block.kind != "code":
-            lines[block.lines] = [""] * len(lines[block.lines])
-    return "\n".join(lines)
 
 
 def fingerprint_of(cohort: Cohort, candidate: Candidate) -> Fingerprint:

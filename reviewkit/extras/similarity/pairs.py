@@ -14,13 +14,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, repeat
 
-from reviewkit.cohort.similar import Match
+from reviewkit.cohort.similar import Match, Passage
 from reviewkit.extras.similarity.fingerprints import MOST_HASHES, Fingerprint
-from reviewkit.extras.similarity.passages import find_passages
 from reviewkit.records import Model
 
 _FEWEST_HASHES = 20
 _RUNNERS_UP = 5
+_MOST_PASSAGES = 12
 _USUAL_SHARE = 0.3
 """How alike honest solutions tend to be. A small cohort cannot say, so its baseline leans on this."""
 
@@ -49,7 +49,7 @@ def compare(prints: Mapping[str, Fingerprint]) -> Similarity:
     flagged = sum(share >= threshold for share in shares.values())
     matches = []
     for rank, ((one, other), share) in enumerate(ranked[: flagged + _RUNNERS_UP]):
-        passages = find_passages(prints[one], prints[other])
+        passages = _passages(prints[one], prints[other])
         matches.append(Match(one=one, other=other, share=share, flagged=rank < flagged, passages=passages))
     return Similarity(baseline=round(baseline, 3), matches=matches)
 
@@ -117,3 +117,30 @@ def _likely_neighbours(works: Sequence[_Work]) -> Iterator[list[_Work]]:
         votes = Counter(chain.from_iterable(holders[value] for value in values))
         del votes[work]
         yield [other for other, _ in votes.most_common(6)]
+
+
+def _passages(one: Fingerprint, other: Fingerprint) -> list[Passage]:
+    """The longest stretches of shared hashes that lie together in both submissions."""
+    theirs = dict(zip(other.hashes, zip(other.files, other.firsts, other.lasts, strict=True), strict=True))
+    ours = zip(one.hashes, one.files, one.firsts, one.lasts, strict=True)
+    shared = sorted({(*place, *theirs[value]) for value, *place in ours if value in theirs})
+    stretches: list[dict[str, int]] = []
+    for place in shared:
+        piece = dict(zip(Passage.model_fields, place, strict=True))
+        if stretch := next((each for each in stretches[-4:] if _continues(each, piece)), None):
+            stretch["last"] = max(stretch["last"], piece["last"])
+            stretch["other_first"] = min(stretch["other_first"], piece["other_first"])
+            stretch["other_last"] = max(stretch["other_last"], piece["other_last"])
+        else:
+            stretches.append(piece)
+    longest = sorted(stretches, key=lambda each: each["first"] - each["last"])[:_MOST_PASSAGES]
+    return [Passage(**each) for each in sorted(longest, key=lambda each: (each["file"], each["first"]))]
+
+
+def _continues(stretch: dict[str, int], piece: dict[str, int]) -> bool:
+    gap = 4
+    return (
+        (stretch["file"], stretch["other_file"]) == (piece["file"], piece["other_file"])
+        and piece["first"] <= stretch["last"] + gap
+        and stretch["other_first"] - gap <= piece["other_first"] <= stretch["other_last"] + gap
+    )

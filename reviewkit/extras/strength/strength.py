@@ -15,8 +15,8 @@ from reviewkit.errors import InputError, PacketError
 from reviewkit.extras.strength.mutations import LANGUAGES, Mutation, is_well_formed, mutations
 from reviewkit.files import StrPath, Tree, decode
 from reviewkit.graders.cases import Case
+from reviewkit.grading.judgement import Judgement
 from reviewkit.grading.outcome import Outcome
-from reviewkit.grading.running import run_checks
 from reviewkit.packet.packet import REFERENCE, Packet
 from reviewkit.prepare.sandboxes import packet_sandbox
 from reviewkit.prepare.submission import prepare
@@ -143,9 +143,7 @@ class _Trial:
         submission = prepare(self._packet, self._sandbox, files, seed=self._secret)
         for cases in runs:
             left = self._deadline - time.monotonic()
-            for each in run_checks(
-                self._packet, submission.for_cases(cases), seconds=left, retry=False
-            ).outcomes:
+            for each in Judgement(self._packet, submission, cases, seconds=left).outcomes:
                 if self._worth(each) != self._expected[each.case]:
                     return self._cases[each.case]
         return None

@@ -172,7 +172,7 @@ def test_no_cut_or_wrong_type_anywhere_in_a_log_stops_the_reading():
 
 
 def test_prompts_are_only_what_the_person_typed():
-    declined = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\nNot that."
+    declined = "The user doesn't want to proceed. To tell you how to proceed, the user said:\nNot that."
     queued = {"type": "queued_command", "prompt": "And be quick.", "commandMode": "prompt"}
     log = read(
         {
@@ -226,7 +226,8 @@ def test_the_replay_accounts_for_what_edits_wrote_and_for_nothing_else():
 def test_older_logs_of_codex_patch_through_the_shell_and_roll_back():
     patch = (
         "*** Begin Patch\n*** Update File: solution.py\n*** Move to: loud.py\n@@ def shout(text):\n"
-        "-    raise NotImplementedError\n+    return text.upper()\n*** Delete File: test_solution.py\n*** End Patch"
+        "-    raise NotImplementedError\n+    return text.upper()\n"
+        "*** Delete File: test_solution.py\n*** End Patch"
     )
     sent = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Go."}]}
     context = sent | {
@@ -329,7 +330,8 @@ def test_a_log_costs_nothing_and_is_in_the_export(cohort):
     fixed = {"prompts": 2, "edits": 4, "commands": 3, "accounted": 0.7143}
     assert found["beside"]["agent_log"].items() >= fixed.items()
     messages = " ".join(lead["message"] for lead in found["beside"]["leads"])
-    assert all(each in messages for each in (TEST_EDITED, NOTHING_RUN, "A check read 2 prompts."))
+    for each in (TEST_EDITED, NOTHING_RUN, "A check read 2 prompts."):
+        assert each in messages
     assert (
         len(re.findall(r"(?:chat.jsonl|jsonl.zst) could not be read as a log", page(cohort, "damaged"))) == 2
     )
@@ -340,7 +342,7 @@ def test_a_log_costs_nothing_and_is_in_the_export(cohort):
 
 def test_lines_link_to_their_prompt_and_a_step_takes_a_comment(cohort):
     candidate, log = ids(cohort)["beside"], next(name for name in recorded("claude") if "jsonl" in name)
-    rk.comment(cohort, candidate, "Why title case?", file=log, first=3, unit="step", by="Reviewer A")
+    rk.comment(cohort, candidate, log, 3, 3, "Why title case?", unit="step", by="Reviewer A")
     rk.report(cohort)
     html = page(cohort, "beside")
     second = re.search(rf'id="(step-\d+)"[^>]*>(?:(?!id=).)*{SECOND}', html, re.DOTALL)[1]
@@ -394,7 +396,7 @@ def test_logs_have_room_of_their_own(tmp_path):
         archive.writestr("chat.jsonl", log)
     cli("add", cohort, tmp_path / "large.zip", "--max-megabytes", 1)
     assert rows(cohort)["large"]["agent_log"]["commands"] == 30
-    for name, text in {"data": "x" + log, "vast": log * 2}.items():
+    for name, text in {"data": "x" * len(log), "vast": log * 2}.items():
         folder = write(tmp_path / name, {"solution.py": RIGHT, "chat.jsonl": text})
         assert "over the limit" in str(
             rk.add(cohort, [folder], limits=rk.IntakeLimits(megabytes=1)).refused[0]
@@ -404,7 +406,8 @@ def test_logs_have_room_of_their_own(tmp_path):
 def test_bench_keeps_the_log_that_a_subject_leaves_at_home(tmp_path):
     cohort, log = new_cohort(tmp_path, {}), claude("Go.", wrote("solution.py", RIGHT))
     folder = "~/.claude/projects/work"
-    command = f"mkdir -p {folder}; printf %s {shlex.quote(log)} > {folder}/a.jsonl; printf %s {shlex.quote(RIGHT)} > solution.py"
+    command = f"mkdir -p {folder}; printf %s {shlex.quote(log)} > {folder}/a.jsonl; "
+    command += f"printf %s {shlex.quote(RIGHT)} > solution.py"
     rk.bench(cohort, {"agent": command})
     assert rows(cohort)["agent/1"]["agent_log"]["accounted"] == 1
 
