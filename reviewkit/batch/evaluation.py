@@ -81,7 +81,11 @@ class Evaluation:
         installed = sandbox.dependencies.name if sandbox.dependencies else None  # It is named by its hash.
         unseen = any(each.status == "skipped" for each in judgement.outcomes)
         scored = base.replace(
-            pins=base.pins.replace(watched=not unseen or sandbox.can_watch, dependencies=installed),
+            pins=base.pins.replace(
+                watched=not unseen or sandbox.can_watch,
+                dependencies=installed,
+                image=sandbox.image and sandbox.image.digest,
+            ),
             checks=[*map(self.masked_check, judgement.checks)],
             question=judgement.question and self._masked_question(judgement.question),
             blocked=judgement.is_blocked,
@@ -135,11 +139,7 @@ class Evaluation:
     def unscored(self, cause: str | None) -> Result:
         """A result with pins, masks and leads, and no checks."""
         cohort, candidate = self.cohort, self.candidate
-        files = (
-            cohort.files(candidate.id, candidate.digest)
-            if candidate.override.entry is not None
-            else self._located.files
-        )
+        files = cohort.files(candidate.id, candidate.digest)
         masks = cohort.sealed.file_masks(candidate.id, files)
         return Result(
             candidate=candidate.id,

@@ -23,6 +23,7 @@ from reviewkit.cohort.templates import Template
 from reviewkit.errors import InputError, PinError, ReviewkitError
 from reviewkit.extensions import extension
 from reviewkit.files import read_tree
+from reviewkit.prepare.images import ImageStore
 from reviewkit.records import build_schemas
 from reviewkit.reports.highlighting import highlight
 from reviewkit.sandbox.sandbox import Sandbox, sandbox_fault
@@ -81,6 +82,8 @@ def grade_cohort(
         again = force or candidates is not None
         due = [each for each in sound if again or _is_due(opened, each, template, sandbox)]
         store_prepared(opened)
+        if again:
+            ImageStore(opened.layout.images).drop_failures()
         if opened.packet.manifest.model:
             extension("models").announce_spending(opened, len(due))
         task = Assignment(opened.path, engine, timeout or _seconds_for_a_cell(opened), template, afresh=again)

@@ -22,6 +22,7 @@ from reviewkit.packet.handouts import write_handout
 from reviewkit.packet.packet import REFERENCE, Packet
 from reviewkit.pins import digest_bytes
 from reviewkit.prepare.dependencies.store import digest_packages
+from reviewkit.prepare.images import WHAT_A_BUILD_CAN_REACH
 from reviewkit.prepare.packages import install_packages, packages_of
 from reviewkit.prepare.sandboxes import make_sandbox, prove_tools
 from reviewkit.records import suggest
@@ -146,6 +147,8 @@ def _set_up(packet: Packet, layout: Layout, isolation: Isolation | None) -> Sand
 
 def _warn_of_weaknesses(packet: Packet, cases: list[Case], sandbox: Sandbox | None) -> None:
     name = packet.manifest.name
+    if packet.manifest.runtime.dockerfile:
+        log.warning(WHAT_A_BUILD_CAN_REACH)
     if not packet.manifest.is_manual and REFERENCE not in packet.solution_names():
         log.warning("%s has no reference solution, so nothing shows that it can be passed.", name)
     for exposure in exposures(packet, cases):

@@ -1,5 +1,6 @@
 """Running a cohort's submission: its pins, its sandbox and its stores."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from reviewkit.cohort.candidates import Candidate
 from reviewkit.cohort.cohort import Cohort, log
 from reviewkit.cohort.prepared import Prepared
 from reviewkit.cohort.sealed import RESTORE
-from reviewkit.errors import InputError, PinError
+from reviewkit.errors import InputError, PinError, SandboxError
 from reviewkit.extensions import extension
 from reviewkit.files import printable
 from reviewkit.graders.submission import Submission
@@ -18,6 +19,7 @@ from reviewkit.grading.running import run_rows_alone
 from reviewkit.pins import Runtime, find_runtime
 from reviewkit.prepare.dependencies.store import digest_packages
 from reviewkit.prepare.entries import Located, locate
+from reviewkit.prepare.images import ImageNotBuilt, NoBuilderError
 from reviewkit.prepare.sandboxes import make_sandbox
 from reviewkit.prepare.submission import CannotRunError, Stores, prepare, provide
 from reviewkit.sandbox.sandbox import Sandbox
@@ -82,13 +84,14 @@ def located(cohort: Cohort, candidate: Candidate) -> Located:
 
 def fetch_needs(cohort: Cohort, candidates: Sequence[Candidate]) -> dict[str, str]:
     """Install the dependencies or build the image of each. Gives, by id, why that failed, or else nothing."""
-    stores, obstacles = replace(_stores(cohort), fetch=True), {}
+    stores, obstacles = replace(_stores(cohort), fetch=True), {each.id: "" for each in candidates}
+    sandbox = sandbox_for(cohort)
     for number, each in enumerate(candidates, start=1):
         log.info("Getting what %s needs (%d of %d).", each.id, number, len(candidates))
         try:
-            provide(cohort.packet, located(cohort, each), runtime_for(cohort), _packages(cohort), stores)
-            obstacles[each.id] = ""
-        except CannotRunError as error:
+            with contextlib.suppress(ImageNotBuilt):  # The store keeps its log.
+                provide(cohort.packet, located(cohort, each), sandbox, stores)
+        except (CannotRunError, NoBuilderError, SandboxError) as error:
             cause = cohort.redactor("panel", each).redact(error.cause, 2000)
             obstacles[each.id] = f"{printable(cause)} {error.next_step}"
     return obstacles

@@ -51,7 +51,7 @@ class Start(Model):
 
     def __str__(self) -> str:
         if self.is_image:
-            return f"the image that {self.source} builds"
+            return f"{f'`{self.line}` in ' * bool(self.line)}the image that {self.source} builds"
         after = f" after `{self.build}`" if self.build else ""
         place = f" in {self.folder}/" if self.folder else ""
         origin = f"from {self.source}" if self.source else "as the lead chose"

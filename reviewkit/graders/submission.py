@@ -167,7 +167,8 @@ class Submission:
             raise NotBuilt(self.built.output) if self.built else NotStarted(self.obstacle)
         self.journal.threads.add(threading.get_ident())
         prepared = self._in_project(self.prepared)
-        files, base = (prepared, self.built.path) if self.built else (self.files | prepared, None)
+        base = self.built.path if self.built else None
+        files = prepared if base or self.sandbox.image else self.files | prepared
         with self.sandbox.folder(files, base=base) as folder:
             mend_scripts(folder, files)
             yield folder

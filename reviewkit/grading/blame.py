@@ -28,6 +28,7 @@ _NO_PACKAGE = (
     "The submission imports {}, which is not installed. "
     'Add it to `packages` in packet.toml, or set `dependencies` to "submission" and have it declared.'
 )
+_NO_IMAGE = "Its Dockerfile did not build. To build it again, give its id to `reviewkit grade`."
 _OLD_COMPILER = "It seems to need a newer compiler than the one that is pinned. Install and adopt that."
 _NO_COMPILER = "It seems to need a compiler, which is not installed. Add it to `tools` in packet.toml."
 _TOOLCHAIN_HINTS = {
@@ -67,7 +68,8 @@ def open_question(
         for outcome in run.outcomes
         if (trail := run.failures.get(outcome.case))
     ]
-    only_standard = manifest.runtime.dependencies == "none"
+    is_image = bool(submission.start and submission.start.is_image)
+    only_standard = manifest.runtime.dependencies == "none" and not is_image
     causes, has_started = _Causes(submission, only_standard), True in submission.journal.starts
     checks, hints, log = [], list[str](), ""
     for outcome, trail, is_public in failed:
@@ -129,6 +131,8 @@ class _Causes:
         was_down = any(each.kind == "request" and not each.shows_a_start for each in trail.exchanges)
         if self._services and (was_down or not has_started):
             return f"Its compose file also has {_listed(self._services)}, and other services are not started."
+        if (start := self._submission.start) and start.is_image:  # What it holds was the candidate's choice.
+            return _NO_IMAGE if is_build else ""
         if lack := self._lack(said, is_public or is_build):
             return lack
         if _NO_WEIGHTS.search(said) and any(map(_MODEL_LIBRARIES.search, self._needs.wanted["python"])):

@@ -11,6 +11,7 @@ from reviewkit.graders.entry import Entry, Override, Start
 from reviewkit.packet.manifest import Manifest
 
 _PROGRAMS = {"python": ("python",), "node": ("node", "npm", "npx")}
+_DOCKERFILE = re.compile("(?i)dockerfile|containerfile")
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,7 +32,9 @@ def locate(manifest: Manifest, handout: Tree, files: Tree, override: Override) -
     entry = manifest.entry
     chosen = {} if override.entry is None else dict([list(files.items())[override.entry]])
     files = extension("agent_log_files").without_logs(files, handout | chosen)
-    if override.start:
+    if manifest.runtime.dockerfile and override.build in files and _DOCKERFILE.search(override.build):
+        start = Start(source=override.build, line=override.start, is_image=True)
+    elif override.start:
         start = Start(source="", line=override.start, build=override.build, folder=override.folder)
     elif entry.start:
         from reviewkit.prepare.starting.project import Project
@@ -43,7 +46,9 @@ def locate(manifest: Manifest, handout: Tree, files: Tree, override: Override) -
         found = find_start(Project(files, handout, programs, runtime.dockerfile), override.folder)
         if isinstance(found, str):
             return Located(files, entry.replace(command=[]), no_start=found)
-        start = found.replace(build=override.build or found.build)
+        start = (
+            found.replace(folder="") if found.is_image else found.replace(build=override.build or found.build)
+        )
     elif chosen:
         return Located(*_with_entry(entry, files, *chosen))
     else:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from reviewkit.errors import PacketError, ReviewkitError
+from reviewkit.errors import PacketError, ReviewkitError, SandboxError
 from reviewkit.files import Tree, read_tree, remove, write_tree
 from reviewkit.graders import suites
 from reviewkit.graders.commands import Build
@@ -16,14 +16,17 @@ from reviewkit.graders.entry import Override
 from reviewkit.graders.journal import Journal
 from reviewkit.graders.submission import Submission
 from reviewkit.packet.packet import REFERENCE, Packet
-from reviewkit.pins import Runtime, digest_json, digest_tree
+from reviewkit.pins import digest_json, digest_tree
 from reviewkit.prepare.building import build
 from reviewkit.prepare.dependencies.store import Dependencies, digest_packages, resolve_dependencies
 from reviewkit.prepare.entries import Located, locate
+from reviewkit.prepare.images import ImageNotBuilt, NoBuilderError, image_for
 from reviewkit.prepare.sandboxes import packet_sandbox
 from reviewkit.records import Record
 from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.sandbox.scratch import scratch_folder
+
+_NO_COMMAND = "Its Dockerfile has no CMD or ENTRYPOINT."
 
 
 class CannotRunError(ReviewkitError):
@@ -90,12 +93,17 @@ def prepare(
         journal=Journal(hmac.digest(seed, b"hash seeds", "sha256"), partial),
     )
     try:
-        needed = provide(packet, located, sandbox.runtime, sandbox.packages, stores)
-    except CannotRunError as error:
+        submission.sandbox = provide(packet, located, sandbox, stores)
+    except (CannotRunError, NoBuilderError, SandboxError) as error:
         submission.obstacle = str(error)
         return submission
-    submission.sandbox = sandbox.with_dependencies(needed)
-    if located.entry.build:
+    except ImageNotBuilt as failure:
+        submission.built = Build(False, failure.log, Path())
+        return submission
+    if image := submission.sandbox.image:
+        submission.entry = located.entry.replace(command=located.entry.command or image.command)
+        submission.no_start = "" if submission.entry.command else _NO_COMMAND
+    elif located.entry.build:
         submission.built = _build_once(replace(submission.sandbox, offered=None), located, stores)
     return submission
 
@@ -112,25 +120,28 @@ def prepare_reference(packet: Packet, sandbox: Sandbox) -> Submission:
     return submission
 
 
-def provide(
-    packet: Packet, located: Located, runtime: Runtime, packages: Path | None, stores: Stores
-) -> Path | None:
-    """What the work declares that it needs, from the stores."""
+def provide(packet: Packet, located: Located, sandbox: Sandbox, stores: Stores) -> Sandbox:
+    """The sandbox with the work's image, or with what it declares that it needs, from the stores."""
+    if located.start and located.start.is_image:
+        image = image_for(located.files, located.start.source, stores.images, build=stores.fetch)
+        if image is None:
+            raise CannotRunError("Its image is not in this copy of the cohort.", "Run it on the lead's copy.")
+        return sandbox.with_image(image)
     if packet.manifest.runtime.dependencies != "submission" or located.no_start:
-        return None
+        return sandbox
     found = resolve_dependencies(
         located.files,
-        runtime,
+        sandbox.runtime,
         stores.dependencies,
         entry=located.start.source if located.start else located.entry.find(located.files),
         folder=located.start.folder if located.start else "",
         fetch=stores.fetch,
-        packages=packages,
+        packages=sandbox.packages,
         failures=stores.failures,
     )
     if found.cause:
         raise CannotRunError(found.cause, found.next_step)
-    return found.path
+    return sandbox.with_dependencies(found.path)
 
 
 def run_setup(packet: Packet, major: str) -> Tree:

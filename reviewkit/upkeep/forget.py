@@ -13,7 +13,7 @@ from reviewkit.cohort.events import Event, Receipt, person_key
 from reviewkit.cohort.layout import Trait, names_with
 from reviewkit.cohort.masking import find_emails
 from reviewkit.cohort.names import Names, Vocabulary
-from reviewkit.cohort.results import AttemptMasks
+from reviewkit.cohort.results import AttemptMasks, Pins
 from reviewkit.cohort.similar import load_resemblances
 from reviewkit.cohort.templates import without_outputs
 from reviewkit.errors import InputError
@@ -22,6 +22,7 @@ from reviewkit.files import PARTIAL, decode, read_tree, remove, walk, write_atom
 from reviewkit.leaks import Span, mask
 from reviewkit.pins import digest_bytes, digest_tree
 from reviewkit.prepare.dependencies.store import prune_dependencies
+from reviewkit.prepare.images import ImageStore
 
 BEYOND_REACH = "Copies already sent, backups and the original source are beyond this command's reach."
 
@@ -156,21 +157,21 @@ def _scrub_derived(cohort: Cohort, them: _Someone) -> None:
         if them.id.encode() in path.read_bytes():
             with contextlib.suppress(InputError):  # The search that follows names one that cannot be read.
                 write_atomic(path, without_outputs(path).replace(them.id, "[forgotten]"))
+    in_use = [*_pins_in_use(cohort)]
     if layout.dependencies.exists():  # A set can hold a package that they sent with their work.
-        prune_dependencies(layout.dependencies, _dependencies_in_use(cohort))
+        prune_dependencies(layout.dependencies, {pins.dependencies for pins in in_use})
+    ImageStore(layout.images).prune({pins.image for pins in in_use if pins.image})
     if cohort.settings.model:
         extension("models").forget_replies(cohort)
     if cohort.has_sealed and layout.access_log.exists():
         write_atomic(layout.access_log, them.removed_from(decode(layout.access_log.read_bytes())))
 
 
-def _dependencies_in_use(cohort: Cohort) -> set[str | None]:
-    used = set()
+def _pins_in_use(cohort: Cohort) -> Iterator[Pins]:
     for candidate in cohort.ids():
         with contextlib.suppress(BadResultError):
-            result = cohort.result(candidate)
-            used.add(result.pins.dependencies if result else None)
-    return used
+            if result := cohort.result(candidate):
+                yield result.pins
 
 
 def _everything(cohort: Cohort) -> Iterator[tuple[str, str]]:

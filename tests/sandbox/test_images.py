@@ -14,8 +14,7 @@ from helpers import processes_with, wait_until
 from imaging import BASE, own_builder
 
 import reviewkit as rk
-from reviewkit.pins import digest_tree
-from reviewkit.prepare.images import ImageNotBuilt, NoBuilderError, builder, image_for, prune_images, store
+from reviewkit.prepare.images import ImageNotBuilt, NoBuilderError, builder, image_for, store
 
 APP = f"""FROM {BASE} AS first
 COPY greeting /made
@@ -117,13 +116,13 @@ def test_shared_files_are_stored_once_and_pruned_when_no_image_needs_them(sandbo
     other = built(folder, f"FROM {BASE}", "COPY own /", own="mine")
     assert sum(path.stat().st_size for path in set((folder / "files").iterdir()) - before) < 1000
     assert shell(sandbox, other, "cat own; echo more > own").stdout == "mine"
-    prune_images(folder, {digest_tree(FILES)})
+    store.ImageStore(folder).prune({image_for(FILES, "Dockerfile", folder, build=False).digest})
     assert set((folder / "files").iterdir()) == before
     image = image_for(FILES, "Dockerfile", folder, build=False)
     (folder / "files" / image.files["srv/app/made"].digest).write_text("changed")
     with pytest.raises(rk.PinError, match="has changed"):
         shell(sandbox, image, "true")
-    prune_images(folder, set())
+    store.ImageStore(folder).prune(set())
     assert not [path for path in folder.rglob("*") if path.is_file()]
 
 
@@ -140,8 +139,10 @@ def test_the_context_is_the_nearest_folder_with_what_is_copied(tmp_path, dockerf
 def test_a_failed_build_is_tried_once_and_leaves_nothing_with_the_builder(tmp_path):
     files, logs = {"Dockerfile": f"FROM {BASE}\nRUN cat /proc/sys/kernel/random/uuid; false".encode()}, []
     for retry in (False, False, True):
+        if retry:
+            store.ImageStore(tmp_path).drop_failures()
         with pytest.raises(ImageNotBuilt) as failure:
-            image_for(files, "Dockerfile", tmp_path, build=True, retry=retry)
+            image_for(files, "Dockerfile", tmp_path, build=True)
         logs.append(failure.value.log)
     assert logs[0] == logs[1] != logs[2]
     assert subprocess.check_output(["podman", "images", "-a", "--format", "{{.Repository}}"]).split() == [

@@ -30,8 +30,6 @@ class BuildRecord(NamedTuple):
     image: str
     """Its digest, or nothing if the build failed."""
     log: str
-    settings: str = ""
-    """For a failure, the hash of the builder's settings."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +56,8 @@ class ImageStore:
         except (FileNotFoundError, ValueError, KeyError):
             return None
 
-    def keep(self, key: str, source: str, record: BuildRecord) -> None:
-        write_atomic(self.path / f"builds/{key}.json", json.dumps(record._asdict() | {"source": source}))
+    def keep(self, key: str, record: BuildRecord) -> None:
+        write_atomic(self.path / f"builds/{key}.json", json.dumps(record._asdict()))
 
     def open(self, record: BuildRecord) -> Image:
         listed = self._list(record.image)
@@ -92,16 +90,23 @@ class ImageStore:
         write_atomic(self.path / f"lists/{digest_bytes(data)}.json", data)
         return digest_bytes(data)
 
+    def drop_failures(self) -> None:
+        """Let the builds that failed be tried again."""
+        for path in self.path.glob("builds/*.json"):
+            if not ((record := self.record(path.stem)) and record.image):
+                remove(path)
+
     def prune(self, keep: set[str]) -> None:
+        """Delete all but the images with these digests."""
         if not self.path.is_dir():
             return
         with self.in_use(alone=True):
             images = set()
             for path in self.path.glob("builds/*"):
                 stored = json.loads(path.read_bytes()) if path.suffix == ".json" else {}
-                if keep.isdisjoint([stored.get("image"), stored.get("source")]):
+                if stored.get("image") not in keep:
                     remove(path)
-                elif stored["image"]:
+                else:
                     images.add(stored["image"])
             needed = {each[0] for image in images for each in self._list(image)["files"].values()}
             for path in [*self.path.glob("lists/*"), *self.path.glob("files/*")]:

@@ -1,0 +1,299 @@
+"""Work is started as it was sent, and what never started waits for a person."""
+
+import json
+
+import pytest
+from helpers import cli, ids, new_cohort, rows, write
+from imaging import BASE, own_builder
+
+import reviewkit as rk
+from reviewkit.graders.entry import Override
+from reviewkit.prepare.entries import locate
+
+MANIFEST = """
+format = 3
+name = "sums"
+pass_mark = 1
+runtime = { language = "any" }
+entry = { start = "any" }
+check = [{ id = "adds", points = 1 }]
+"""
+CHECKS = '''
+from reviewkit import Case, require
+
+def adds(submission, case):
+    """It adds."""
+    run = submission.run(stdin=case.args[0], files={"offset": "10"})
+    require(run.stdout.split() == [case.expect], "Wrong.", got=run.stdout)
+    require(run.written.keys() <= {"log"} and "offset" in run.files, "Litter.", got=list(run.written))
+
+def draw(rng):
+    yield Case(check="adds", args=["1 2"], expect="13", public=True)
+    yield Case(check="adds", args=["4444444444444444 1"], expect="4444444444444455")
+'''
+ADDS = "open('log', 'w')\nprint(sum(map(int, input().split())) + int(open('offset').read()))\n"
+FLASK = "from flask import Flask\napp = Flask(__name__)\n"
+FASTAPI = "from fastapi import FastAPI\napi: FastAPI = FastAPI()\n"
+RUNS = "if __name__ == '__main__':\n    app.run()\n"
+GO = "package main\nfunc main() {}\n"
+STUB = "exit 1\n"
+
+
+def packet(folder, manifest=MANIFEST, checks=CHECKS, reference=ADDS):
+    own = {"packet.toml": manifest, "prompt.md": "Add.", "workspace/run.sh": STUB, "sealed/checks.py": checks}
+    return write(folder, own | {"sealed/solutions/reference/main.py": reference})
+
+
+def node(**scripts):
+    return json.dumps({"scripts": scripts})
+
+
+def docker(*lines):
+    return "\n".join(["FROM base", "WORKDIR /app", *lines])
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"run.sh": "python a.py", "Procfile": "web: b"}, "`sh run.sh`, from run.sh"),
+        (
+            {"run.sh": STUB.replace("\n", "\r\n"), "Procfile": "worker: a\nweb: b $PORT"},
+            "`b $PORT`, from Procfile",
+        ),
+        ({"run.sh": "docker build . && docker run x", "main.py": ""}, "`python main.py`, from main.py"),
+        (
+            {
+                "x/dockerfile": docker('ENTRYPOINT ["python3.9"]', 'CMD ["/app/a.py"]'),
+                "x/a.py": "",
+                "x/b.py": "",
+            },
+            "`python ./a.py` in x/, from x/dockerfile",
+        ),
+        (
+            {
+                "Dockerfile": docker("COPY src/ .", "CMD gunicorn a:app"),
+                "src/a.py": "",
+                "Pipfile": "gunicorn = '*'",
+            },
+            "`gunicorn a:app` in src/, from Dockerfile",
+        ),
+        (
+            {
+                "Dockerfile": docker("CMD node dist/a.js"),
+                "package.json": node(build="tsc", start="node dist/a.js"),
+            },
+            "`npm start --silent` after `npm run build`, from package.json",
+        ),
+        ({"Dockerfile": docker("CMD python a.py", "FROM b", "CMD java -jar a.jar"), "a.py": ""}, "from a.py"),
+        ({"package.json": node(start="node dist/a.js"), "tsconfig.json": "{}"}, "after `npx tsc`"),
+        (
+            {
+                "ui/package.json": node(start="vite"),
+                "ui/index.html": "",
+                "api/package.json": node(start="node a"),
+            },
+            "in api/, from api/package.json",
+        ),
+        ({"a.py": FLASK, "tests/b.py": FLASK}, "`python -m flask --app a:app run --port $PORT`"),
+        (
+            {"a/__init__.py": FLASK, "run.py": "from a import app\n" + RUNS, "wsgi.py": "import a"},
+            "`python run.py`",
+        ),
+        (
+            {"src/main.py": "from src import b\n" + FASTAPI, "src/b.py": "", "requirements.txt": ""},
+            "`python -m uvicorn src.main:api --port $PORT`, from",
+        ),
+        ({"a.py": "def make():\n    return fastapi.FastAPI()"}, "a:make --factory"),
+        ({"s/manage.py": "import django", "s/main.py": ""}, "runserver --noreload $PORT` after"),
+        ({"pyproject.toml": "project.scripts = { a = 'b.c:go' }", "b/c.py": ""}, "from b.c import go"),
+        ({"add.py": "import helper", "helper.py": "", "test_add.py": ""}, "`python add.py`"),
+        ({"go.mod": "", "cmd/api/main.go": GO, "a_test.go": GO}, "after `go build -o .main ./cmd/api`"),
+        ({"Cargo.toml": "package.name = 'sums'", "src/main.rs": ""}, "`target/release/sums`"),
+        (
+            {"a.py": FLASK + RUNS, "b.py": FLASK},
+            "several ways: `python a.py`, from a.py; `python -m flask --app b",
+        ),
+        ({"web/package.json": node(start="next"), "services/api/main.py": ""}, "several ways"),
+        (
+            {"pom.xml": "", "Dockerfile": "CMD [", "package.json": "[]"},
+            "It has pom.xml, package.json, Dockerfile",
+        ),
+    ],
+)
+def test_the_first_rule_that_applies_says_how_work_starts(tmp_path, files, expected):
+    made = rk.Packet(packet(tmp_path))
+    tree = {name: text.encode() for name, text in files.items()}
+    work = locate(made.manifest, made.handout("any"), tree, Override())
+    said = work.no_start or str(work.start)
+    assert all(part in said for part in expected.split(", "))
+
+
+def test_what_never_started_waits_for_a_lead_who_starts_it_or_counts_it(tmp_path):
+    solutions = {
+        "right": {"README.md": "", "project/Procfile": "web: python a.py", "project/a.py": ADDS},
+        "wrong": {"main.py": "import sys\nprint('sh: 1: deno: not found', file=sys.stderr)"},
+        "unclear": {"a/one.py": ADDS, "a/two.py": ""},
+        "broken": {"run.sh": 'read line; echo "Please install deno for $line" >&2; exit 1'},
+    }
+    cohort = rk.init(tmp_path / "spring", packet(tmp_path / "packet")).path
+    added = cli("add", cohort, *(write(tmp_path / name, files) for name, files in solutions.items()))
+    assert "starts with `python a.py` in project/, from project/Procfile" in added.stdout
+    assert "It could start in several ways" in added.stderr
+    said, who = cli("grade", cohort).stdout, ids(cohort)
+    assert "cannot tell whose fault" in said and "| Please install deno for 1 2" in said
+    assert {name: row["score"] for name, row in rows(cohort).items()} == {
+        "right": 1,
+        "wrong": 0,
+        "unclear": None,
+        "broken": None,
+    }
+    assert "4444444444444444" not in said + (cohort / f"results/{who['broken']}.json").read_text()
+    assert "project/Procfile" in (cohort / f"reports/{who['right']}.html").read_text()
+    assert rk.grade(cohort).graded == []
+    assert rk.try_solution(tmp_path / "packet", tmp_path / "broken").ruling.verdict == "ungraded"
+
+    why = ("--by", "Ada Lead", "--reason", "I read it")
+    refused = cli("choose", cohort, who["broken"], who["right"], "--count-failure", *why, code=2)
+    assert "no failure that waits" in refused.stderr and rows(cohort)["broken"]["score"] is None
+    cli("choose", cohort, who["unclear"], "--start", "python 'one.py", *why, code=2)
+    cli("choose", cohort, who["broken"], who["unclear"], "--count-failure", *why)
+    cli(
+        "choose",
+        cohort,
+        who["unclear"],
+        "--start",
+        "python it.py",
+        "--build",
+        "cp one.py it.py",
+        "--folder",
+        "a/",
+        *why,
+    )
+    assert "Ada Lead counted" in cli("grade", cohort).stdout
+    assert [rows(cohort)[name]["score"] for name in ("unclear", "broken")] == [1, 0]
+    assert "Ada Lead" in (cohort / f"reports/{who['broken']}.html").read_text()
+    cli("verify", cohort)
+    cli("choose", cohort, who["broken"], "--start", "false", *why)
+    rk.grade(cohort)
+    assert rows(cohort)["broken"]["score"] is None
+
+
+def test_a_chosen_start_replaces_the_packets_own_command(tmp_path):
+    manifest = MANIFEST.replace('start = "any"', 'file = "main.py"')
+    made = packet(
+        tmp_path / "packet", manifest, CHECKS.replace("run(stdin", "run('python', 'main.py', stdin")
+    )
+    cohort = new_cohort(tmp_path, {"one": {"other.py": ADDS}}, packet=made, grade=True)
+    rk.choose(cohort, ids(cohort)["one"], start="cat | python other.py", by="Lead", reason="Named otherwise")
+    rk.grade(cohort)
+    assert rows(cohort)["one"]["score"] == 1
+
+
+SERVES = '''
+from reviewkit import Case, require
+
+def adds(submission, case):
+    """It answers."""
+    with submission.serve() as client:
+        require(client.get(case.label).status_code == 200, "Wrong.")
+
+def draw(rng):
+    return [Case(check="adds", label=path, public=True) for path in ("/a", "/b")]
+'''
+SERVER = """
+from http.server import *
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(%s[self.path == '/b'])
+        self.end_headers()
+HTTPServer(('127.0.0.1', 5555), Handler).serve_forever()
+"""
+COMPOSE = {"compose.yml": "services: {app: {build: .}, cache: {image: redis}}"}
+
+
+@pytest.mark.parametrize(
+    ("statuses", "more", "verdict", "why"),
+    [
+        ((200, 200), {}, "advance", ""),
+        ((500, 503), {}, "ungraded", "never started"),
+        ((200, 500), {}, "below-bar", ""),
+        ((200, 500), COMPOSE, "ungraded", "also has cache, and other services are not started"),
+        ((200, 404), COMPOSE, "below-bar", ""),
+    ],
+)
+def test_a_service_has_started_once_it_answers(tmp_path, statuses, more, verdict, why):
+    files = write(tmp_path / "work", {"main.py": SERVER % (statuses,), **more})
+    ruling = rk.try_solution(packet(tmp_path / "packet", checks=SERVES), files).ruling
+    assert ruling.verdict == verdict and why in ruling.why
+
+
+@pytest.mark.parametrize(
+    ("dependencies", "later", "verdict"),
+    [
+        ("packet", "import no_such_package", "ungraded"),
+        ("packet", "import subprocess; subprocess.run(['no-such-tool'])", "ungraded"),
+        ("packet", "import json; raise ModuleNotFoundError(\"No module named 'json'\")", "below-bar"),
+        ("packet", "raise SystemExit('sh: 1: deno: command not found')", "below-bar"),
+        ("none", "import no_such_package", "below-bar"),
+    ],
+)
+def test_started_work_is_excused_only_for_what_is_seen_to_be_missing(tmp_path, dependencies, later, verdict):
+    manifest = MANIFEST.replace('"any" }\nentry', f'"any", dependencies = "{dependencies}" }}\nentry')
+    files = write(tmp_path / "work", {"main.py": f"if input() != '1 2':\n    {later}\nprint(13)"})
+    assert rk.try_solution(packet(tmp_path / "packet", manifest), files).ruling.verdict == verdict
+
+
+def test_not_starting_is_a_failure_in_a_proof_and_with_only_the_standard_library(tmp_path):
+    assert rk.check_packet(packet(tmp_path / "packet")).problems == []
+    manifest = MANIFEST.replace('"any" }\nentry', '"any", dependencies = "none" }\nentry')
+    files = write(tmp_path / "work", {"main.py": "import no_such_package"})
+    assert rk.try_solution(packet(tmp_path / "strict", manifest), files).ruling.score == 0
+
+
+def test_nothing_is_installed_for_checks_that_run_no_code(tmp_path):
+    manifest = MANIFEST.replace('start = "any"', 'file = "main.py"')
+    manifest = manifest.replace('"any" }\nentry', '"any", dependencies = "submission" }\nentry')
+    reads = CHECKS.replace("run = submission.run", "return require(submission.text('main.py'), 'Empty.')  # ")
+    needs = {"requirements.txt": "no-such-package-anywhere==0.1"}
+    solutions = {"read": {"main.py": ADDS, **needs}, "absent": needs}
+    cohort = new_cohort(tmp_path, solutions, packet=packet(tmp_path / "packet", manifest, reads), grade=True)
+    assert rows(cohort)["read"]["score"] == 1 and not (cohort / "dependencies").exists()
+
+
+def test_try_and_grade_agree_on_an_untouched_stub_beside_the_work(tmp_path):
+    files = {
+        "solution.py": "def shout(text):\n    raise NotImplementedError\n",
+        "Solution (1).py": "def shout(): 1",
+    }
+    cohort = new_cohort(tmp_path, {"one": files}, grade=True)
+    assert (
+        rk.try_solution(tmp_path / "packet", tmp_path / "inbox/one").ruling.why == rows(cohort)["one"]["why"]
+    )
+
+
+def test_a_dockerfile_is_built_once_and_its_image_is_what_is_graded(tmp_path, monkeypatch):
+    manifest = MANIFEST.replace('"any" }\nentry', '"any", dockerfile = true }\nentry')
+    adds = "read a b; : > log; echo $((a + b + $(cat offset)))"
+    recipe = f"FROM {BASE}\nWORKDIR /srv\nCOPY source made\n"
+    solutions = {
+        "right": {"api/dockerfile": recipe + "CMD sh made", "api/source": adds, "README.md": ""},
+        "idle": {"Dockerfile": recipe, "source": adds},
+        "broken": {"Dockerfile": recipe + "RUN echo no-$((6 * 7)); false", "source": ""},
+    }
+    started = cli("init", cohort := tmp_path / "spring", "--packet", packet(tmp_path / "packet", manifest))
+    assert "code with a network" in started.stderr
+    cli("add", cohort, *(write(tmp_path / name, files) for name, files in solutions.items()))
+    with own_builder(tmp_path / "podman"):
+        assert "no-42" in cli("grade", cohort).stdout
+    assert [rows(cohort)[name]["score"] for name in solutions] == [1, None, None]
+    assert "has no CMD" in rows(cohort)["idle"]["why"] and rk.grade(cohort).graded == []
+
+    monkeypatch.setenv("CONTAINERS_STORAGE_CONF", str(tmp_path / "absent"))  # No builder works now.
+    who = ids(cohort)
+    rk.choose(cohort, who["idle"], start="sh made", build="Dockerfile", by="Lead", reason="From its README")
+    assert "Install podman" in rk.grade(cohort, force=True).problems[0]
+    assert [rows(cohort)[name]["score"] for name in solutions] == [1, 1, None]
+    image = rk.Cohort(cohort).result(who["right"]).pins.image
+    assert (cohort / f"images/lists/{image}.json").exists()
+    rk.forget(cohort, who["right"], yes=True)
+    assert len(list((cohort / "images/lists").iterdir())) == 1
