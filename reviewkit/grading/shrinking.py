@@ -70,11 +70,15 @@ def _renamed(args: list[Any]) -> Iterator[list[Any]]:
 
 
 def _renumbered(args: list[Any]) -> Iterator[list[Any]]:
-    """With the smallest whole numbers that keep their order."""
+    """With the smallest whole numbers that keep their order, as neighbours and with gaps."""
     sizes: set[int] = {0}
     _map_leaves(args, lambda leaf: sizes.add(abs(leaf)) if type(leaf) is int else None)
     ranks = {sign * size: sign * rank for rank, size in enumerate(sorted(sizes)) for sign in (1, -1)}
-    yield _map_leaves(args, lambda leaf: ranks[leaf] if type(leaf) is int else leaf)
+
+    def apart_by(gap: int) -> list[Any]:
+        return list(_map_leaves(args, lambda leaf: gap * ranks[leaf] if type(leaf) is int else leaf))
+
+    yield from map(apart_by, (1, 2))
 
 
 def _in_place(items: list[Any]) -> Iterator[list[Any]]:

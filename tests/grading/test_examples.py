@@ -88,7 +88,7 @@ def test_a_spare_row_of_the_kind_that_failed_comes_first_with_its_lines(fixed):
 def test_there_is_no_example_for_a_pass_a_public_failure_or_a_fault_that_no_input_shows(fixed):
     table = rows(fixed)
     assert table["right"]["examples"] == table["only-long"]["examples"] == []
-    assert "basics" not in [example["check"] for example in table["public"]["examples"]]
+    assert {each["origin"] for each in table["public"]["examples"] if each["check"] == "basics"} == {"public"}
 
 
 def test_a_second_draw_gives_examples_and_changes_no_score(graded, tmp_path):
@@ -162,7 +162,7 @@ def cases(submission, case):
     cohort = new_cohort(tmp_path, {"idle": {"solution.py": "print(input())"}}, packet=packet, grade=True)
     (example,) = rows(cohort)["idle"]["examples"]
     word = example["exchanges"][0]["stdin"]
-    assert (word == "mandarin", example["shown_expected"]) == (is_plain, json.dumps(eval(wanted)))
+    assert (word == "mandarin", example["expected"]) == (is_plain, json.dumps(eval(wanted)))
 
 
 def test_an_example_that_would_quote_a_sealed_file_is_dropped(tmp_path):

@@ -312,7 +312,7 @@ user.choose({candidate!r})
 user.choose("2 · Readable")
 user.click("Save")
 user.tab("Try it")
-assert "cannot be tried on this machine" in user.text, user.text
+assert "The sandbox needs Linux" in user.text, user.text
 assert "1\N{EN DASH}5 of 5" in User(rk.Panel({str(graded)!r})).text
 """
     subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent.parent, check=True)
