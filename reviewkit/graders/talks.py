@@ -4,6 +4,7 @@ import abc
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from reviewkit.files import Tree
 from reviewkit.graders.cases import Case
@@ -12,6 +13,8 @@ from reviewkit.graders.findings import Failure, Undecided, Unobserved, Unproved
 from reviewkit.records import Model, Usage
 from reviewkit.sandbox.backend import Reachable
 from reviewkit.sandbox.sandbox import Sandbox
+
+E = TypeVar("E", bound=BaseException)
 
 
 class ModelPin(Model):
@@ -43,7 +46,7 @@ class Talk:
         return bool(self.exchanges or self.ending)
 
 
-def overruled(error: BaseException | None, talks: Sequence[Talk]) -> BaseException | None:
+def overruled(error: E | None, talks: Sequence[Talk]) -> E | Undecided | Failure | None:
     """How a try ends, given what its check raised and what happened with the model."""
     endings = [talk.ending for talk in talks if talk.ending]
     needs = [talk.need for talk in talks if talk.need]
@@ -95,3 +98,8 @@ class ModelLine(abc.ABC):
 def attending(sandbox: Sandbox, subject: object, name: str = "") -> contextlib.AbstractContextManager[Talk]:
     line = ModelLine.of(sandbox)
     return line.attending(repr(subject), name) if line else contextlib.nullcontext(Talk())
+
+
+def replaying(sandbox: Sandbox, exchanges: Sequence[Exchange]) -> contextlib.AbstractContextManager[Talk]:
+    line = ModelLine.of(sandbox)
+    return line.replaying(exchanges) if line else contextlib.nullcontext(Talk())

@@ -20,6 +20,7 @@ from reviewkit.graders.cases import Case
 from reviewkit.graders.exchanges import Exchange
 from reviewkit.graders.findings import Failure, Undecided, Unobserved
 from reviewkit.graders.submission import Overlay, Submission
+from reviewkit.graders.talks import overruled, replaying
 from reviewkit.grading.example import Example
 from reviewkit.grading.excerpts import input_text, map_strings
 from reviewkit.grading.running import show_value
@@ -168,12 +169,14 @@ class OpenCandidate:
                 f"{self.id} has no entry file to call.", "Name one with `reviewkit choose --entry`."
             )
         traced = submission.call_traced(arguments)
+        error = overruled(traced.error, traced.talks)
         return self._run(
             input=input_text(Case(args=arguments)),
+            steps=[each.model_dump() for talk in traced.talks for each in talk.exchanges],
             files=Exchange.of(kind="command", files=files or {}).files,
             changed=list(files or ()),
             value=traced.value,
-            error=traced.error and _said(traced.error),
+            error=error and _said(error),
             stdout=traced.stdout,
             stderr=traced.stderr,
             # Lines of a changed file would be shown against the one that was sent.
@@ -324,14 +327,18 @@ class OpenCandidate:
         return self._observe(lambda ready: play(ready, steps), steps)
 
     def _observe(self, work: Callable[[Submission], object], planned: list[Exchange]) -> Run:
-        ready, error = self._ready(), None
+        ready = self._ready()
+        error: Failure | Undecided | None = None
         try:
-            work(ready)
+            with replaying(ready.sandbox, planned) as talk:
+                work(ready)
         except (Failure, Undecided) as failure:
-            error = _said(failure)
+            error = failure
         except Unobserved as unseen:
             raise InputError(unseen.reason, "Run it on another machine.") from None
-        return self._run_of(planned, ready.journal.trail.exchanges or planned, error)
+        ready.journal.trail.hear(talk)
+        error = overruled(error, [talk])
+        return self._run_of(planned, ready.journal.trail.exchanges or planned, error and _said(error))
 
     def _run_of(self, planned: list[Exchange], made: list[Exchange], error: str | None) -> Run:
         made = [each.replace(written=dict(list(each.written.items())[:_MOST_WRITTEN])) for each in made]

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from reviewkit.graders.endpoints import Endpoint, Reply, Request
 from reviewkit.graders.exchanges import Exchange
 from reviewkit.graders.submission import Submission
-from reviewkit.graders.talks import ModelLine, Talk
 from reviewkit.grading.example import Example
 from reviewkit.grading.excerpts import map_strings
 
@@ -46,7 +45,8 @@ def _last(recorded: Sequence[Exchange], kind: str) -> int | None:
 
 
 def _heard(recorded: Sequence[Exchange]) -> list[Exchange]:
-    return [each for each in recorded if each.kind in ("endpoint", "model")]
+    """What scripted endpoints said. The cohort's model has no address, and answers other inputs afresh."""
+    return [each for each in recorded if each.url]
 
 
 def play(submission: Submission, recorded: Sequence[Exchange]) -> None:
@@ -61,14 +61,9 @@ def play(submission: Submission, recorded: Sequence[Exchange]) -> None:
 
     for talk in (each for each in recorded if each.kind == "model" and each.url in endpoints):
         endpoints[talk.url].variables = map_strings(talk.env, readdressed)
-    line = ModelLine.of(submission.sandbox)
     copy: Copy | None = None
     client: httpx.Client | None = None
-    with (
-        line.replaying(recorded) if line else contextlib.nullcontext(Talk()) as talked,
-        contextlib.ExitStack() as copies,
-        contextlib.ExitStack() as service,
-    ):
+    with contextlib.ExitStack() as copies, contextlib.ExitStack() as service:
         for original in recorded:
             step = Exchange(**map_strings(original.model_dump(), readdressed))
             if step.kind == "request" and client:
@@ -92,9 +87,6 @@ def play(submission: Submission, recorded: Sequence[Exchange]) -> None:
                 client = service.enter_context(
                     copy.serve(*step.argv, env=step.env, cwd=step.cwd, endpoints=reached)
                 )
-    submission.journal.trail.hear(talked)
-    if talked.ending:
-        raise talked.ending
 
 
 def _repeating(recorded: Sequence[Exchange], url: str) -> Endpoint:

@@ -20,7 +20,7 @@ from reviewkit.grading.excerpts import excerpt
 from reviewkit.grading.running import show_value
 from reviewkit.investigate.reviewer import REVIEWER
 from reviewkit.pins import digest_json
-from reviewkit.reports.exchanges import labelled_parts
+from reviewkit.reports.exchanges import labelled_parts, steps_to_read
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.views import lines_view
 
@@ -54,7 +54,7 @@ class Run:
     lines: dict[str, list[int]] = field(default_factory=dict)
     """By file, the lines that a function ran."""
     steps: list[dict[str, Any]] = field(default_factory=list)
-    """Each command, start of a service and request. A function's call has none."""
+    """Each command, start of a service, request and talk with a model."""
     files: dict[str, str | None] = field(default_factory=dict)
     """What was laid over the submission for a function's call."""
     changed: list[str] = field(default_factory=list)
@@ -70,17 +70,19 @@ class Run:
             facts.append(
                 ("Changed", f"This is not the work as it was sent. Changed: {', '.join(self.changed)}")
             )
-        if self.steps:
-            facts += [part for step in self.steps for part in labelled_parts(step)]
+        parts = [part for step in steps_to_read(self.steps) for part in labelled_parts(step)]
+        is_call = all(step["kind"] == "model" for step in self.steps)
+        if not is_call:
+            facts += parts
             facts.append(("Exit status", "0" if self.exit_code == 0 else ""))
         else:
             facts += [
                 ("Removed", name) if text is None else (f"Given {name}", text or "(an empty file)")
                 for name, text in self.files.items()
             ]
-            facts.append(("Input", excerpt(self.input)))
+            facts += [("Input", excerpt(self.input)), *parts]
         facts.append(("Expected", self.example.shown_expected if self.example else ""))
-        if self.input and not self.steps:
+        if self.input and is_call:
             got = show_value(self.value) if self.error is None else ""
             facts.append(("The changed code gave" if self.changed else "Got", got))
             facts += [("It printed", self.stdout), ("On stderr", self.stderr)]

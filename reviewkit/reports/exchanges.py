@@ -55,9 +55,17 @@ def given(sample: Sample) -> str:
     return "\n".join(describe(each) for each in made if each.kind in ("command", "request")) or sample.input
 
 
+def steps_to_read(exchanges: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """A conversation with a model takes the place of the requests that carried it."""
+    models = {each.get("url") for each in exchanges if each["kind"] == "model"}
+    return [each for each in exchanges if each["kind"] != "endpoint" or each.get("url") not in models]
+
+
 def labelled_parts(exchange: Mapping[str, Any]) -> list[tuple[str, str]]:
     """What was given, what was run or sent, and what came back. A part that was not there is empty."""
     made = Exchange(**exchange)
+    if made.kind == "model":
+        return [(speaker.capitalize(), text) for speaker, text in made.turns]
     if made.kind in ("command", "service"):
         files = [
             ("Removed", name) if text is None else (f"Given {name}", text or "(an empty file)")

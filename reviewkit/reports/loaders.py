@@ -8,9 +8,10 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
-from reviewkit.cohort.reviews.standings import Standing, ranks, standings
+from reviewkit.cohort.reviews.standings import ScoredCheck, Standing, ranks, standings
 from reviewkit.graders.cases import Case
 from reviewkit.grading.example import Example
+from reviewkit.reports.statistics import model_rate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,6 +54,19 @@ def _mark_rule(standing: Standing) -> str | None:
     return "median" if any(line.marking and line.marking.by_rule for line in standing.checks) else None
 
 
+def _model_use(count: str) -> Column:
+    used = Column(f"result.model_usage.{count}")
+    return Column(lambda each: used.value(each) if each.checks else None, "Int64")
+
+
+def _bound(end: int) -> Column:
+    def bound(line: ScoredCheck) -> float | None:
+        interval = rate.interval if (rate := model_rate(line)) else line.result.interval
+        return interval[end] if interval else None
+
+    return Column(bound, "Float64")
+
+
 SCORES: Columns = {
     "rank": Column(lambda _: None, "Int64"),  # It depends on the others, so `score_rows` fills it in.
     **_plain("id", "verdict"),
@@ -74,6 +88,7 @@ DETAILS: Columns = {
     "mark_rule": Column(_mark_rule),
     "recommendations": Column(_recommendations),
     "failure_counted_by": Column("failure_counted.author"),
+    **{f"model_{count}": _model_use(count) for count in ("calls", "input_tokens", "output_tokens")},
 }
 CHECKS: Columns = {
     "id": Column("check.id"),
@@ -85,11 +100,12 @@ CHECKS: Columns = {
     "passed": Column("result.passed"),
     "total": Column("result.total"),
     **_plain("reason"),
+    "on_model": Column("result.on_model", "bool"),
 }
 MEASURES: Columns = {
-    "value": Column("value", "Float64"),
-    "low": Column(lambda line: line.result.interval and line.result.interval[0], "Float64"),
-    "high": Column(lambda line: line.result.interval and line.result.interval[1], "Float64"),
+    "value": Column(lambda line: rate.share if (rate := model_rate(line)) else line.value, "Float64"),
+    "low": _bound(0),
+    "high": _bound(1),
 }
 KINDS: Columns = {
     **_plain("check", "kind"),
@@ -168,7 +184,7 @@ def score_rows(ordered: Sequence[Standing]) -> list[Fields]:
 
 def check_rows(standing: Standing) -> Iterator[Fields]:
     for line in standing.checks:
-        yield _row({**CHECKS, **MEASURES} if line.check.metric else CHECKS, line)
+        yield _row({**CHECKS, **MEASURES} if line.check.metric or model_rate(line) else CHECKS, line)
 
 
 def kind_rows(standing: Standing) -> Iterator[Fields]:
@@ -207,7 +223,8 @@ def load_scores(*cohorts: CohortLike, reviewer: str | None = None) -> "pd.DataFr
 def load_checks(*cohorts: CohortLike, reviewer: str | None = None) -> "pd.DataFrame":
     """One row for each check of each graded candidate. Points that are still open are missing.
 
-    A check with a metric has its `value`, and a 95% interval from `low` to `high`.
+    A check with a metric has its `value`, and a 95% interval from `low` to `high`. So has one that
+    shares its points among cases and rests on a model, where the value is the share of cases passed.
     """
     frame = _load(cohorts, lambda _, each: check_rows(each), {**CHECKS, **MEASURES}, reviewer)
     frame = frame.rename(columns={"id": "check"})

@@ -14,8 +14,9 @@ from markupsafe import Markup, escape
 from reviewkit.files import printable
 from reviewkit.leaks import Seal
 from reviewkit.packet.rubric import shown_points
-from reviewkit.reports.exchanges import given, labelled_parts
+from reviewkit.reports.exchanges import given, labelled_parts, steps_to_read
 from reviewkit.reports.highlighting import highlight
+from reviewkit.reports.statistics import model_rate
 from reviewkit.version import __version__
 
 if TYPE_CHECKING:
@@ -65,10 +66,12 @@ def environment() -> "jinja2.Environment":
         "highlight": highlight,
         "measured": _measured,
         "median": statistics.median,
+        "model_rate": model_rate,
         "on_scale": _on_scale,
         "percent": _percent,
         "points": shown_points,
         "labelled_parts": labelled_parts,
+        "steps_to_read": steps_to_read,
     }
     made.globals["stylesheet"] = stylesheet
     return made

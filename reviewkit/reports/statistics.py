@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
+from reviewkit.cohort.reviews.standings import ScoredCheck
 from reviewkit.errors import InputError
 from reviewkit.records import suggest
 
@@ -36,6 +37,12 @@ class Rate:
         spread = _Z * math.sqrt(self.passed * (self.total - self.passed) / self.total + _Z**2 / 4)
         scale = self.total + _Z**2
         return max((centre - spread) / scale, 0), min((centre + spread) / scale, 1)
+
+
+def model_rate(line: ScoredCheck) -> Rate | None:
+    """The cases passed, for a check that shares its points among them and rests on a model's replies."""
+    is_shared = line.check.credit == "share" and line.status in ("pass", "fail")
+    return Rate(line.result.passed, line.result.total) if is_shared and line.result.on_model else None
 
 
 def krippendorff_alpha(units: Iterable[Sequence[Any]], level: Level = "nominal") -> float | None:
