@@ -2,6 +2,7 @@
 
 import html
 import json
+import zipfile
 from random import Random
 
 import markupsafe
@@ -22,6 +23,7 @@ from helpers import (
 )
 
 import reviewkit as rk
+from reviewkit.leaks import Redactor
 
 READ_CASES = "import json\nrows = [json.loads(line) for line in open('../sealed/cases.jsonl')]\n"
 FIXED = "[row['args'][0] for row in rows if 'quotes' in row['args'][0]][0]"
@@ -74,7 +76,7 @@ def test_a_leak_in_a_saved_notebook_reaches_no_page(graded):
     path.write_text(json.dumps(notebook))
     assert "was withheld" in cli("report", graded, code=1).stderr
     page = (graded / f"reports/{candidate}.html").read_text()
-    assert "Advance" in page
+    assert "upper-case" in page
     assert min(markers(graded)) not in page
     assert f"notebooks/{candidate}.ipynb holds a hidden value" in cli("verify", graded, code=1).stderr
 
@@ -305,3 +307,49 @@ def test_a_hidden_input_that_every_page_holds_anyway_blocks_nothing(tmp_path):
     packet = new_packet(tmp_path / "packet", checks=checks)
     cohort = new_cohort(tmp_path, {"right": {"solution.py": RIGHT}}, packet=packet, grade=True)
     assert ours in (cohort / "reports/index.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("file", "line", "secret"),
+    [
+        (".env", "AWS_SECRET_ACCESS_KEY={}", "q7Zr1xV0/bNn3Lk8+PpW2"),
+        (".env", "export DB_PASSWORD='{}'", "correct horse"),
+        (".env.local", "PASSWORD = {}  # Mine", "hunter2"),
+        ("app/prod.env", "STRIPE={}", "a1b2c3d4e5f6a7b8c9d0e1f2"),
+        (".env", "DATABASE_URL=postgres://app:{}@db/app", "s3cretive"),
+        (".env", "SMTP_PASS={}", "open-sesame"),
+        (".env", "api_token={}", "abcdefgh"),
+        ("compose.yaml", "    POSTGRES_PASSWORD: {}", "open-sesame"),
+        ("Dockerfile", "ENV JWT_SECRET={}", "open-sesame"),
+        ("settings.json", '{{"clientSecret": "{}"}}', "open-sesame"),
+        ("a.py", 'password = "{}"', "open-sesame"),
+    ],
+)
+def test_a_secret_is_known_by_its_name(file, line, secret):
+    text = line.format(secret)
+    assert {text[span.start : span.end] for span in Redactor().spans(text, file)} == {secret}
+
+
+@pytest.mark.parametrize(
+    ("file", "line"),
+    [
+        (".env", "MODEL=claude-3-5-sonnet-20241022\nMAX_TOKENS=100000\nPORT=8080"),
+        (".env.example", "API_KEY=your-key-here\nPASSWORD=\nSECRET=${SECRET}"),
+        ("a.py", 'password = os.environ["PASSWORD"]\nsorted(rows, key=len)\nkey = "customer_id"'),
+        ("a.py", "def log_in(password: str, token=None): ..."),
+    ],
+)
+def test_settings_and_code_are_no_secrets(file, line):
+    assert Redactor().spans(line, file) == []
+
+
+def test_a_secret_of_an_env_file_is_masked_wherever_it_turns_up(graded, tmp_path):
+    secret = "correct-horse-battery"
+    source = f"def shout(text):\n    raise OSError('Refused {secret}')\n"
+    files = {"solution.py": source, ".env": f"PASSWORD={secret}\r\n"}
+    (added,) = rk.add(graded, write(tmp_path / "careless", files)).added
+    rk.grade(graded)
+    assert [name for name, text in published(graded).items() if secret in text] == []
+    assert "PASSWORD=[credential]" in rk.open_candidate(graded, added.id).shell("cat .env").stdout
+    with zipfile.ZipFile(rk.share(graded, tmp_path / "b.zip", reviewer="B").path) as copy:
+        assert [name for name in copy.namelist() if secret.encode() in copy.read(name)] == []

@@ -54,9 +54,9 @@ class Blanker:
                 inside |= self._kinds_in(inner, content)
                 if as_text(content) is None:
                     binaries.add(digest_bytes(content))
-        except Unsearchable as why:
+        except Unsearchable as fault:
             self.kept_back |= binaries
-            return StandIn(_BINARY, f"is an archive that cannot be searched, since {why}")
+            return StandIn(_BINARY, f"is an archive that cannot be searched, since {fault}")
         if not (kinds := inside | self._kinds_in(name, data)):
             return None
         self.kept_back |= binaries

@@ -46,6 +46,7 @@ class Materials:
         """None unless the packet has hidden labels."""
         if not (tables := [each.table for _, each in self.packet.hidden_tables]):
             return None
+        tables = [each.two_columns() for each in self.packet.labels] or tables
         entry = self.packet.manifest.entry
         return HiddenPredictions(tables, [entry.file, *entry.any_of, *self.packet.checks.literals])
 

@@ -5,6 +5,7 @@ import math
 import re
 import statistics
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -13,7 +14,7 @@ from reviewkit.files import StrPath, table_text, to_bytes
 from reviewkit.graders.findings import Evidence, Failure, Note, Sentence, Unproved, require
 from reviewkit.graders.metrics import Score, definition_of, metric_named, score
 from reviewkit.graders.notebooks import run_notebook
-from reviewkit.graders.predictions import Columns, OtherIds, as_number, class_name, name_some, table_with
+from reviewkit.graders.predictions import Columns, OtherNames, as_number, class_name, name_some, table_with
 from reviewkit.graders.submission import Submission
 from reviewkit.records import suggest
 from reviewkit.tables import BadTable, Table
@@ -24,6 +25,7 @@ _NOT_WRITTEN = Sentence("The notebook ran, and did not write the predictions.")
 _NOT_REPRODUCED = Sentence("The notebook makes other predictions than those that were sent.")
 _NO_KNOWN_CLASS = "No prediction is one of the classes."
 _NO_KNOWN_ITEM = "No ranked item is relevant to any row."
+_OTHER_LETTERS = "No word with an accent or in another script is one of the labels'."
 _OTHER_WORDS = "The file may use other words for them than the hand-out does."
 _ALL_RIGHT = "Every prediction equals its hidden label. Check how they were made."
 
@@ -152,17 +154,24 @@ class Labels:
     def _read(self, data: bytes | str, names_in_reason: bool) -> dict[str, Any]:
         try:
             predicted = self.columns.read(table_text(to_bytes(data)), self._truth.keys())
-            if self._definition.predicts == "class" and self.words.isdisjoint(predicted.values()):
-                raise BadTable(_NO_KNOWN_CLASS, _OTHER_WORDS)
-            ranked = list(itertools.chain(*predicted.values())) if self._kind == "ranking" else []
-            if ranked and self.words.isdisjoint(ranked):
-                raise BadTable(_NO_KNOWN_ITEM, _OTHER_WORDS)
+            self._check_words(predicted.values())
         except BadTable as fault:
-            failure = Unproved if isinstance(fault, OtherIds) else Failure
+            failure = Unproved if isinstance(fault, OtherNames) else Failure
             if names_in_reason:
                 raise failure(str(fault)) from None
             raise failure(Sentence(fault.reason), got=Note(fault.detail)) from None
         return predicted
+
+    def _check_words(self, values: Iterable[Any]) -> None:
+        is_ranking = self._kind == "ranking"
+        if not (is_ranking or self._definition.predicts == "class"):
+            return
+        said, known = set(itertools.chain(*values) if is_ranking else values), self.words
+        if said and said.isdisjoint(known):
+            raise OtherNames(_NO_KNOWN_ITEM if is_ranking else _NO_KNOWN_CLASS, _OTHER_WORDS)
+        ours, theirs = ({word for word in each if not word.isascii()} for each in (known, said))
+        if ours and theirs and ours.isdisjoint(theirs):
+            raise OtherNames(_OTHER_LETTERS, "It may be in another encoding. Ask for it as UTF-8.")
 
     def _counts(self, predicted: dict[str, Any]) -> list[list[str]]:
         """What reviewers get in place of the predictions. No count says which rows it is of."""

@@ -20,8 +20,8 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _NO_VALUE = {"", "nan", "n/a", "#n/a", "<na>", "#value!", "#div/0!", "#ref!", "#name?", "#num!"}
 
 
-class OtherIds(BadTable):
-    """The file has ids that were not asked for, so its predictions may be good ones under the wrong ids."""
+class OtherNames(BadTable):
+    """The file's ids, columns or classes are not the ones asked for, so its predictions may still be good."""
 
 
 def table_with(text: str, wanted: Sequence[str] = ()) -> Table:
@@ -33,7 +33,8 @@ def table_with(text: str, wanted: Sequence[str] = ()) -> Table:
     if table := read_table(text, is_header):
         return table
     columns = " and ".join(map(repr, wanted)) or "two columns or more"
-    raise BadTable("The file lacks its header.", f"It must be CSV, with a row that names {columns}.")
+    fault = OtherNames if text.strip() else BadTable
+    raise fault("The file lacks its header.", f"It must be CSV, with a row that names {columns}.")
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,10 @@ class Columns:
             ),
         }
         if found := {reason: str(detail) for reason, detail in faults.items() if detail}:
-            raise (OtherIds if unknown else BadTable)(" ".join(found), " ".join(found.values()))
+            # Such as yes and no, where 1 and 0 were asked for.
+            has_other_classes = self.kind in ("class", "whole") and not any(values.values())
+            is_renamed = unknown or (has_other_classes and any(row[at_value] for row in rows.values()))
+            raise (OtherNames if is_renamed else BadTable)(" ".join(found), " ".join(found.values()))
         return values
 
     def _parse(self, cell: str, decimal: str) -> Any:

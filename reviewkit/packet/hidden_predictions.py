@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from reviewkit.files import table_text
+from reviewkit.files import as_text, table_text
 from reviewkit.graders.predictions import as_number
 from reviewkit.leaks import Span
 from reviewkit.tables import BadTable, Table, read_table
@@ -27,22 +27,25 @@ _LONGEST_ROW = 60
 
 _WORD = re.compile(r"[\w+-]+(?:\.[\w+-]+)*")
 TOKEN = re.compile(
-    rf"(?P<end></tr>|\\?\n|\\n)|</?[a-z][^<>]*>\s*|\\[rt]|\\u....|(?P<open>\[)|(?P<word>{_WORD.pattern})"
+    r"(?P<cell>^# %% \[\w+\]$)|(?P<end>(?:(?:</tr>|\\?\n|\\n)[ \t]*)+)|</?[a-z][^<>]*>\s*|\\[rt]|\\u...."
+    rf"|(?P<open>\[)|(?P<word>{_WORD.pattern})",
+    re.MULTILINE,
 )
-"""A word, or what parts words: in plain text, in HTML, or in a string with escapes."""
+"""A word, or what parts words: in plain text, in HTML, in a string with escapes, or in a notebook's cells."""
 
 # A text is searched as one letter for each token. `I` is an id with a name, `i` an id that is a number and
 # `j` one from 10 up, `v` a value that could be predicted, `b` both id and value, `n` another whole number,
-# and `w` any other word.
+# `w` any other word, and `|` the start of a notebook's cell or output.
 _ROWS_AND_ARRAYS = re.compile(
     r"(?:^(?=.*[ijb])(?=.*[vb])\[?[ijvbnw]{2,4}$\n?){5,}"
     r"|(?:^\[?[ijbn]?j.*[vb].*$\n?){5,}"
+    r"|(?:^[ijbn][vb]$\n?){5,}"
     r"|(?:^\[?[ijbn]?[vb]$\n?){20,}"
     r"|^[vb]{20,}$"
     r"|\[(?:[vb][\n\[]*){20,}",
     re.MULTILINE,
 )
-_PAIRS = re.compile(r"(?:[ijbn][\n\[]*(?:w\n?)?[vb][\n\[]*(?:w\n?){0,2}){20,}")
+_PAIRS = re.compile(r"(?:[ijbn][\n\[]*(?:w\n?)?[vb][\n\[]*(?:w\n?){0,2}){10,}")
 
 
 class _Token(NamedTuple):
@@ -64,7 +67,10 @@ class HiddenPredictions:
         self._ids = {min(words, key=counts.__getitem__) for words in ids if words}
         self._values = {word for row in rows for word in _words(row[-1])}
         self._any_number = len(self._values) > _MOST_CLASSES and all(map(_is_number, self._values))
+        self._named_ids = {_plain(row[0]) for row in rows}
+        self._headers = [{table.header[0].casefold(), table.header[-1].casefold()} for table in tables]
         self._scored = {_leaf(pattern) for pattern in scored if PurePosixPath(pattern).suffix}
+        self._stems = {PurePosixPath(leaf).stem for leaf in self._scored if leaf.endswith(_TABLES)}
 
     def is_scored(self, name: str) -> bool:
         """Whether a file of this name, in any folder, is data that a check may score."""
@@ -75,12 +81,15 @@ class HiddenPredictions:
         """The shape of a file that is kept from reviewers whole. It is empty for any other file."""
         suffix = PurePosixPath(name).suffix.lower()
         if suffix not in _DATA:
-            return ""
+            text = as_text(data)
+            is_other_format = text is None and PurePosixPath(name).stem.lower() in self._stems
+            return _shape(text or "", data) if is_other_format or self._has_header(text or "") else ""
         try:
             text = _text_of(data)
         except BadTable:
             text = ""
-        if self.is_scored(name) or suffix in _ARRAYS or (suffix in _TABLES and data and not text):
+        is_opaque = suffix in _ARRAYS or (suffix in _TABLES and data and not text)
+        if is_opaque or self.is_scored(name) or self._has_header(text):
             return _shape(text, data)
         if suffix in _TABLES or len(text) > _SEARCHED:
             start = text[:_SEARCHED]
@@ -88,6 +97,19 @@ class HiddenPredictions:
             if (has_ids and suffix in _TABLES) or self.find(start):
                 return _shape(text, data)
         return ""
+
+    def _has_header(self, text: str) -> bool:
+        """Whether it is a table that could be scored, if the lead chose it as the entry file."""
+
+        def is_header(cells: list[str]) -> bool:
+            return any(header <= {*map(str.casefold, cells)} for header in self._headers)
+
+        try:
+            table = read_table(text[:_SEARCHED].rpartition("\n")[0], is_header)
+        except BadTable:
+            return False
+        cells = (cell for row in table.rows.values() for cell in row) if table else ()
+        return len(self._named_ids.intersection(map(_plain, cells))) >= _FEWEST_NAMED_IDS
 
     def find(self, text: str) -> list[Span]:
         """Where `text` has rows of ids with values, or a long array of values."""
@@ -101,7 +123,7 @@ class HiddenPredictions:
         return spans
 
     def _tokens(self, text: str) -> Iterator[_Token]:
-        letters = {"end": "\n", "open": "["}
+        letters = {"end": "\n", "open": "[", "cell": "|"}
         for match in TOKEN.finditer(text):
             if part := match.lastgroup:
                 yield _Token(letters.get(part) or self._letter(_plain(match[0])), *match.span())
@@ -119,14 +141,14 @@ class HiddenPredictions:
 
 def _named_rows(letters: str) -> Iterator[tuple[int, int]]:
     """Several ids close together, with values between them. A row's value may stand on either side."""
-    for chain in re.finditer(rf"(?:I[^I]{{0,{_LONGEST_ROW}}}(?=I))+I", letters):
+    for chain in re.finditer(rf"(?:I[^I|]{{0,{_LONGEST_ROW}}}(?=I))+I", letters):
         between = chain[0].split("I")
         if sum("v" in part or "b" in part for part in between) >= _FEWEST_NAMED_IDS - 1:
             width = max(map(len, between))
             before = letters[max(chain.start() - width, 0) : chain.start()].rpartition("\n")[2]
             after = letters[chain.end() : chain.end() + width]
             # The last row ends where the others do, even if each takes several lines.
-            lines = after.split("\n")[: max(between[-2].count("\n"), 1)]
+            lines = after.partition("|")[0].split("\n")[: max(between[-2].count("\n"), 1)]
             yield chain.start() - len(before), chain.end() + len("\n".join(lines))
 
 

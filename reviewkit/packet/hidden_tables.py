@@ -80,7 +80,11 @@ class HiddenTable:
 
 def find_hidden_tables(sealed: Tree, labels: Iterable["Labels"]) -> list[tuple[str, HiddenTable]]:
     """The CSV files under sealed/ but for those of solutions, and the two columns that `labels` score."""
-    tables = [(each.path.name, each.two_columns()) for each in labels if len(each.header) > 2]
+    tables = [
+        (each.path.name, each.two_columns())
+        for each in labels
+        if each.header != each.two_columns().header or not each.path.name.lower().endswith(_SUFFIXES)
+    ]
     for name, data in sealed.items():
         if name.lower().endswith(_SUFFIXES) and not name.startswith("solutions/"):
             with contextlib.suppress(BadTable):

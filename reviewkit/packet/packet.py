@@ -10,7 +10,7 @@ from random import Random
 from typing import TYPE_CHECKING
 
 from reviewkit.errors import PacketError, PinError, ReviewkitError
-from reviewkit.files import StrPath, Tree, bundled, decode, read_text, walk
+from reviewkit.files import StrPath, Tree, bundled, decode, read_text, walk, write_tree
 from reviewkit.graders.cases import Case, dump_cases, read_cases
 from reviewkit.graders.talks import ModelPin
 from reviewkit.leaks import Seal, planted_key
@@ -22,12 +22,13 @@ from reviewkit.packet.hidden import hidden_strings, public_text
 from reviewkit.packet.hidden_tables import HiddenTable, SealWithTables, find_hidden_tables
 from reviewkit.packet.manifest import Check, Manifest
 from reviewkit.packet.picking import Picker, generated, shared_rows
-from reviewkit.packet.pools import Pool, Reserved, find_pools, undrawn_inputs
+from reviewkit.packet.pools import Pool, Reserved, find_pools, undrawn_inputs, with_rows_moved, written_pools
 from reviewkit.pins import Runtime, digest_tree, find_runtime
 from reviewkit.records import suggest
 from reviewkit.sandbox.limits import Limits
 
 if TYPE_CHECKING:
+    from reviewkit.graders.labels import Labels
     from reviewkit.sandbox.sandbox import Sandbox
 
 REFERENCE = "reference"
@@ -157,17 +158,40 @@ class Packet:
         """Cases that may be shown: the spare rows, and what a second draw generates afresh."""
         second, picker, reserved = self._second_draw(secret, sandbox)
         fresh = [
-            case for case in second if (case.spare or not case.public) and not reserved.may_have_given(case)
+            case
+            for case in self._not_from_files(second, secret, sandbox)
+            if (case.spare or not case.public) and not reserved.may_have_given(case)
         ]
         fresh = generated(fresh, picker, lambda rng: self._call_draw(rng, sandbox))
         free = {(case.check, input_key(case)): case for case in fresh}
         return [case.replace(id=f"e-{number}") for number, case in enumerate(free.values(), start=1)]
 
+    def _not_from_files(self, second: list[Case], secret: bytes, sandbox: "Sandbox | None") -> list[Case]:
+        """Those that stay when the sealed files' rows change places, however a row is picked or converted."""
+        if not (moved := with_rows_moved(self.sealed_files)):
+            return second
+        from reviewkit.sandbox.scratch import scratch_folder
+
+        with scratch_folder() as folder:
+            write_tree(folder, self.sealed_files | moved)
+            try:
+                again = Packet(self.path, folder)._call_draw(Random(_seed(secret, b"examples")), sandbox)
+            except ReviewkitError:  # The order matters, so they were no pools.
+                return second
+        # A row that is picked now may have been picked before too, but in another place.
+        same = {
+            at
+            for at, pair in enumerate(zip(second, again, strict=False))
+            if len({*map(input_key, pair)}) == 1
+        }
+        return [case for at, case in enumerate(second) if case.spare or at in same]
+
     def _second_draw(self, secret: bytes, sandbox: "Sandbox | None") -> tuple[list[Case], Picker, Reserved]:
         sizes = {len(pool) + header for pool in self._pools for header in (-1, 0, 1)}
         own, other = (Picker(_seed(secret, purpose), sizes) for purpose in (b"draw", b"examples"))
         taken, second = self._call_draw(own, sandbox), self._call_draw(other, sandbox)
-        return second, other, Reserved(taken, [*self._pools, shared_rows(own, other)])
+        pools = [*self._pools, *written_pools(self.sealed_files), shared_rows(own, other)]
+        return second, other, Reserved(taken, pools)
 
     @functools.cached_property
     def _pools(self) -> list[Pool]:
@@ -207,17 +231,21 @@ class Packet:
         if self.manifest.sample and not undrawn:
             with contextlib.suppress(ReviewkitError):  # A suite lists its tests only where it can be run.
                 undrawn = self.pool(b"undrawn")
-        return hidden_strings([*cases, *undrawn], self.checks.literals) | undrawn_inputs(self._pools, cases)
+        literals = self.checks.literals
+        return hidden_strings([*cases, *undrawn], literals) | undrawn_inputs(self._pools, cases, literals)
 
     @functools.cached_property
     def hidden_tables(self) -> list[tuple[str, HiddenTable]]:
         """The labels of a packet that measures a metric, with the names of their files."""
         if not any(check.metric for check in self.manifest.checks):
             return []
+        return find_hidden_tables(self.sealed_files, self.labels)
+
+    @property
+    def labels(self) -> list["Labels"]:
         from reviewkit.graders.labels import Labels  # It loads the sandbox, which readers do without.
 
-        labels = [each for each in self.checks.globals() if isinstance(each, Labels)]
-        return find_hidden_tables(self.sealed_files, labels)
+        return [each for each in self.checks.globals() if isinstance(each, Labels)]
 
     def seal(self, cases: Sequence[Case], also_public: str = "") -> Seal:
         """The hidden values, less whatever the public half already shows."""

@@ -1,5 +1,6 @@
 """The rows that a packet keeps, in its sealed files and its lists, for `draw` to pick from."""
 
+import ast
 import contextlib
 import dataclasses
 import json
@@ -9,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from reviewkit.errors import InputError
-from reviewkit.files import Tree, as_text, table_text
+from reviewkit.files import Tree, as_text, table_text, to_bytes
 from reviewkit.graders.cases import Case, read_cases
-from reviewkit.leaks import SHORTEST_INPUT, strings_in
+from reviewkit.leaks import SHORTEST_INPUT, Needles, strings_in
 from reviewkit.packet.drawing import input_key, is_hidden
 from reviewkit.tables import BadTable, read_table
 
@@ -23,19 +24,67 @@ _WORD = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+")
 _MOST_WORDS = 200
 """A row with more is a vocabulary, of which a generated case may well use only words."""
 _DEEPEST = 4
+_NO_DATA = ("solutions/", "drafts/")
+_FEWEST_ROWS = 4
+_RECORD = re.compile(r'(?:[^"\n]|"[^"]*")+')
+_LINE = re.compile(r".+")
 
 
 def find_pools(folder: Path, files: Tree, variables: Iterable[object]) -> list[Pool]:
     """The pools in the sealed `files` of a folder, and among the `variables` of checks.py."""
     pools = [pool for value in variables for pool in _lists_in(value)]
     documents = []
-    for name, data in files.items():
-        if name.endswith(".py") or name.startswith(("solutions/", "drafts/")):
-            continue
+    for name, data in _data_files(files).items():
         with contextlib.suppress(BadTable, ValueError, RecursionError):
             pools += _read(folder / name, data)
-        documents.append(as_text(data) or "")  # A folder of inputs is a pool too.
+        if not _is_vocabulary((text := as_text(data) or "").splitlines()):
+            documents.append(text)  # A folder of inputs is a pool too.
     return [pool for pool in (*pools, documents) if pool]
+
+
+def written_pools(files: Tree) -> Iterator[Pool]:
+    """The lists that are written out in the sealed code, inside its functions too."""
+    code = (data for name, data in files.items() if name.endswith(".py") and not name.startswith(_NO_DATA))
+    for data in code:
+        with contextlib.suppress(SyntaxError, ValueError):
+            for node in ast.walk(ast.parse(data)):
+                if isinstance(node, ast.List | ast.Tuple | ast.Set) and len(node.elts) >= _FEWEST_ROWS:
+                    with contextlib.suppress(ValueError, TypeError):
+                        yield list(ast.literal_eval(node))
+
+
+def with_rows_moved(files: Tree) -> Tree:
+    """Each file of rows, with every row one place further on. A list of words is a vocabulary, and stays."""
+    moved = {}
+    for name, data in _data_files(files).items():
+        text, suffix = as_text(data) or "", Path(name).suffix.lower()
+        if suffix == ".json":
+            with contextlib.suppress(ValueError, RecursionError):
+                moved[name] = to_bytes(json.dumps(_moved(json.loads(text))))
+        elif suffix in (".csv", ".tsv", ".jsonl", ".txt"):
+            is_table = suffix in (".csv", ".tsv")
+            # In Latin-1 every byte is a character, so the file keeps whichever encoding it has.
+            rows = (_RECORD if is_table else _LINE).findall(data.decode("latin-1").replace("\r\n", "\n"))
+            moved[name] = "\n".join([*rows[:is_table], *_moved(rows[is_table:]), ""]).encode("latin-1")
+    return moved
+
+
+def _moved(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _moved(value[key]) for key in _moved([*value])}
+    if not isinstance(value, list) or _is_vocabulary(value):
+        return value
+    return value[1:] + value[:1]
+
+
+def _is_vocabulary(rows: Pool) -> bool:
+    return len(rows) >= _FEWEST_ROWS and all(isinstance(row, str) and row.isalpha() for row in rows)
+
+
+def _data_files(files: Tree) -> Tree:
+    return {
+        name: data for name, data in files.items() if not (name.endswith(".py") or name.startswith(_NO_DATA))
+    }
 
 
 def _read(path: Path, data: bytes) -> Iterable[Pool]:
@@ -83,19 +132,26 @@ def _words(value: object) -> Words:
     return Words((word.rstrip("0").rstrip(".") if "." in word else word).lstrip("0") or "0" for word in words)
 
 
-def undrawn_inputs(pools: Sequence[Pool], drawn: Iterable[Case]) -> set[str]:
-    """The long texts of every column from which a hidden case took its input."""
-    taken = {_words(text) for case in filter(is_hidden, drawn) for text in strings_in(_input(case))} - {
-        Words()
-    }
+def undrawn_inputs(pools: Sequence[Pool], drawn: Iterable[Case], literals: frozenset[str]) -> set[str]:
+    """The long texts of every column from which a hidden case took its input, or a part of it.
+
+    Among the `literals` of checks.py, a part is a template and a case's data is a rule, so neither is a row.
+    """
+    hidden = [*filter(is_hidden, drawn)]
+    inputs = {text for case in hidden for text in strings_in(case.args)}
+    inputs |= {text for case in hidden for text in strings_in([*case.data.values()])} - literals
+    taken, joined = {*map(_words, inputs)} - {Words()}, "\0".join(inputs)
     texts: set[str] = set()
     for pool in pools:
         columns: dict[object, set[str]] = {}
         for row in (row for row in pool if not isinstance(row, Case)):
             for column, cell in _cells(row).items():
                 columns.setdefault(column, set()).update(strings_in(cell))
-        texts.update(*(column for column in columns.values() if not taken.isdisjoint(map(_words, column))))
-    return {text.strip() for text in texts if len(text.strip()) >= SHORTEST_INPUT}
+        for column in columns.values():
+            long = {text.strip() for text in column if len(text.strip()) >= SHORTEST_INPUT}
+            if long and (any(Needles(long - literals).find(joined)) or taken & {*map(_words, column)}):
+                texts |= long
+    return texts
 
 
 class Reserved:

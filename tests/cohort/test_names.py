@@ -78,3 +78,31 @@ def test_a_copy_masks_names_before_grading(graded, tmp_path):
     copy = rk.Cohort(graded)
     assert shown_files(copy, copy.candidate(added.id))[0].text.startswith("# [name] wrote")
     assert copy.redactor("panel", copy.candidate(added.id)).redact("Hello from Sample") == "Hello from [name]"
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        'File "/home/{}/work/a.py", line 1',
+        "/Users/{}/Library/a.py",
+        r"C:\Users\{}\Desktop",
+        r'"c:\\Users\\{}\\a.py"',
+        "file:///C:/Users/{}/a",
+        "/mnt/c/Users/{}/a",
+        "/c/Users/{}",
+        "/tmp/pytest-of-{}/pytest-0",
+        "~/.claude/projects/-Users-{}-work",
+    ],
+)
+def test_the_owner_of_a_home_folder_is_masked(masked, path):
+    assert masked("Tess Sample", path.format("qx7fox")) == path.format("[name]")
+
+
+@pytest.mark.parametrize("text", ["GET /api/Users/me", "https://example.org/home/about", "/home/node/app"])
+def test_a_route_is_no_home_folder(masked, text):
+    assert masked("Tess Sample", text) == text
+
+
+def test_a_name_is_masked_though_its_roster_was_read_in_the_wrong_code_page(masked):
+    garbled = "Иван Петров".encode("cp1251").decode("cp1252")
+    assert masked(garbled, "Автор: Иван Петров", own=False) == "Автор: [name]"

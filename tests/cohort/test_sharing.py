@@ -1,15 +1,31 @@
 """A reviewer's copy goes out as a zip, and its reviews come back."""
 
 import base64
+import gzip
+import io
 import json
 import shutil
 import subprocess
+import tarfile
 import zipfile
 from random import Random
 
 import nbformat
 import pytest
-from helpers import CHECKS, MANIFEST, RIGHT, cli, ids, markers, new_cohort, new_packet, published, rows, write
+from helpers import (
+    CHECKS,
+    MANIFEST,
+    RIGHT,
+    cli,
+    ids,
+    markers,
+    new_cohort,
+    new_packet,
+    pdf,
+    published,
+    rows,
+    write,
+)
 
 import reviewkit as rk
 
@@ -161,3 +177,103 @@ def test_a_credential_is_masked_before_a_long_example_is_cut(tmp_path):
     cohort = new_cohort(tmp_path, {"one": {"solution.py": source}}, packet=packet, grade=True)
     assert rk.standing(cohort, ids(cohort)["one"]).result.examples
     assert [name for name, text in published(cohort).items() if key[4:] in text] == []
+
+
+def test_a_copy_speaks_only_for_the_person_that_it_was_made_for(graded, tmp_path):
+    candidate = ids(graded)["short-fails"]
+    rk.mark(graded, candidate, "style", 0, by=A)
+    copy = unpacked(graded, tmp_path / "b", B)
+    rk.mark(copy, candidate, "style", 3, by=A.upper())
+    rk.note(copy, candidate, "My own", by=B.lower())
+    (record,) = (path for path in (copy / "reviews").iterdir() if not path.name.startswith("c-"))
+
+    done = cli("merge", graded, copy, code=2)
+    assert "Added 1" in done.stdout and f"speaks only for {B}" in done.stderr
+    record.write_text(record.read_text().replace(B, A))
+    assert "does not say whom" in cli("merge", graded, copy, code=2).stderr
+    record.unlink()
+    for review in (copy / "reviews").iterdir():
+        rk.merge(graded, review)
+    assert rows(graded)["short-fails"]["verdict"] == "below-bar"
+
+    cli("merge", graded, copy, "--from", A)
+    assert rows(graded)["short-fails"]["verdict"] == "advance"
+
+
+def zipped(files):
+    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def word_file(*runs):
+    text = "".join(f"<w:r><w:t>{run}</w:t></w:r>" for run in runs)
+    return zipped(
+        {"word/document.xml": f'<w:document><w:p>{text}</w:p><w:a w:fontKey="1a2b3c4d5e6f7a8b9c"/>'}
+    )
+
+
+def test_archives_and_documents_are_searched_and_the_harmless_ones_go(graded, tmp_path):
+    key, hidden = rk.planted_key(Random(1)), min(markers(graded))
+    with tarfile.open(fileobj=(tar := io.BytesIO()), mode="w:xz") as archive:
+        archive.add(write(tmp_path / "old", {"cases.txt": hidden}), "old")
+    harmless = {
+        "solution.py": RIGHT.encode(),
+        "data.zip": zipped({"a.txt.gz": gzip.compress(b"Nothing much")}),
+        "design.docx": word_file("Queues ", "everywhere"),
+        "design.pdf": pdf(["Queues everywhere"]),
+        "chart.png": b"\x89PNG\r\n\x1a\n\0" + Random(1).randbytes(50_000),
+    }
+    kept_back = {
+        "nested.jar": zipped({"lib/inner.zip": zipped({"config.py.gz": gzip.compress(key.encode())})}),
+        "settings.zip": zipped({"app/.env": "DB_PASSWORD=correct-horse-battery\n"}),
+        "renamed.bin": tar.getvalue(),
+        "cut.zip": zipped({"a.txt": "Words"})[:-30],
+        "other.7z": b"7z\xbc\xaf\x27\x1c\0",
+        "notes.docx": word_file(hidden[:7], hidden[7:]),
+        "notes.pdf": pdf([f"Use {key}"]),
+    }
+    (added,) = rk.add(graded, write(tmp_path / "careless", harmless | kept_back)).added
+    said = cli("share", graded, tmp_path / "b.zip", "--for", B)
+    assert [name for name in harmless | kept_back if name in said.stdout + said.stderr] == [*kept_back]
+    shutil.unpack_archive(tmp_path / "b.zip", tmp_path / "b")
+    copy = tmp_path / "b/spring"
+    assert rk.read_tree(copy / "submissions" / added.id / added.digest) == harmless
+    assert rk.verify(copy).problems == []
+
+
+@pytest.mark.parametrize("inside", [pytest.param("helper.py", marks=pytest.mark.slow), "helper_data.zip"])
+def test_installed_packages_that_hold_a_key_are_left_out(tmp_path, inside):
+    line = f'KEY = "{rk.planted_key(Random(1))}"\n'
+    about = {
+        "helper-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: helper\nVersion: 1.0\n",
+        "helper-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "helper-1.0.dist-info/RECORD": "",
+    }
+    name, secret = "helper-1.0-py3-none-any.whl", line if inside.endswith(".py") else zipped({"a.py": line})
+    solutions = {
+        who: {"solution.py": RIGHT, "requirements.txt": f"./{name}\n", name: zipped(about | files)}
+        for who, files in {"careless": {inside: secret}, "careful": {"clean.py": ""}}.items()
+    }
+    manifest = "format = 2\n" + MANIFEST.replace('"python"', '"python"\ndependencies = "submission"')
+    cohort = new_cohort(tmp_path, solutions, packet=new_packet(tmp_path / "packet", manifest), grade=True)
+    assert list((cohort / "dependencies").rglob(inside))
+    copy = unpacked(cohort, tmp_path / "b", B)
+    assert not list(copy.rglob(inside)) and list(copy.rglob("clean.py"))
+
+
+def test_a_latecomers_name_leaves_source_documents_and_copies(graded, tmp_path):
+    works = {
+        "in-source": {"solution.py": f"{RIGHT}# With Zebulon Quarry\n"},
+        "in-a-paper": {"solution.py": RIGHT, "design.pdf": pdf(["Thanks to Zebulon", "Quarry"])},
+    }
+    rk.add(graded, [write(tmp_path / name, files) for name, files in works.items()])
+    rk.grade(graded)
+    assert sum("Quarry" in text for name, text in published(graded).items() if name.endswith(".html")) == 2
+    rk.add(graded, write(tmp_path / "Zebulon Quarry", {"solution.py": RIGHT}))
+    copy = unpacked(graded, tmp_path / "b", B)
+    assert "Quarry" not in rk.open_candidate(copy, ids(graded)["in-source"]).files["solution.py"]
+    rk.grade(graded)
+    assert [name for name, text in published(graded).items() if "Quarry" in text] == []
+    assert "Thanks to" in (graded / f"reports/{ids(graded)['in-a-paper']}.html").read_text()

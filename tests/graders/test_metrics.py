@@ -192,6 +192,30 @@ def test_other_ids_wait_for_a_person_and_missing_rows_fail(tmp_path):
     assert rk.try_solution(packet, {"predictions.csv": rows(1, 29).encode()}).ruling.verdict == "below-bar"
 
 
+@pytest.mark.parametrize(
+    ("sent", "verdict"),
+    [
+        (SENT.replace("label", "prediction"), "ungraded"),
+        (SENT.replace("id,label\n", ""), "ungraded"),
+        (SENT.replace("1", "yes").replace("0", "no"), "ungraded"),
+        (SENT.replace("1", "").replace("0", ""), "below-bar"),
+        (SENT.replace("a,1", "a,maybe"), "below-bar"),
+    ],
+)
+def test_other_names_for_columns_or_classes_wait_for_a_person(tmp_path, sent, verdict):
+    packet = rk.new_labels_packet(tmp_path / "packet", labels(tmp_path).path, "f1")
+    assert rk.try_solution(packet, {"predictions.csv": sent.encode()}).ruling.verdict == verdict
+
+
+def test_a_class_in_garbled_letters_is_not_scored_as_wrong(tmp_path):
+    text = "id,label\n1,négatif\n2,positif\n3,neutre\n"
+    truth = labels(tmp_path, text, "accuracy")
+    assert truth.score(text.encode("cp1252")).value == 1
+    with pytest.raises(rk.Failure) as failure:
+        truth.score(text.encode().decode("cp1252"))
+    assert "another encoding" in failure.value.got
+
+
 FRAME = pd.DataFrame({"id": range(60), "label": Random(1).choices([0, 1], k=60)})
 SHUFFLED = FRAME.sample(frac=1, random_state=1)
 NEARLY = FRAME.assign(label=FRAME.label.where(FRAME.id != 30, 1 - FRAME.label))

@@ -187,3 +187,65 @@ def test_packets_with_other_labels_do_not_compare_as_the_same(tmp_path):
         return rk.new_labels_packet(tmp_path / name, labels, "f1").definitions()
 
     assert definitions("one", 0) == definitions("same", 0) != definitions("other", 1)
+
+
+NUMBERS = [100101 + 1313 * step for step in range(30)]
+POOLS = {
+    "pool.csv": "n,answer\r\n" + "".join(f'{n},"{2 * n}\r\nexactly"\r\n' for n in NUMBERS),
+    "pool.json": json.dumps({"rows": [{"in": {"n": n}, "out": 2 * n} for n in NUMBERS]}),
+    "pool.yaml": "".join(f"- n: {n}\n  answer: {2 * n}\n" for n in NUMBERS),
+    "words.txt": "\n".join(a + b for a in "bcdfgh" for b in "aeiou"),
+}
+CSV = "list(__import__('csv').DictReader((HERE / 'pool.csv').open()))"
+
+
+@pytest.mark.parametrize(
+    "inputs_picked",
+    [
+        f"[int(row['n']) for row in rng.sample({CSV}, 6)]",
+        f"[hex(int(row['n'])) for row in {CSV} if rng.random() < 0.3]",
+        f"[hex(int(row['n'])) for row in rng.sample(sorted({CSV}, key=str), 6)]",
+        f"[f\"{{row['n']}} {{marker(rng)}}\" for row in rng.sample({CSV}, 6)]",
+        f"[[int(row['n']) / 7 for row in rng.sample({CSV}, 3)]]",
+        "map(hex, pd.read_csv(HERE / 'pool.csv').sample(6, random_state=rng.getrandbits(30)).n)",
+        "[r['in']['n'] * 60 for r in json.load(open(HERE / 'pool.json'))['rows'][rng.randrange(9):]]",
+        "[row['n'] for row in yaml.safe_load(open(HERE / 'pool.yaml')) if rng.random() < 0.3]",
+        f"[int(n) for n in {[*map(str, NUMBERS)]} if rng.random() < 0.3]",
+        f"[hex(n) for n in rng.sample({NUMBERS}, 6)]",
+    ],
+    ids=["int", "a filter", "sorted", "a marker", "a batch", "pandas", "a slice", "yaml", "inline", "hex"],
+)
+def test_a_row_is_no_example_however_it_is_picked_and_converted(tmp_path, inputs_picked):
+    draw = f"""import json, yaml, pandas as pd
+    yield from (Case(args=[each], kind="picked") for each in {inputs_picked})
+    yield Case(args=[rng.randrange(10**9)], kind="a number")
+    yield Case(args=[" ".join(rng.choices((HERE / "words.txt").read_text().split(), k=12))], kind="words")"""
+    files = {f"sealed/{name}": text for name, text in POOLS.items() if name in draw}
+    packet = packet_with(tmp_path, draw, **files)
+    for secret in (b"a", b"b", b"c"):
+        assert [case.kind for case in packet.example_pool(secret)] == ["a number", "words"]
+
+
+TEXTS = [f"the secret sentence {letter * 3} of the pool" for letter in "abcdef"]
+
+
+@pytest.mark.parametrize(
+    ("draw", "sample"),
+    [
+        ("return read_cases(HERE / 'rows.jsonl')", "sample = 2"),
+        (f"return [Case(args=[text]) for text in {TEXTS}]", "sample = 2"),
+        (f"return [Case(args=[row['text'].upper()]) for row in rng.sample({CSV}, 2)]", ""),
+        (f"return [Case(args=[row['text'] + marker(rng)]) for row in rng.sample({CSV}, 2)]", ""),
+    ],
+    ids=["a case file", "a list", "converted", "with a marker"],
+)
+def test_rows_that_were_not_drawn_are_audited(tmp_path, draw, sample):
+    pools = {
+        "rows.jsonl": jsonl({"args": [text], "expect": 0} for text in TEXTS),
+        "pool.csv": "text,topic\n" + "".join(f"{text},a topic that reports name\n" for text in TEXTS),
+    }
+    packet_with(tmp_path, draw, **{f"sealed/{name}": text for name, text in pools.items() if name in draw})
+    packet = rk.Packet(write(tmp_path, {"packet.toml": sample + ONE_CHECK}))
+    seal = packet.seal(cases := packet.draw(b""))
+    assert len(cases) == 2
+    assert all(map(seal.holds, TEXTS)) and not seal.holds("a topic that reports name")
