@@ -4,15 +4,17 @@ import abc
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from reviewkit.files import Tree
 from reviewkit.graders.cases import Case
 from reviewkit.graders.exchanges import Exchange
 from reviewkit.graders.findings import Failure, Undecided, Unobserved, Unproved
 from reviewkit.records import Model, Usage
-from reviewkit.sandbox.backend import Reachable
-from reviewkit.sandbox.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    from reviewkit.sandbox.backend import Reachable
+    from reviewkit.sandbox.sandbox import Sandbox
 
 E = TypeVar("E", bound=BaseException)
 
@@ -61,11 +63,11 @@ class ModelLine(abc.ABC):
     """What a sandbox offers its runs in a packet with `[model]`."""
 
     @staticmethod
-    def of(sandbox: Sandbox) -> "ModelLine | None":
+    def of(sandbox: "Sandbox") -> "ModelLine | None":
         return sandbox.offered if isinstance(sandbox.offered, ModelLine) else None
 
     @abc.abstractmethod
-    def __call__(self) -> Reachable:
+    def __call__(self) -> "Reachable":
         """The endpoint for one run."""
 
     @abc.abstractmethod
@@ -95,11 +97,11 @@ class ModelLine(abc.ABC):
         """The hashes of those replies."""
 
 
-def attending(sandbox: Sandbox, subject: object, name: str = "") -> contextlib.AbstractContextManager[Talk]:
+def attending(sandbox: "Sandbox", subject: object, name: str = "") -> contextlib.AbstractContextManager[Talk]:
     line = ModelLine.of(sandbox)
     return line.attending(repr(subject), name) if line else contextlib.nullcontext(Talk())
 
 
-def replaying(sandbox: Sandbox, exchanges: Sequence[Exchange]) -> contextlib.AbstractContextManager[Talk]:
+def replaying(sandbox: "Sandbox", exchanges: Sequence[Exchange]) -> contextlib.AbstractContextManager[Talk]:
     line = ModelLine.of(sandbox)
     return line.replaying(exchanges) if line else contextlib.nullcontext(Talk())
