@@ -178,9 +178,13 @@ class Reserved:
         """Whether a case of `draw` may be a row. Unlike a variation, it may be a converted case too."""
         return case in self or (not case.spare and _words(_input(case)) in self._case_words)
 
+    def repeats(self, case: Case) -> bool:
+        """Whether a reserved case has this very input."""
+        return input_key(case) in self._inputs
+
     def __contains__(self, case: Case) -> bool:
         """Whether its input is a reserved one, or is what is left of a row after a conversion."""
-        if input_key(case) in self._inputs:
+        if self.repeats(case):
             return True
         if case.spare or not (words := _words(_input(case))):
             return False

@@ -71,10 +71,7 @@ def draft_cases(packet: StrPath | Packet, model: str, *, count: int = 20, max_to
         checks = _open_checks(packet, pool, field)
         client = required_client("Drafting")
         known = {key_of(case) for case in [*pool, *(draft.case for draft in stored_drafts(packet))]}
-        reserved, reference = (
-            packet.reserved_inputs(secret, sandbox),
-            prepare_reference(packet, sandbox),
-        )
+        reserved, reference = packet.reserved_inputs(secret, sandbox), prepare_reference(packet, sandbox)
         question = _question(packet, pool, checks, field, sandbox.runtime.major)
         reply = client.complete(
             model, _INSTRUCTIONS.format(count=count, form=_FORMS[field]), question, max_tokens
@@ -91,7 +88,7 @@ def draft_cases(packet: StrPath | Packet, model: str, *, count: int = 20, max_to
         drafts, dropped = list[Draft](), Counter[str]()
         for proposal in proposals:
             found = _case_of(proposal, field, checks) if len(drafts) < count else "it is past --count"
-            if isinstance(found, Case) and (key_of(found) in known or found in reserved):
+            if isinstance(found, Case) and (key_of(found) in known or reserved.repeats(found)):
                 found = "it repeats a case or a draft"
             if isinstance(found, Case):
                 known.add(key_of(found))
