@@ -19,11 +19,13 @@ from reviewkit.cohort.reviews.standings import Standing
 from reviewkit.cohort.similar import Match
 from reviewkit.cohort.templates import Template
 from reviewkit.cohort.trials import unstored_usage
+from reviewkit.derived import reusing
 from reviewkit.errors import SealError
 from reviewkit.files import Tree, remove, write_atomic
 from reviewkit.leaks import Seal
 from reviewkit.pins import digest_bytes, digest_json
 from reviewkit.records import Record
+from reviewkit.reports.documents import is_paper
 from reviewkit.reports.outputs import adds_to_reports
 from reviewkit.reports.pages import candidate_page, index_page, stamp_of
 from reviewkit.reports.rendering import environment
@@ -131,9 +133,8 @@ def publish(
         )
 
     due = [each for each in stamps if force or stamp_of(cohort.layout.page(each)) != stamps[each]]
-    pages = (
-        run_locally(publish_page, due, jobs) if len(due) >= _FEWEST_FOR_WORKERS else map(publish_page, due)
-    )
+    is_slow = len(due) >= _FEWEST_FOR_WORKERS or sum(_has_papers(by_id[each]) for each in due) > 1
+    pages = run_locally(publish_page, due, jobs) if is_slow else map(publish_page, due)
     problems = sorted(problem for found in pages for problem in found)
 
     index, others = cohort.layout.index, _others(cohort)
@@ -152,6 +153,10 @@ def publish(
     return Published(index, [*problems, *cohort.unfinished_deletions().values()], views.standings)
 
 
+def _has_papers(standing: Standing) -> bool:
+    return any(is_paper(each.name) for each in (standing.result.files if standing.result else ()))
+
+
 def _publish_candidate(
     cohort: Cohort, seal: Seal, standing: Standing, matches: Sequence[Match], stamp: str
 ) -> list[str]:
@@ -160,7 +165,8 @@ def _publish_candidate(
 
     def render(notebook: str | None, stamp: str) -> str:
         reader = views.reader(folder.name)
-        page = candidate_page(views, reader, matches, notebook, stamp)
+        with reusing(layout.derived(standing.id), saves=cohort.has_sealed):
+            page = candidate_page(views, reader, matches, notebook, stamp)
         reader.save_masks()
         _keep_only(folder, reader.embedder.files)
         return page

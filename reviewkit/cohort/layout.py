@@ -205,6 +205,10 @@ class Layout:
     def kept_masks(self, candidate: str) -> Path:
         return self.sealed / "masks" / f"{candidate}.json"
 
+    def derived(self, candidate: str) -> Path:
+        """The tokens of their source and the pages of their documents, which are slow to make."""
+        return self.sealed / "derived" / f"{candidate}.zip"
+
     def fingerprint(self, candidate: str) -> Path:
         return self.sealed / "fingerprints" / f"{candidate}.json"
 

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import TypeVar
 
+from reviewkit.derived import derived
 from reviewkit.errors import SandboxError
 from reviewkit.files import Tree, read_tree, write_tree
 from reviewkit.pins import this_python
@@ -60,8 +61,13 @@ def _parsed(kind: type[M], data: bytes | None) -> M | None:
     return None
 
 
-@functools.lru_cache(maxsize=8)
 def _convert(task: str, data: bytes, painted: str = "") -> Tree:
+    # Another version may number a page's characters differently, and so paint out the wrong ones.
+    return derived([task, data, painted, *_library_versions()], lambda: _run_script(task, data, painted))
+
+
+@functools.lru_cache(maxsize=8)
+def _run_script(task: str, data: bytes, painted: str) -> Tree:
     """What the script wrote, or nothing if it did not finish."""
     if len(data) > LARGEST_DOCUMENT:
         return {}
@@ -90,6 +96,11 @@ def _in_sandbox(files: Tree, arguments: list[str]) -> Tree:
             (folder.root / "tools/readers" / path.name).symlink_to(path)
         run = sandbox.run(folder, ["python", script, *arguments])
         return folder.tree(skip=files) if run.succeeded else {}
+
+
+@functools.cache
+def _library_versions() -> list[str]:
+    return [*map(importlib.metadata.version, _LIBRARIES)]
 
 
 @functools.cache

@@ -137,6 +137,8 @@ class OpenCandidate:
 
     def deliverable(self) -> View:
         """The documents that the candidate wrote, as they are meant to be read."""
+        if Stage.current() and self._views.has_heavy_documents:
+            return View(render("runs.hint", "Run this cell to read the documents."), in_report=True)
         return self._views.deliverable()
 
     def keep(self, by: str | None = None) -> Path:

@@ -16,6 +16,7 @@ from reviewkit.cohort.candidates import Candidate
 from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.events import Event
 from reviewkit.cohort.masking import SourceFile, keeps_document_back
+from reviewkit.derived import reusing
 from reviewkit.files import decode, to_bytes
 from reviewkit.intake.converting import pdf_pictures, pdf_text, word_text
 from reviewkit.leaks import Span, mask
@@ -56,6 +57,11 @@ class PdfPage(NamedTuple):
 
 def _suffix(file: SourceFile) -> str:
     return PurePosixPath(file.name).suffix.lower()
+
+
+def is_paper(name: str) -> bool:
+    """Whether it is a PDF or a Word file, which another process has to read."""
+    return name.lower().endswith(_PAPERS)
 
 
 def is_opaque(file: SourceFile) -> bool:
@@ -122,14 +128,15 @@ class Reader:
                 continue
             index = self._places[file.name]
             own = [each for each in comments if each.lines and each.lines.index == index]
-            has_frame = not is_opaque(file) or _suffix(file) in _PAPERS
+            has_frame = not is_opaque(file) or is_paper(file.name)
             shown.append((index, file, self._read(file, own), has_frame))
             length += len(file.text or "")
         self.rendered = {index for index, *_ in shown}
         return self.embedder.fill(render("documents.deliverable", shown, left_out))
 
     def _read(self, file: SourceFile, comments: Sequence[Event] = ()) -> Markup:
-        return without_leaks(self._cohort.seal, self._render(file, comments))
+        with reusing(self._cohort.layout.derived(self._candidate.id)):
+            return without_leaks(self._cohort.seal, self._render(file, comments))
 
     def _render(self, file: SourceFile, comments: Sequence[Event]) -> Markup:
         suffix, text = _suffix(file), file.text or ""
@@ -274,7 +281,7 @@ def _tidy(text: str) -> str:
 
 def _table(text: str, cut: bool) -> Markup:
     try:
-        table = read_table(text)
+        table = read_table(text) or read_table(text, is_header=any)
     except BadTable:
         table = None
     if table is None:

@@ -1,7 +1,6 @@
 """The pictures and downloads of a view: inside it, or in files beside its page."""
 
 import base64
-import re
 import secrets
 
 from markupsafe import Markup
@@ -41,11 +40,13 @@ class Embedder:
         if self._hidden.holds(text) or find_credentials(text) or not (address := self._address(data, suffix)):
             return None
         self._addresses.append(address)
-        return f"{self._token}-{len(self._addresses) - 1}"
+        return f"{self._token}{len(self._addresses) - 1}{self._token}"
 
     def fill(self, markup: str) -> Markup:
         """Put the addresses in. They come last, so that no search of the markup has to read them."""
-        return Markup(re.sub(rf"{self._token}-(\d+)", lambda found: self._addresses[int(found[1])], markup))
+        pieces = str(markup).split(self._token)
+        pieces[1::2] = [self._addresses[int(place)] for place in pieces[1::2]]
+        return Markup("".join(pieces))
 
     def _address(self, data: bytes, suffix: str) -> str | None:
         kind = "picture" if suffix in PICTURES else "download"

@@ -1,19 +1,25 @@
-"""Source code as coloured lines."""
+"""Source code as tokens, and as coloured lines."""
 
 import functools
-import itertools
+import html
+import json
 import re
 import time
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from markupsafe import Markup, escape
 
+from reviewkit.derived import derived
 from reviewkit.files import printable
 
 if TYPE_CHECKING:
-    from pygments.formatters.html import HtmlFormatter
     from pygments.lexer import Lexer
+    from pygments.token import _TokenType
+
+COLOURED = re.compile(r"[kscm]\w?|n[fcbt]|ow|g[idu]")
+"""Those of Pygments' classes that the style sheet colours."""
 
 # Lexers are regular expressions, and a candidate's file must not be able to stall one.
 _LONGEST_HIGHLIGHTED = 60_000
@@ -28,14 +34,54 @@ def highlight(text: str, name: str = "", language: str | None = None) -> list[Ma
     lines = text.split("\n")
     lexer = _lexer(language or _language_of(PurePosixPath(name).name))
     if lexer and len(text) <= _LONGEST_HIGHLIGHTED and not _LONG_LINE.search(text):
-        import pygments
-
-        deadline = time.thread_time() + _MOST_SECONDS
-        tokens = itertools.takewhile(lambda _: time.thread_time() < deadline, lexer.get_tokens(text + "\n"))
-        coloured = pygments.format(tokens, _formatter()).removesuffix("\n").split("\n")
-        if time.thread_time() < deadline and len(coloured) == len(lines):
+        pieces = []
+        for kind, word in tokens_of(lexer, text + "\n"):
+            escaped, start = html.escape(word, quote=False), _start_tag(kind)
+            pieces.append(
+                start + escaped.replace("\n", f"</span>\n{start}") + "</span>" if start else escaped
+            )
+        coloured = "".join(pieces).split("\n")[:-1]
+        if len(coloured) == len(lines):
             return [Markup(line) for line in coloured]
     return [escape(line) for line in lines]
+
+
+def tokens_of(lexer: "Lexer", text: str) -> list[tuple["_TokenType", str]]:
+    """The page and the similarity fingerprint share them, so that a file is lexed once."""
+    import pygments
+
+    text = text.removesuffix("\n") + "\n"
+    stored = derived(
+        [pygments.__version__, lexer.name, text],
+        lambda: {"tokens": json.dumps([*_lex(lexer, text)]).encode()},
+    )
+    return [(_token_type(*kind), word) for kind, word in json.loads(stored["tokens"])]
+
+
+def _lex(lexer: "Lexer", text: str) -> Iterator[tuple[tuple[str, ...], str]]:
+    """What is left when the time is up is plain text."""
+    deadline, position = time.thread_time() + _MOST_SECONDS, 0
+    for count, (kind, word) in enumerate(lexer.get_tokens(text), start=1):
+        yield kind, word
+        position += len(word)
+        if count % 16 == 0 and time.thread_time() > deadline:  # Reading that clock is a system call.
+            yield ("Text",), text[position:]
+            return
+
+
+@functools.cache
+def _token_type(*names: str) -> "_TokenType":
+    from pygments.token import string_to_tokentype
+
+    return string_to_tokentype(".".join(names))
+
+
+@functools.cache
+def _start_tag(kind: "_TokenType") -> str:
+    from pygments.token import STANDARD_TYPES
+
+    name = next(STANDARD_TYPES[each] for each in reversed(kind.split()) if each in STANDARD_TYPES)
+    return f'<span class="{name}">' if COLOURED.fullmatch(name) else ""
 
 
 @functools.cache
@@ -72,10 +118,3 @@ def _lexer(language: str | None) -> "Lexer | None":
     return (
         get_lexer_by_name(language, stripnl=False) if language and known and language not in _PROSE else None
     )
-
-
-@functools.cache
-def _formatter() -> "HtmlFormatter[str]":
-    from pygments.formatters.html import HtmlFormatter
-
-    return HtmlFormatter(nowrap=True)

@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from reviewkit.files import printable
 from reviewkit.leaks import Span, mask
-from reviewkit.reports.highlighting import highlight
+from reviewkit.reports.highlighting import COLOURED, highlight
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -22,7 +22,6 @@ _TEAM_STYLES = {"width", "left", "height", "color", "background-color", "font-we
 _MASK_BEFORE_SYNTAX = re.compile(r"(\[(?:name|email|hidden|credential)\])(?=[:(])")
 _IMAGE = re.compile(r"<img\b([^<>]*)>")
 _ATTRIBUTE = re.compile(r'(\w+)="([^"]*)"')
-_TOKEN_CLASS = re.compile(r"[kscm]\w?|n[fcbt]|ow|g[idu]")
 _TAG = re.compile(r"(<[^<>]*>)")
 _TAG_NAME = re.compile(r"<(/?)(\w+)")
 _SHOWN_ATTRIBUTE = re.compile(r' (href|alt)="([^"]*)"')
@@ -138,7 +137,7 @@ def candidate_html(markup: str, anchor: Callable[[str], str], link: Callable[[st
             return anchor(value)
         if attribute == "href" and not value.startswith(("http://", "https://")):
             return link(value)
-        if attribute == "class" and not _TOKEN_CLASS.fullmatch(value):
+        if attribute == "class" and not COLOURED.fullmatch(value):
             return None
         return re.sub("[<>]", " ", value)  # So that a pattern for a tag can only match a real one.
 

@@ -22,7 +22,7 @@ from reviewkit.packet.rubric import Verdict
 from reviewkit.prepare.dependencies.store import stored_listing
 from reviewkit.records import Usage, now
 from reviewkit.reports.coverage import traced_files, traced_rows
-from reviewkit.reports.documents import Reader, is_data, is_document, reading_order
+from reviewkit.reports.documents import Reader, is_data, is_document, is_paper, reading_order
 from reviewkit.reports.health import FEWEST_FOR_ALPHA, FEWEST_FOR_WARNINGS, agreement, health
 from reviewkit.reports.loaders import examples_of
 from reviewkit.reports.rendering import View, render, without_leaks
@@ -37,6 +37,7 @@ from reviewkit.reports.summary import (
 )
 
 _MOST_SOURCE = 600_000
+_MOST_IN_A_NOTEBOOK = 300_000
 _MOST_FILES = 200
 _MOST_TRACED = 300
 _MOST_PAIRS = 12
@@ -114,6 +115,14 @@ class CandidateViews:
         """One of `files` as it is meant to be read. None for plain source."""
         file = self.files[index]
         return View(self.reader().read(file)) if is_document(file) else None
+
+    @property
+    def has_heavy_documents(self) -> bool:
+        """Whether they are too slow or too large to save in the notebook as well as in the page."""
+        own = [file for file in self.files if file.changed and is_document(file)]
+        return (
+            any(is_paper(file.name) for file in own) or sum(file.size for file in own) > _MOST_IN_A_NOTEBOOK
+        )
 
     def deliverable(self, reader: Reader | None = None) -> View:
         """The documents that differ from the hand-out, as they are meant to be read."""

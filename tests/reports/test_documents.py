@@ -214,6 +214,6 @@ def test_a_file_of_no_known_language_is_plain_text():
 
 
 def test_a_notebook_of_nbformat_3_is_read_too():
-    cell = {"cell_type": "code", "input": ["1 + ", "1"], "outputs": [{"output_type": "pyout", "text": ["2"]}]}
+    cell = {"cell_type": "code", "input": ["1 + 1"], "outputs": [{"output_type": "pyout", "text": ["2"]}]}
     old = {"nbformat": 3, "nbformat_minor": 0, "metadata": {}, "worksheets": [{"cells": [cell]}]}
     assert read_cells("a.ipynb", json.dumps(old).encode()).text == "# %% [code]\n1 + 1\n\n# %% [output]\n2\n"

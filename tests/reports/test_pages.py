@@ -415,3 +415,52 @@ def test_pages_print_whole_follow_the_theme_and_are_labelled_on_a_phone(explaine
         "rgb(255, 255, 255)",
         True,
     )
+
+
+ANY_START = """
+format = 3
+name = "echo"
+pass_mark = 1
+runtime = { language = "python" }
+entry = { start = "any" }
+check = [{ id = "echoes", points = 1 }]
+"""
+ECHOES = """
+from reviewkit import Case, require
+
+def echoes(submission, case):
+    "It repeats its input."
+    run = submission.run(stdin=case.data["text"])
+    require(run.stdout.strip() == case.data["text"], "It said something else.", got=run.stdout)
+
+def draw(rng):
+    yield Case(check="echoes", data={"text": "hello"}, public=True)
+"""
+
+
+def test_pages_say_how_work_starts_and_who_settled_one_that_did_not(tmp_path):
+    files = {"packet.toml": ANY_START, "prompt.md": "Echo.", "sealed/checks.py": ECHOES}
+    solutions = {
+        "plain": {"main.py": "print(input())\n"},
+        "guided": {"run.sh": "exit 3\n", "echo.py": "print(input())\n"},
+        "broken": {"main.py": "raise SystemExit('out of ' + 'ideas')\n"},
+    }
+    cohort = new_cohort(tmp_path, solutions, packet=write(tmp_path / "packet", files), grade=True)
+    who = ids(cohort)
+    assert "It starts with python main.py, from main.py." in page(cohort, who["plain"])
+    assert page(cohort, "index").count("reviewkit cannot tell whose fault") == 2
+    assert re.search(
+        "Ungraded .*cannot tell whose fault.* out of ideas .*Waiting", page(cohort, who["broken"])
+    )
+
+    rk.choose(cohort, who["guided"], start="python echo.py", by="Lead A", reason="The README says so.")
+    rk.choose(cohort, who["broken"], count_failure=True, by="Lead B", reason="It gives up.")
+    rk.grade(cohort)
+    assert re.search("Start chosen by Lead A .* Failure counted by Lead B", page(cohort, "index"))
+    for name, wanted in [
+        ("guided", "It starts with python echo.py.* Lead A chose that on .{20}: The README says so."),
+        ("broken", "not proved to be the candidate.s, as Lead B chose on .{20}: It gives up."),
+    ]:
+        assert re.search(wanted, page(cohort, who[name]))
+        assert re.search(wanted, read(rk.interview(cohort, who[name])))
+        assert not re.search("Lead [AB]|README|gives up", rk.feedback(cohort, who[name]))

@@ -14,6 +14,7 @@ from PIL import Image
 
 import reviewkit as rk
 from reviewkit.intake import converting
+from reviewkit.reports import highlighting
 from reviewkit.reports.views import CandidateViews
 
 KEY = rk.planted_key(random.Random(0))
@@ -148,3 +149,36 @@ def test_large_plots_lie_in_files_of_their_own_which_forget_removes(tmp_path, br
     assert rk.verify(made).problems == []
     rk.forget(made, added.id, yes=True)
     assert [path.name for path in report.parent.iterdir()] == ["index.html"]
+
+
+def test_source_is_lexed_once_and_a_paper_is_read_once(tmp_path, monkeypatch):
+    def logged(work, word):
+        def instead(*args):
+            with (tmp_path / "log").open("a") as log:  # Workers are processes of their own.
+                log.write(word(*args))
+            return work(*args)
+
+        return instead
+
+    monkeypatch.setattr(
+        converting, "_in_sandbox", logged(converting._in_sandbox, lambda _, argv: f"{argv[0]} ")
+    )
+    monkeypatch.setattr(
+        highlighting, "_lex", logged(highlighting._lex, lambda _, text: "lex " * ("# own" in text))
+    )
+    made = rk.init(tmp_path / "spring", new_packet(tmp_path / "packet"))
+    files = {"solution.py": f"{RIGHT}# own\n", "design.pdf": pdf(["Read once."])}
+    (added,) = rk.add(made, write(tmp_path / "sent", files)).added
+    assert rk.grade(made).problems == []
+    converting._run_script.cache_clear()
+    rk.report(made)
+    assert "Read once." in document(made.path, "design.pdf")
+    assert sorted((tmp_path / "log").read_text().split()) == ["draw", "lex", "text"]
+
+    before = made.layout.page(added.id).read_text()
+    stored = made.layout.derived(added.id)
+    stored.write_bytes(stored.read_bytes()[:80] + bytes(40) + stored.read_bytes()[120:])
+    assert rk.report(made).problems == []
+    assert made.layout.page(added.id).read_text() == before
+    rk.forget(made, added.id, yes=True)
+    assert not stored.exists()

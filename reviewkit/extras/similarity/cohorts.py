@@ -8,6 +8,7 @@ from reviewkit.cohort.candidates import Candidate, DamagedCandidate
 from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.masking import SHOWN
 from reviewkit.cohort.similar import Resemblances, load_resemblances
+from reviewkit.derived import reusing
 from reviewkit.errors import PinError
 from reviewkit.extras.logs.recognising import beside_the_work
 from reviewkit.extras.similarity.fingerprints import Fingerprint, fingerprint
@@ -43,7 +44,8 @@ def fingerprint_of(cohort: Cohort, candidate: Candidate) -> Fingerprint:
     inputs = digest_json([candidate.digest, cohort.settings.public_pin, *_VERSIONS])
     if (stored := _Stored.load_if_whole(path)) and stored.inputs == inputs:
         return stored.fingerprint
-    made = _fingerprint(cohort.files(candidate.id, candidate.digest), cohort.handout)
+    with reusing(cohort.layout.derived(candidate.id), saves=True):
+        made = _fingerprint(cohort.files(candidate.id, candidate.digest), cohort.handout)
     _Stored(inputs=inputs, fingerprint=made).save(path)
     return made
 

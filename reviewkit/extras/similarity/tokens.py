@@ -10,6 +10,8 @@ from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_for_filename
 from pygments.token import Comment, Keyword, Name, Operator, String, string_to_tokentype
 
+from reviewkit.reports.highlighting import tokens_of
+
 # Pygments' modules for data and prose. Generated files, such as locks, would make everyone look alike.
 _NOT_CODE = {"configs", "data", "diff", "html", "markup", "special", "textfmts"}
 _INSTALLED = {"node_modules", "site-packages", "vendor"}
@@ -93,7 +95,7 @@ def _read(lexer: Lexer, source: str) -> Iterator[Token]:
     # Minified code is nobody's own, and some lexers take very long over a long line.
     source = "\n".join(line if len(line) <= _LONGEST_LINE else "" for line in source.split("\n"))
     line, string, inside = 1, None, 0
-    for kind, text in lexer.get_tokens(source):
+    for kind, text in tokens_of(lexer, source):
         if kind is _INTERPOLATION:
             inside = max(0, inside + text.count("{") - text.count("}"))
         elif kind in String and kind is not _DOCSTRING and not inside:
