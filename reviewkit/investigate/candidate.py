@@ -30,7 +30,7 @@ from reviewkit.investigate.reviewer import REVIEWER, SERVED, keep_notebook, keep
 from reviewkit.investigate.runs import Run
 from reviewkit.investigate.typed import editable_call, json_arguments, parse_requests
 from reviewkit.leaks import strings_in
-from reviewkit.reports.exchanges import describe, given
+from reviewkit.reports.describing import describe, given
 from reviewkit.reports.loaders import check_rows, examples_of, kind_rows
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.views import CandidateViews

@@ -20,7 +20,7 @@ from reviewkit.grading.excerpts import excerpt
 from reviewkit.grading.running import show_value
 from reviewkit.investigate.reviewer import REVIEWER
 from reviewkit.pins import digest_json
-from reviewkit.reports.exchanges import labelled_parts, steps_to_read
+from reviewkit.reports.describing import labelled_parts, steps_to_read
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.views import lines_view
 

@@ -13,7 +13,7 @@ from reviewkit.files import printable
 from reviewkit.graders.exchanges import Exchange
 from reviewkit.grading.example import Example
 from reviewkit.investigate.playing import recorded_in
-from reviewkit.reports.exchanges import JSON, command_line, describe
+from reviewkit.reports.describing import JSON, command_line, describe
 
 _METHODS = "GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS"
 _REQUEST = re.compile(rf"({_METHODS}) +(/[!-~]*)(?: (.*))?")

@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 from reviewkit.files import printable
 from reviewkit.leaks import Seal
 from reviewkit.packet.rubric import shown_points
-from reviewkit.reports.exchanges import given, labelled_parts, steps_to_read
+from reviewkit.reports.describing import given, labelled_parts, steps_to_read
 from reviewkit.reports.highlighting import highlight
 from reviewkit.reports.statistics import model_rate
 from reviewkit.version import __version__

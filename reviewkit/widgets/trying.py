@@ -13,7 +13,7 @@ from reviewkit.investigate import typed
 from reviewkit.investigate.candidate import OpenCandidate, open_candidate
 from reviewkit.investigate.playing import recorded_in
 from reviewkit.investigate.runs import Run
-from reviewkit.reports.exchanges import variables_text
+from reviewkit.reports.describing import variables_text
 from reviewkit.reports.rendering import render
 from reviewkit.reports.views import CandidateViews
 from reviewkit.widgets.saving import basis, subject_of

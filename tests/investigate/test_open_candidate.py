@@ -13,7 +13,7 @@ from widgets.using import User
 
 import reviewkit as rk
 from reviewkit.investigate.typed import arguments_text, parse_arguments, parse_requests
-from reviewkit.reports.exchanges import describe
+from reviewkit.reports.describing import describe
 
 NAMED = """def shout(text):
     print("Zebulon Quarry was here")
