@@ -141,6 +141,11 @@ class OpenCandidate:
             return View(render("runs.hint", "Run this cell to read the documents."), in_report=True)
         return self._views.deliverable()
 
+    def agent_log(self) -> View:
+        """Their prompts to a coding agent, with its work folded beneath, and what that accounts for."""
+        shown = self._views.extras()
+        return shown if shown.body else View(render("runs.hint", "No coding agent's log was sent."))
+
     def keep(self, by: str | None = None) -> Path:
         """The path of a reviewer's own copy of this candidate's notebook, with the cells they ran."""
         path = keep_notebook(self._cohort, self.id, by or os.environ.get(REVIEWER, ""))
