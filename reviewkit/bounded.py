@@ -1,4 +1,4 @@
-"""Running this machine's own programs, such as git or pip, within a time and a size on disk."""
+"""Running this machine's own programs, such as git, pip or podman, within a time and a size on disk."""
 
 import contextlib
 import os
@@ -38,13 +38,21 @@ class Bounds:
         """Raise the error for a bound that has been passed."""
         if self.seconds_left < 0:
             raise self.too_slow
+        if self.used() > self.size:
+            raise self.too_large
+
+    def used(self) -> int:
         size = 0
         with contextlib.suppress(FileNotFoundError):  # Programs move files as they work.
             for folder in self.folders:
                 for _, entry in walk(folder, lambda name: False):
                     size += entry.stat(follow_symlinks=False).st_size
-        if size > self.size:
-            raise self.too_large
+        return size
+
+    def stop(self, process: "subprocess.Popen[bytes]") -> None:
+        if process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
     @contextlib.contextmanager
     def start(
@@ -62,6 +70,7 @@ class Bounds:
             stdout=log or subprocess.PIPE,
             stderr=log or subprocess.DEVNULL,
             start_new_session=True,
+            umask=0o022,
         )
         finished, overruns = threading.Event(), list[ReviewkitError]()
 
@@ -75,9 +84,7 @@ class Bounds:
             except ReviewkitError as overrun:
                 overruns.append(overrun)
             finally:
-                if process.returncode is None:
-                    with contextlib.suppress(ProcessLookupError):
-                        os.killpg(process.pid, signal.SIGKILL)
+                self.stop(process)
 
         watcher = threading.Thread(target=watch, daemon=True)
         with process:
@@ -98,7 +105,9 @@ class Bounds:
             with self.start(command, cwd, env, log) as process:
                 process.wait()
             self.check()
-            log.seek(max(0, log.seek(0, os.SEEK_END) - _LONGEST_LOG))
-            return subprocess.CompletedProcess(
-                command, process.returncode, log.read().decode(errors="replace")
-            )
+            return subprocess.CompletedProcess(command, process.returncode, end_of(log, _LONGEST_LOG))
+
+
+def end_of(log: IO[bytes], most: int) -> str:
+    log.seek(max(0, log.seek(0, os.SEEK_END) - most))
+    return log.read().decode(errors="replace")

@@ -7,8 +7,6 @@ import re
 import secrets
 import shutil
 import subprocess
-import tempfile
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +14,7 @@ from typing import IO, Any, NamedTuple
 
 import psutil
 
+from reviewkit.bounded import Bounds, end_of
 from reviewkit.errors import ReviewkitError
 from reviewkit.files import Tree, write_tree
 from reviewkit.pins import digest_json, find_program
@@ -25,7 +24,6 @@ from reviewkit.sandbox.sources import lay_out_source
 LONGEST_BUILD_SECONDS = 20 * 60
 _MOST_DISK, _LEAST_FREE = 20 << 30, 256 << 20
 _LONGEST_LOG, _MOST_OUTPUT = 20_000, 256 << 20
-_STAGE = re.compile(r"(?im)^ *FROM +(--\S+ +)?[^\s\\]+( +AS +[^\s\\]+)? *$")
 _SETTINGS = re.compile(r"(CONTAINERS?|BUILDAH|STORAGE)_\w+|DOCKER_(HOST|CONTEXT|BUILDKIT|TLS\w*|CERT_PATH)")
 _ALSO_PASSED = re.compile(r"PATH|HOME|USER|TMPDIR|(XDG|DBUS|SSL_CERT)_\w+|(?i:(https?|all|no)_proxy)")
 # With one of these before its name, podman would take a base image from this machine's files.
@@ -101,86 +99,76 @@ class Builder:
     @contextlib.contextmanager
     def built(self, dockerfile: str, context: Tree) -> Iterator[BuiltImage]:
         """Build an image, and remove it from the builder's storage afterwards."""
-        name = f"reviewkit-{secrets.token_hex(8)}"
-        with scratch_folder() as folder, contextlib.ExitStack() as cleanup:
-            write_tree(folder, {"Dockerfile": _STAGE.sub(rf"\g<0>\nLABEL {name}=stage", dockerfile)})
+        program, name = str(self.program), f"reviewkit-{secrets.token_hex(8)}"
+        storage = self.info["store"]["graphRoot"] if self.is_podman else self.info.get("DockerRootDir", "/")
+        with scratch_folder() as folder, (folder / "log").open("a+b") as log, contextlib.ExitStack() as stack:
+            write_tree(folder, {"Dockerfile": dockerfile})
             lay_out_source(folder / "context", context, will_build=True)
             env = {key: value for key, value in os.environ.items() if _is_passed(key)}
             options = _podman_options(folder, env, self.info) if self.is_podman else []
             _hide_docker_logins(folder, env)
+            bounds = _BuildBounds(Path(storage), folder / "log")
 
-            def call(*arguments: str, check: bool = True) -> bytes:
-                done = subprocess.run([self.program, *arguments], env=env, capture_output=True)
-                if check and done.returncode:
-                    raise ImageNotBuilt(done.stderr.decode(errors="replace"))
-                return done.stdout
+            def call(*arguments: str) -> None:
+                with bounds.start([program, *arguments], folder, env, log) as process:
+                    if process.wait():
+                        raise ImageNotBuilt("")
 
-            cleanup.callback(call, "image", "prune", "--force", "--filter", f"label={name}", check=False)
-            cleanup.callback(call, "rmi", name, check=False)
-            log = self._build(
-                folder, [*options, "--force-rm", "-t", name, "-f", "Dockerfile", "context"], env
-            )
-            settings = json.loads(call("image", "inspect", name))[0].get("Config") or {}
-            cleanup.callback(call, "rm", "--volumes", name, check=False)
-            call("create", "--name", name, "--network", "none", name, "never-started")
-            export = [str(self.program), "export", name]
-            process = subprocess.Popen(export, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-            cleanup.enter_context(process)
-            cleanup.callback(process.terminate)
-            assert process.stdout
-            yield BuiltImage(settings, process.stdout, log)
-            process.stdout.read()
-            if process.wait():
-                raise ImageNotBuilt(f"{log}\n\n{self.program.name} could not export the image.")
+            @contextlib.contextmanager
+            def reading(*arguments: str) -> Iterator[IO[bytes]]:
+                with bounds.start([program, *arguments], folder, env) as process:
+                    assert process.stdout
+                    yield process.stdout
+                    process.stdout.read()
+                    if process.wait():
+                        raise ImageNotBuilt(f"{self.program.name} could not hand over the image.")
 
-    def _build(self, folder: Path, arguments: list[str], env: dict[str, str]) -> str:
-        storage = Path(
-            self.info["store"]["graphRoot"] if self.is_podman else self.info.get("DockerRootDir", "/")
-        )
-        disk = next(each for each in (storage, *storage.parents) if os.access(each, os.X_OK))
-        began, least_free = time.monotonic(), max(shutil.disk_usage(disk).free - _MOST_DISK, _LEAST_FREE)
-        with tempfile.TemporaryFile() as log:
-
-            def overrun() -> str | None:
-                if time.monotonic() - began > LONGEST_BUILD_SECONDS:
-                    return f"The build was stopped after {LONGEST_BUILD_SECONDS} seconds."
-                if shutil.disk_usage(disk).free < least_free or os.fstat(log.fileno()).st_size > _MOST_OUTPUT:
-                    return "The build was stopped, because it took 20 GB, filled the disk or printed 256 MB."
-                return None
-
-            command = [str(self.program), "build", *arguments]
-            process = psutil.Popen(
-                command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log, umask=0o022
-            )
+            for removal in (["rmi", name], ["rm", "--volumes", name]):
+                stack.callback(subprocess.run, [program, *removal], env=env, capture_output=True)
             try:
-                while process.poll() is None and not (ending := overrun()):
-                    time.sleep(0.05)
-                ending = ending if process.returncode is None else ""
-            finally:
-                _stop(process)
-            log.seek(max(log.seek(0, os.SEEK_END) - _LONGEST_LOG, 0))
-            said = f"{log.read().decode(errors='replace').strip()}\n\n{ending}".strip()
-        if ending or process.returncode:
-            raise ImageNotBuilt(said)
-        return said
+                call("build", *options, "--force-rm", "-t", name, "-f", "Dockerfile", "context")
+                said = end_of(log, _LONGEST_LOG).strip()
+                call("create", "--name", name, "--network", "none", name, "never-started")
+                with reading("image", "inspect", name) as described:
+                    settings = json.load(described)[0].get("Config") or {}
+                with reading("export", name) as archive:
+                    yield BuiltImage(settings, archive, said)
+            except ImageNotBuilt as failure:
+                raise ImageNotBuilt(f"{end_of(log, _LONGEST_LOG).strip()}\n\n{failure.log}".strip()) from None
+
+
+class _BuildBounds(Bounds):
+    """A builder's storage may be closed to us, so what a build takes is told by the room left on its disk."""
+
+    def __init__(self, storage: Path, log: Path) -> None:
+        self._disk = next(each for each in (storage, *storage.parents) if os.access(each, os.X_OK))
+        self._free = shutil.disk_usage(self._disk).free
+        too_slow = ImageNotBuilt(f"The build was stopped after {LONGEST_BUILD_SECONDS} seconds.")
+        too_large = ImageNotBuilt(
+            "The build was stopped, because it took 20 GB, filled the disk or printed 256 MB."
+        )
+        most = min(_MOST_DISK, self._free - _LEAST_FREE)
+        super().__init__(LONGEST_BUILD_SECONDS, too_slow, most, too_large, [])
+        self._log = log
+
+    def used(self) -> int:
+        if self._log.stat().st_size > _MOST_OUTPUT:
+            raise self.too_large
+        return self._free - shutil.disk_usage(self._disk).free
+
+    def stop(self, process: "subprocess.Popen[bytes]") -> None:
+        """End the step that is running first, so that the builder clears away what it has made."""
+        with contextlib.suppress(psutil.Error, subprocess.TimeoutExpired):
+            steps = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
+            for step in reversed(steps):
+                with contextlib.suppress(psutil.Error):
+                    step.kill()
+            process.wait(30 if steps else 0)
+        super().stop(process)
 
 
 def _is_passed(variable: str) -> bool:
     return bool(_SETTINGS.fullmatch(variable) or _ALSO_PASSED.fullmatch(variable))
-
-
-def _stop(build: psutil.Popen) -> None:
-    """End the step that is running first, so that the builder clears away what it has made."""
-    if build.poll() is None:
-        with contextlib.suppress(psutil.Error):
-            steps = build.children(recursive=True)
-            for step in reversed(steps):
-                with contextlib.suppress(psutil.Error):
-                    step.kill()
-            build.wait(30 if steps else 0)
-        with contextlib.suppress(psutil.Error):
-            build.kill()
-    build.wait()
 
 
 def _link_all(source: Path, target: Path, but: str) -> None:
