@@ -74,7 +74,7 @@ class Image:
     @functools.cached_property
     def _accounts(self) -> bytes:
         file = self.files.get("etc/passwd")
-        return self._checked(file).read_bytes() if file else b""
+        return self.checked_path(file).read_bytes() if file else b""
 
     @property
     def _account(self) -> tuple[str, str]:
@@ -86,7 +86,7 @@ class Image:
         return "nobody", "/"
 
     def _lay(self, file: ImageFile, path: str) -> None:
-        source = self._checked(file)
+        source = self.checked_path(file)
         status = source.stat()
         if (status.st_mode & 0o7777, status.st_mtime) == (file.mode, file.modified):
             with contextlib.suppress(OSError):  # It is on another disk, or has too many links.
@@ -96,7 +96,7 @@ class Image:
         Path(path).chmod(file.mode)
         os.utime(path, (file.modified, file.modified))
 
-    def _checked(self, file: ImageFile) -> Path:
+    def checked_path(self, file: ImageFile) -> Path:
         path = self.contents / file.digest
         with contextlib.suppress(OSError), path.open("rb", buffering=0) as stored:
             if hashlib.file_digest(stored, "sha256").hexdigest() == file.digest:

@@ -19,6 +19,7 @@ from reviewkit.errors import InputError, PinError, SealError
 from reviewkit.files import PARTIAL, decode, is_litter, walk
 from reviewkit.leaks import Redactor, Seal
 from reviewkit.prepare.dependencies.store import digest_packages
+from reviewkit.prepare.images import ImageStore
 from reviewkit.records import NewerFormatError
 
 
@@ -59,6 +60,8 @@ def verify(cohort: CohortLike) -> Verification:
             with noting():
                 Template.load(opened.layout.template(name))
         problems += _derived_problems(opened, ids)
+        with noting():
+            ImageStore(opened.layout.images).verify()
         with noting():
             problems += _stray_problems(opened, set(ids))
         with noting():

@@ -20,11 +20,11 @@ APP = f"""FROM {BASE} AS first
 COPY greeting /made
 RUN --mount=type=cache,target=/cache \\
     --network=host echo built >> /made
-FROM {BASE}
+FROM --platform=linux/s390x {BASE}
 RUN mkdir -p /etc /data && echo 'app:x:7:7::/home/app:/bin/sh' > /etc/passwd
 WORKDIR /srv/app
-COPY --from=first /made made
-COPY . .
+RUN --mount=from=first,source=/made,target=/mounted cat /mounted > made
+COPY --link . .
 ENV WORD=hi
 USER app
 ENTRYPOINT ["sh", "-c"]
@@ -56,6 +56,10 @@ def sandbox(request, monkeypatch):
 def built(tmp_path, *lines, **files):
     files = {name: text.encode() for name, text in files.items()}
     return image_for({"Dockerfile": "\n".join(lines).encode(), **files}, "Dockerfile", tmp_path, build=True)
+
+
+def held_by_podman():
+    return [subprocess.check_output(["podman", *each, "-aq"]) for each in (["images"], ["ps", "--external"])]
 
 
 def shell(sandbox, image, line):
@@ -122,6 +126,8 @@ def test_shared_files_are_stored_once_and_pruned_when_no_image_needs_them(sandbo
     (folder / "files" / image.files["srv/app/made"].digest).write_text("changed")
     with pytest.raises(rk.PinError, match="has changed"):
         shell(sandbox, image, "true")
+    with pytest.raises(rk.PinError, match="has changed"):
+        store.ImageStore(folder).verify()
     store.ImageStore(folder).prune(set())
     assert not [path for path in folder.rglob("*") if path.is_file()]
 
@@ -138,6 +144,8 @@ def test_the_context_is_the_nearest_folder_with_what_is_copied(tmp_path, dockerf
 
 def test_a_failed_build_is_tried_once_and_leaves_nothing_with_the_builder(tmp_path):
     files, logs = {"Dockerfile": f"FROM {BASE}\nRUN cat /proc/sys/kernel/random/uuid; false".encode()}, []
+    before = held_by_podman()
+    built(tmp_path, f"FROM {BASE} AS first", "RUN touch /a", "FROM scratch", "COPY --from=first /a /")
     for retry in (False, False, True):
         if retry:
             store.ImageStore(tmp_path).drop_failures()
@@ -145,9 +153,7 @@ def test_a_failed_build_is_tried_once_and_leaves_nothing_with_the_builder(tmp_pa
             image_for(files, "Dockerfile", tmp_path, build=True)
         logs.append(failure.value.log)
     assert logs[0] == logs[1] != logs[2]
-    assert subprocess.check_output(["podman", "images", "-a", "--format", "{{.Repository}}"]).split() == [
-        BASE.encode()
-    ]
+    assert held_by_podman() == before
 
 
 def test_without_a_builder_it_says_what_to_install(tmp_path, monkeypatch):
@@ -181,7 +187,8 @@ def test_a_build_gets_nothing_of_the_leads(tmp_path, monkeypatch):
     subprocess.run(["podman", "save", "-qo", tmp_path / "private.tar", BASE], check=True)
     for lines, words in (
         ([f"FROM docker-archive:{tmp_path}/private.tar"], "rejected by policy"),
-        ([f"FROM {BASE}", "RUN --mount=type=bind,source=../..,target=/out true"], "not allowed"),
+        ([f"FROM {BASE}", "RUN --mount=type=bind,source=../auth.json,target=/out true"], "COPY ../auth.json"),
+        ([f"FROM {BASE}", "RUN echo `true`", "RU\\", "N --network=host true"], "not allowed"),
     ):
         with pytest.raises(ImageNotBuilt) as failure:
             built(tmp_path, *lines)

@@ -17,15 +17,18 @@ import psutil
 from reviewkit.bounded import Bounds, end_of
 from reviewkit.errors import ReviewkitError
 from reviewkit.files import Tree, write_tree
-from reviewkit.pins import digest_json, find_program
+from reviewkit.pins import find_program
 from reviewkit.sandbox.scratch import scratch_folder
 from reviewkit.sandbox.sources import lay_out_source
 
 LONGEST_BUILD_SECONDS = 20 * 60
 _MOST_DISK, _LEAST_FREE = 20 << 30, 256 << 20
 _LONGEST_LOG, _MOST_OUTPUT = 20_000, 256 << 20
-_SETTINGS = re.compile(r"(CONTAINERS?|BUILDAH|STORAGE)_\w+|DOCKER_(HOST|CONTEXT|BUILDKIT|TLS\w*|CERT_PATH)")
-_ALSO_PASSED = re.compile(r"PATH|HOME|USER|TMPDIR|(XDG|DBUS|SSL_CERT)_\w+|(?i:(https?|all|no)_proxy)")
+# The builder's own settings. No other variable of the lead's reaches it.
+_PASSED = re.compile(
+    r"(CONTAINERS?|BUILDAH|STORAGE|XDG|DBUS|SSL_CERT)_\w+|DOCKER_(HOST|CONTEXT|BUILDKIT|TLS\w*|CERT_PATH)"
+    r"|PATH|HOME|USER|TMPDIR|(?i:(https?|all|no)_proxy)"
+)
 # With one of these before its name, podman would take a base image from this machine's files.
 _FILE_TRANSPORTS = (
     "dir",
@@ -57,12 +60,6 @@ class BuiltImage(NamedTuple):
     archive: IO[bytes]
     """Its files, as a stream of tar."""
     log: str
-
-
-def builder_settings() -> str:
-    """A hash that changes when the lead sets up the builder in another way."""
-    named = {name: value for name, value in os.environ.items() if _SETTINGS.fullmatch(name)}
-    return digest_json([named, str(find_program("podman")), str(find_program("docker"))])
 
 
 @dataclass(frozen=True)
@@ -104,7 +101,7 @@ class Builder:
         with scratch_folder() as folder, (folder / "log").open("a+b") as log, contextlib.ExitStack() as stack:
             write_tree(folder, {"Dockerfile": dockerfile})
             lay_out_source(folder / "context", context, will_build=True)
-            env = {key: value for key, value in os.environ.items() if _is_passed(key)}
+            env = {key: value for key, value in os.environ.items() if _PASSED.fullmatch(key)}
             options = _podman_options(folder, env, self.info) if self.is_podman else []
             _hide_docker_logins(folder, env)
             bounds = _BuildBounds(Path(storage), folder / "log")
@@ -165,10 +162,6 @@ class _BuildBounds(Bounds):
                     step.kill()
             process.wait(30 if steps else 0)
         super().stop(process)
-
-
-def _is_passed(variable: str) -> bool:
-    return bool(_SETTINGS.fullmatch(variable) or _ALSO_PASSED.fullmatch(variable))
 
 
 def _link_all(source: Path, target: Path, but: str) -> None:

@@ -8,14 +8,12 @@ from collections.abc import Iterator
 from reviewkit.files import Tree, decode
 from reviewkit.prepare.images.builder import ImageNotBuilt
 
-_CONTINUATION = re.compile(r"[\\`][ \t]*\n(?:[ \t]*(?:#.*)?\n)*")
+_AFTER_AN_ESCAPE = r"[ \t]*\n(?:[ \t]*(?:#.*)?\n)*"
+_CONTINUATION = re.compile(rf"[\\`]{_AFTER_AN_ESCAPE}")
 _GAP = rf"(?:[^\S\n]|{_CONTINUATION.pattern})+"
-_RUN_FLAGS = re.compile(rf"(?im)^([^\S\n]*(?:ONBUILD{_GAP})?RUN)((?:{_GAP}--\S*[^\s\\])+)")
-# A build works without these. A cache would be shared with other candidates' builds.
-_DROPPED = re.compile(r"--(?:network|security)=\S+|--mount=(?:\S*,)?type=(?:cache|secret|ssh)\b\S*")
-_HARMLESS = re.compile(
-    r"--mount=(?!.*(?:\.\.|from=))(?:(?:type=(?:bind|tmpfs)|(?!type)[\w./=-]+)(?:,|$))+", re.I
-)
+_FLAGS = re.compile(rf"(?im)^[^\S\n]*((?:ONBUILD{_GAP})?)(RUN|COPY|ADD|FROM)((?:{_GAP}--\S*[^\s\\`])+)")
+# Older builders do not know the first, and the sandbox runs only this machine's kind of program.
+_NEEDLESS = re.compile(r"--link(=\S+)?|--platform=\S+")
 _DIRECTIVE = re.compile(r"(?im)^\s*(?:#|//)\s*syntax\s*=.*")  # It names a program to read the file with.
 _COPY = re.compile(r"(?im)^\s*(?:COPY|ADD)\s+((?:--\S+\s+)*)(.*)")
 
@@ -41,15 +39,32 @@ def context_of(files: Tree, dockerfile: str) -> tuple[str, Tree]:
 
 
 def _without_favours(text: str) -> str:
-    def kept(run: re.Match[str]) -> str:
-        flags = _CONTINUATION.sub(" ", run[2]).split()
-        return " ".join([run[1], *(flag for flag in flags if not _DROPPED.fullmatch(flag))])
+    """No step gets a mount, the machine's network or a privilege. A cache would be shared with others."""
 
-    text = _RUN_FLAGS.sub(kept, _DIRECTIVE.sub("#", text))
-    for _, flags in _RUN_FLAGS.findall(_CONTINUATION.sub("", text)):
-        if flag := next((each for each in flags.split() if not _HARMLESS.fullmatch(each)), None):
-            raise ImageNotBuilt(f"RUN {flag} is not allowed: a build may mount only the submission's files.")
+    def plain(step: re.Match[str]) -> str:
+        start, word, flags = step[1], step[2], _CONTINUATION.sub(" ", step[3]).split()
+        if word.upper() != "RUN":
+            return " ".join([start + word, *(flag for flag in flags if not _NEEDLESS.fullmatch(flag))])
+        return "\n".join(start + line for line in [*filter(None, map(_as_copy, flags)), word])
+
+    text = _FLAGS.sub(plain, _DIRECTIVE.sub("#", text))
+    for escape in "\\`":  # A word may be split over two lines.
+        for _, word, flags in _FLAGS.findall(re.sub(re.escape(escape) + _AFTER_AN_ESCAPE, "", text)):
+            if word.upper() == "RUN":
+                raise ImageNotBuilt(f"RUN{flags} is not allowed: a build gets only the submission's files.")
     return text
+
+
+def _as_copy(flag: str) -> str:
+    """The step that gives a `RUN` the files that this flag would have mounted, if any."""
+    name, _, value = flag.partition("=")
+    mount = dict(part.partition("=")[::2] for part in re.sub("[\"']", "", value).split(","))
+    if name != "--mount" or mount.get("type", "bind") != "bind":
+        return ""
+    source = mount.get("source") or mount.get("src") or "."
+    target = mount.get("target") or mount.get("dst") or mount.get("destination") or "."
+    stage = f"--from={mount['from']} " if "from" in mount else ""
+    return f"COPY {stage}{source} {target}"
 
 
 def _copied(text: str) -> Iterator[str]:

@@ -101,17 +101,25 @@ class ImageStore:
         if not self.path.is_dir():
             return
         with self.in_use(alone=True):
-            images = set()
-            for path in self.path.glob("builds/*"):
-                stored = json.loads(path.read_bytes()) if path.suffix == ".json" else {}
-                if stored.get("image") not in keep:
+            records = {path: self.record(path.stem) for path in self.path.glob("builds/*")}
+            images = {record.image for record in records.values() if record} & keep
+            for path, record in records.items():
+                if not (record and record.image in images):
                     remove(path)
-                else:
-                    images.add(stored["image"])
             needed = {each[0] for image in images for each in self._list(image)["files"].values()}
             for path in [*self.path.glob("lists/*"), *self.path.glob("files/*")]:
                 if path.stem not in needed and path.stem not in images:
                     remove(path)
+
+    def verify(self) -> None:
+        """Hash each image's files again."""
+        checked = set[str]()
+        for path in sorted(self.path.glob("builds/*.json")):
+            if (record := self.record(path.stem)) and record.image:
+                image = self.open(record)
+                for file in image.files.values():
+                    if file.digest not in checked:
+                        checked.add(image.checked_path(file).name)
 
     def _list(self, digest: str) -> dict[str, Any]:
         path = self.path / f"lists/{digest}.json"
