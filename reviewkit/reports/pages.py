@@ -3,12 +3,16 @@
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
-from reviewkit.cohort.reviews.standings import standing
+from reviewkit.cohort.reviews.standings import Standing, standing
 from reviewkit.cohort.similar import Match
 from reviewkit.errors import InputError
+from reviewkit.grading.example import Example
+from reviewkit.grading.running import show_value
+from reviewkit.prepare.dependencies.store import is_public
 from reviewkit.records import now
 from reviewkit.reports.documents import Reader
 from reviewkit.reports.loaders import examples_of
@@ -63,10 +67,44 @@ def feedback(cohort: CohortLike, candidate: str, *, examples: bool = False) -> s
             ", ".join(waiting),
         )
     views = CandidateViews(opened, own)
-    body = render(
-        "page.feedback", opened, own, views.files, examples_of(own) if examples else [], views.quoted
-    )
+    if is_withheld := _could_read_private_code(opened, own):
+        own = _without_answers(opened, own)
+    shown = examples_of(own) if examples else []
+    body = render("page.feedback", opened, own, views.files, shown, views.quoted, is_withheld)
     return _audited(opened, "feedback.html", render("page.page", None, "Your take-home", [body], ""))
+
+
+def _could_read_private_code(cohort: Cohort, own: Standing) -> bool:
+    """A candidate can name any package of the team's registry, and a Dockerfile's build can fetch one."""
+    assert own.result
+    pins = own.result.pins
+    if pins.image or (own.result.question and cohort.packet.manifest.runtime.dockerfile):
+        return True
+    return pins.dependencies is not None and not is_public(cohort.layout.dependencies, pins.dependencies)
+
+
+def _without_answers(cohort: Cohort, own: Standing) -> Standing:
+    """Keep only what comes from the cases, since work can encode what it reads past any search.
+
+    A check may build an expected value, or a public case's reason, from what the work said.
+    """
+    assert own.result
+    expected = {case.id: show_value(case.expect) for case in cohort.public_cases() if case.expect is not None}
+    failures = [
+        each.replace(reason="", expected=expected.get(each.case, ""), got="")
+        for each in own.result.public_failures
+    ]
+    examples = [
+        Example(check=each.check, kind=each.kind, reason="", origin=each.origin, input=each.input)
+        for each in own.result.examples
+    ]
+    checks = [
+        line
+        if line.result.public_passed == line.result.public_total
+        else replace(line, result=line.result.replace(reason=""))
+        for line in own.checks
+    ]
+    return replace(own, checks=checks, result=own.result.replace(public_failures=failures, examples=examples))
 
 
 def interview(cohort: CohortLike, candidate: str) -> str:

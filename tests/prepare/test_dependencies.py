@@ -7,7 +7,7 @@ import threading
 import zipfile
 
 import pytest
-from helpers import MANIFEST, cli, ids, new_cohort, new_packet, rows
+from helpers import CHECKS, MANIFEST, cli, ids, new_cohort, new_packet, rows
 from registries import serving, wheel
 
 import reviewkit as rk
@@ -15,6 +15,7 @@ from reviewkit.prepare.dependencies.node import read_node
 from reviewkit.prepare.dependencies.python import read_python
 from reviewkit.prepare.dependencies.store import (
     declared_dependencies,
+    is_public,
     prune_dependencies,
     resolve_dependencies,
     stored_listing,
@@ -259,7 +260,7 @@ def test_other_node_locks_put_the_direct_version_first(lock, text):
         ("pyproject.toml", "project.dependencies = 'loud'", "pyproject.toml is malformed"),
         ("pyproject.toml", "[project", "pyproject.toml is malformed"),
         ("package.json", '{"dependencies": {"loud": "URL/loud.tgz"}}', "loud"),
-        ("package.json", '{"devDependencies": {"loud": "git+URL/loud.git"}}', "loud"),
+        ("package.json", '{"dependencies": {"loud": "git+URL/loud.git"}}', "loud"),
         ("package.json", '{"dependencies": {"loud": "file:../loud"}}', "loud"),
         ("package.json", '{"dependencies": {"loud": "npm:other@URL/loud.tgz"}}', "loud"),
         ("package.json", '{"dependencies": {"../loud": "1"}}', "loud"),
@@ -541,6 +542,7 @@ def test_node_sets_are_locked_and_run_no_script_outside_the_sandbox(
     found = resolve(files)
     assert found.listing == ("@our/base@1.0.0", "loud@1.0.0", "mine@0.1.0", "tool@1.0.0"), found.cause
     assert (found.path / "node_modules/.bin/tool").exists()
+    assert not is_public(found.path.parent, found.digest)
     versions = "['loud', 'mine', 'other'].map((name) => require(name).version).join()"
     said = subprocess.check_output([rk.find_runtime("node").executable, "-p", versions], cwd=found.path)
     assert said == b"1.0.0,own,1.0.0\n"
@@ -619,6 +621,19 @@ def test_peers_that_conflict_do_not_stop_the_installation(resolve, registry):
     assert found.listing == ("base@1.0.0", "linter@2.0.0", "loud@1.0.0", "plugin@1.0.0")
 
 
+def test_a_version_that_a_mirror_lacks_stops_only_what_needs_it(resolve, registry, foreign):
+    for name in ("loud", "compiler"):
+        registry.add_npm(name, "1.2.0")
+    registry.add_npm("linter", "1.0.0", dependencies={"absent": "1"})
+    tools = {"compiler": "1", "linter": "1", "forked": f"git+{foreign.url}/forked.git"}
+    files = {
+        "package.json": {"dependencies": {"loud": "^1.1"}, "devDependencies": tools},
+        "package-lock.json": {"packages": {"node_modules/loud": {"version": "1.1.0"}}},
+    }
+    found = resolve(files)
+    assert found.listing == ("compiler@1.2.0", "loud@1.2.0"), found.cause
+
+
 def test_node_packages_that_the_packet_has_are_not_installed_again(resolve, registry, tmp_path):
     rk.write_tree(tmp_path / "packages", tree({"node_modules/loud/package.json": {"version": "1.2.0"}}))
     found = resolve({"package.json": {"dependencies": {"loud": "^1.1"}}}, packages=tmp_path / "packages")
@@ -653,3 +668,29 @@ def test_a_cohort_installs_once_and_regrades_offline(registry, tmp_path, monkeyp
     registry.asked.clear()
     cli("grade", cohort, ids(cohort)["one"], "--force")
     assert rows(cohort)["one"]["score"] == 7 and registry.asked == []
+
+
+def test_feedback_holds_nothing_that_work_with_a_private_package_said(registry, tmp_path):
+    registry.add_wheel("billing", "1.0", files={"billing.py": "MARGIN = 'kept-in-house'"})
+    checks = CHECKS.replace(
+        "def examples(submission, case):",
+        "from reviewkit import Failure\n"
+        "def examples(submission, case):\n"
+        "    said = submission.call(case)\n"
+        "    if len(said) > 50:\n"
+        "        raise Failure(f'It said {said}', expected=said, got=said)",
+    )
+    manifest = "format = 2\n" + MANIFEST.replace('"python"', '"python"\ndependencies = "submission"')
+    code = "import billing\nshout = lambda text: open(billing.__file__).read()[::-1] * 3"
+    solutions = {
+        "reader": {"solution.py": code, "requirements.txt": "billing"},
+        "plain": {"solution.py": "shout = lambda text: 'own words'"},
+    }
+    cohort = new_cohort(
+        tmp_path, solutions, packet=new_packet(tmp_path / "packet", manifest, checks), grade=True
+    )
+    reader, said = ids(cohort)["reader"], "kept-in-house"[::-1]
+    assert said in (cohort / "reports" / f"{reader}.html").read_text()
+    page = rk.feedback(cohort, reader, examples=True)
+    assert said not in page and "answered is left out" in page and "Expected" in page
+    assert "own words" in rk.feedback(cohort, ids(cohort)["plain"])

@@ -57,6 +57,11 @@ class Installation:
         )
         self.bounds = Bounds(seconds, too_slow, megabytes << 20, too_large, [folder, bench])
 
+    @property
+    def is_public(self) -> bool:
+        """Whether anyone could have fetched the same. Otherwise, the installers' guards leave this file."""
+        return not (self.bench / "may-be-private").exists()
+
     def run(self, command: Sequence[str], cwd: Path, environment: Mapping[str, str]) -> str | None:
         """Run an installer as this machine has it set up. Returns what it printed, if it failed."""
         (temporary := self.bench / "tmp").mkdir(exist_ok=True)

@@ -31,9 +31,12 @@ def read_node(files: Tree, folder: str) -> Wanted:
         ranges = dict(manifest.get("devDependencies") or {}) | needed | optional
         wanted.names = sorted(needed)
         for name, given in sorted(ranges.items()):
-            if spec := _spec(wanted, files, folder, name, given.strip()):
+            is_needed = name in needed and name not in optional
+            # What only the author's own tools may use is left out in silence, if it cannot be had.
+            report = wanted if is_needed else Wanted(vendored=wanted.vendored)
+            if spec := _spec(report, files, folder, name, given.strip()):
                 wanted.specs.append(spec)
-                if name in optional or name not in needed:
+                if not is_needed:
                     wanted.groups[name] = "optionalDependencies" if name in optional else "devDependencies"
         if ranges:
             wanted.overrides = _overrides(wanted, manifest.get("overrides") or {})

@@ -11,6 +11,7 @@ from reviewkit.files import printable, remove, walk, write_tree
 from reviewkit.pins import find_program, find_runtime
 from reviewkit.prepare.dependencies.installing import (
     SCRIPTS,
+    DeclarationError,
     Installation,
     InstallError,
     build_failure,
@@ -64,7 +65,7 @@ def is_satisfied(wanted: Wanted, shared: Path) -> bool:
 def _install(
     installation: Installation,
     specs: Sequence[str],
-    manifest: Mapping[str, object],
+    manifest: dict[str, dict[str, object]],
     names: str,
     guard: Mapping[str, str],
 ) -> dict[str, Any]:
@@ -72,14 +73,20 @@ def _install(
     if not (npm := find_program("npm")):
         raise InstallError(f"{names} cannot be installed: npm was not found.", "Install npm.")
     bench = installation.bench
-    (bench / "package.json").write_text(json.dumps(manifest))
     environment = {"PATH": f"{os.environ.get('PATH', '')}{os.pathsep}{npm.parent}", **guard}
     command = [str(npm), "install", *_OPTIONS]
-    failure = installation.run([*command, "--", *specs], bench, environment)
-    if failure and any(code in failure for code in _CAN_BE_FORCED):
-        failure = installation.run([*command, "--force", "--", *specs], bench, environment)
-    if failure:
-        raise explain(failure, names, "the registry does not have it")
+    while True:
+        (bench / "package.json").write_text(json.dumps(manifest))
+        if not (failure := installation.run([*command, "--", *specs], bench, environment)):
+            break
+        error = explain(failure, names, "the registry does not have it")
+        if "--force" not in command and any(code in failure for code in _CAN_BE_FORCED):
+            command.append("--force")
+        elif isinstance(error, DeclarationError) and (tools := manifest.pop("devDependencies", None)):
+            # The work may run without the one that cannot be had. npm passes over such an optional one.
+            manifest.setdefault("optionalDependencies", {}).update(tools)
+        else:
+            raise error
     locked = json.loads((bench / "package-lock.json").read_bytes())["packages"]
     packages = {place: each for place, each in locked.items() if place and (bench / place).is_dir()}
     if (modules := bench / "node_modules").is_dir():

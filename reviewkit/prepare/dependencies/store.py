@@ -5,7 +5,7 @@ import functools
 import platform
 import posixpath
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Annotated, ClassVar
@@ -45,6 +45,8 @@ class Resolution(Record):
     listing: tuple[str, ...]
     replaced: Annotated[dict[str, str], Since(3)] = Field(default_factory=dict)
     """By name, each pinned version for which a later one stands in."""
+    is_public: Annotated[bool, Since(3)] = False
+    """Whether it is known to hold no private package."""
 
     @property
     def shown(self) -> tuple[str, ...]:
@@ -122,8 +124,16 @@ def resolve_dependencies(
 
 def stored_listing(store: Path, digest: str | None) -> tuple[str, ...]:
     """The names and versions in the set with this digest, if the store has it."""
+    return next((each.shown for each in _resolutions_of(store, digest)), ())
+
+
+def is_public(store: Path, digest: str) -> bool:
+    return any(each.is_public for each in _resolutions_of(store, digest))
+
+
+def _resolutions_of(store: Path, digest: str | None) -> Iterator[Resolution]:
     resolutions = map(Resolution.load_if_whole, store.glob("*.json")) if digest else ()
-    return next((each.shown for each in resolutions if each and each.digest == digest), ())
+    return (each for each in resolutions if each and each.digest == digest)
 
 
 def installed_names(folder: Path) -> set[str]:
@@ -208,12 +218,13 @@ def _install(
                 )
             if "node" in wanted:
                 listing += npm.install(installation, wanted["node"])
+            public = installation.is_public
         digest = digest_packages(partial)
         if not (store / digest).exists():
             partial.rename(store / digest)
     finally:
         remove(partial)
-    return Resolution(digest=digest, listing=tuple(listing), replaced=replaced)
+    return Resolution(digest=digest, listing=tuple(listing), replaced=replaced, is_public=public)
 
 
 def _with_built_projects(files: Tree, wanted: Wanted, installer: pip.Pip) -> Wanted:

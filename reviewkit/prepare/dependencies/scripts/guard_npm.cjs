@@ -7,7 +7,7 @@ const fs = require("node:fs");
 const path = require("node:path");
 
 const fromNpm = require("node:module").createRequire(fs.realpathSync(process.argv[1]));
-const [pacote, parse, semver, { pickRegistry }] =
+const [pacote, parse, semver, { pickRegistry, getAuth }] =
   ["pacote", "npm-package-arg", "semver", "npm-registry-fetch"].map((name) => fromNpm(name));
 
 const here = process.cwd();
@@ -19,6 +19,14 @@ const isVendored = (spec) => spec.type === "file" && path.dirname(spec.fetchSpec
 function isInRegistry(spec, options) {
   if (spec.type !== "remote") return false;
   return offered.has(spec.fetchSpec) || new URL(spec.fetchSpec).origin === new URL(pickRegistry(spec, options)).origin;
+}
+
+// npm's own registry has private packages too, but only scoped ones, and only for those who log in.
+function mayBePrivate(spec, options) {
+  const registry = pickRegistry(spec, options);
+  if (new URL(registry).origin !== "https://registry.npmjs.org") return true;
+  const { token, auth } = getAuth(registry, options);
+  return Boolean(spec.scope && (token || auth));
 }
 
 function refuse(spec) {
@@ -38,8 +46,13 @@ const { manifest, extract } = pacote;
 pacote.manifest = async (given, options) => {
   const spec = parse(given, options.where);
   if (!spec.registry && !isVendored(spec)) refuse(spec);
-  const found = await manifest(spec.registry ? atLockedVersion(spec) : spec, options);
+  // A mirror may lack the locked version, and then the declared range decides.
+  const found = await manifest(spec.registry ? atLockedVersion(spec) : spec, options).catch((error) => {
+    if (error.code !== "ETARGET") throw error;
+    return manifest(spec, options);
+  });
   if (spec.registry) offered.add(found._resolved);
+  if (spec.registry && mayBePrivate(spec.subSpec ?? spec, options)) fs.writeFileSync("may-be-private", "");
   // A package's own lock file may hold addresses, and links to any folder of this machine.
   return { ...found, _hasShrinkwrap: false };
 };

@@ -4,7 +4,8 @@ pip has no options for what follows, so its classes are wrapped. If one moves, n
 It works in a folder that holds asked.json, and leaves there:
 
 - seen.json, the files that the registry has of each package, and whether each is of use here;
-- source/ and source.json, if it stopped at a source package, which must be built in the sandbox first.
+- source/ and source.json, if it stopped at a source package, which must be built in the sandbox first;
+- ../may-be-private, if a package was on offer anywhere but on PyPI.
 """
 
 import json
@@ -18,6 +19,7 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+_PUBLIC = "https://files.pythonhosted.org/"
 _STARTS_A_PROGRAM = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn"}
 
 
@@ -31,6 +33,10 @@ def wrap(owner: type, name: str, new: Any) -> None:
     """Replace a method with a function that is also given the original."""
     original = getattr(owner, name)
     setattr(owner, name, lambda *given, **named: new(original, *given, **named))
+
+
+def is_ours(link: Any) -> bool:
+    return bool(link.is_file) and Path(link.file_path).parent == Path.cwd() / "wheels"
 
 
 def guard(preferred: dict[str, list[str]], seen: dict[str, dict[str, bool]]) -> None:
@@ -52,13 +58,14 @@ def guard(preferred: dict[str, list[str]], seen: dict[str, dict[str, bool]]) -> 
     def rank(original: Any, self: Any, candidate: Any) -> Any:
         ranges = enumerate(preferred.get(canonicalize_name(candidate.name), ()))
         fitting = (at for at, each in ranges if SpecifierSet(each).contains(str(candidate.version), True))
-        is_ours = candidate.link.is_file and Path(candidate.link.file_path).parent == Path.cwd() / "wheels"
         place = next(fitting, None)
-        return place is not None, -(place or 0), is_ours, original(self, candidate)
+        return place is not None, -(place or 0), is_ours(candidate.link), original(self, candidate)
 
     def note(original: Any, self: Any, link: Any) -> Any:
         verdict = original(self, link)
         name = canonicalize_name(self.project_name)
+        if verdict[0] == LinkType.candidate and not (is_ours(link) or link.url.startswith(_PUBLIC)):
+            Path("../may-be-private").touch()
         if re.match(rf"{name}-\d", canonicalize_name(link.filename)):  # A folder may hold anything.
             files = seen.setdefault(name, {})
             files[link.filename] = verdict[0] == LinkType.candidate and not link.is_yanked
