@@ -16,6 +16,7 @@ from reviewkit.cohort.reviews.standings import damaged_review
 from reviewkit.cohort.running import check_files
 from reviewkit.cohort.templates import Template
 from reviewkit.errors import InputError, PinError, SealError
+from reviewkit.extensions import extension
 from reviewkit.files import PARTIAL, decode, is_litter, walk
 from reviewkit.leaks import Redactor, Seal
 from reviewkit.prepare.dependencies.store import digest_packages
@@ -60,6 +61,7 @@ def verify(cohort: CohortLike) -> Verification:
             with noting():
                 Template.load(opened.layout.template(name))
         problems += _derived_problems(opened, ids)
+        problems += extension("models").reply_problems(opened) if opened.settings.model else []
         with noting():
             ImageStore(opened.layout.images).verify()
         with noting():

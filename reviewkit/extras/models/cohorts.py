@@ -9,7 +9,7 @@ from reviewkit.errors import InputError
 from reviewkit.extras.models.client import ModelClient
 from reviewkit.extras.models.pinned import PinnedModel, host_of
 from reviewkit.extras.models.recording import RecordedLine, Recorder
-from reviewkit.extras.models.store import Shelf, prune_replies
+from reviewkit.extras.models.store import Shelf, owners_of_damaged, prune_replies
 from reviewkit.extras.models.wires import Wire
 from reviewkit.graders.talks import ModelPin
 from reviewkit.packet.manifest import ModelAllowance
@@ -28,12 +28,16 @@ def pin_model(name: str | None, embedding_name: str | None) -> ModelPin:
         )
     ModelClient(base_url, "none")  # It refuses an address that could never work.
     pin = _pin(name, embedding_name)
-    log.warning("Hidden inputs will be sent to the model's endpoint at %s, in the work's prompts.", pin.host)
+    log.warning(
+        "Hidden inputs will be sent to the model's endpoint at %s, in each candidate's prompts. "
+        "A reference solution is run now, and calls it too.",
+        pin.host,
+    )
     return pin
 
 
 def with_passing_model(sandbox: Sandbox, packet: Packet) -> Sandbox:
-    """For runs outside grading, whose replies are not kept. An author names the model in the environment."""
+    """For runs outside grading, whose replies are not kept. An author may name the model in the environment."""
     assert packet.manifest.model
     pin = packet.model or _pin(os.environ.get("MODEL_NAME", ""), os.environ.get("MODEL_EMBEDDING_NAME"))
     recorder = Recorder(PinnedModel(pin), packet.manifest.model, Shelf(None), Shelf(None))
@@ -72,6 +76,15 @@ def announce_spending(cohort: Cohort, candidates: int) -> None:
 
 def forget_replies(cohort: Cohort) -> None:
     prune_replies([cohort.layout.replies, cohort.layout.sealed_replies])
+
+
+def reply_problems(cohort: Cohort) -> list[str]:
+    layout = cohort.layout
+    folders = [layout.sealed_replies, layout.replies] if cohort.has_sealed else [layout.replies]
+    return [
+        f"{owner}: a stored reply of the model is missing or was edited. Restore it from a backup."
+        for owner in sorted(owners_of_damaged(folders))
+    ]
 
 
 def _ceiling(cohort: Cohort) -> ModelAllowance:

@@ -85,8 +85,6 @@ class PinnedModel:
         if not base_url:
             cause = "The model's reply to a request is not stored, and no endpoint is set."
             raise EndpointError(cause, "Set MODEL_BASE_URL and MODEL_API_KEY.")
-        if not self.pin.name:
-            raise EndpointError("No model is named.", "Set MODEL_NAME, and perhaps MODEL_EMBEDDING_NAME.")
         wire: Wire = "anthropic" if route == "anthropic" else "chat"
         try:
             client = ModelClient(base_url, key or "none", wire, _SECONDS_FOR_A_REPLY)

@@ -18,7 +18,7 @@ from reviewkit.extras.models.outages import TRY_LATER
 from reviewkit.extras.models.pinned import NotOffered, PinnedModel, tokens_of
 from reviewkit.extras.models.scripted import count_reply, models_reply
 from reviewkit.extras.models.speaking import error_reply
-from reviewkit.extras.models.store import Shelf, StoredReply, Tape, TapedCall
+from reviewkit.extras.models.store import Shelf, StoredReply, Tape, TapedCall, reply_for
 from reviewkit.extras.models.variables import client_variables, proxy_variables
 from reviewkit.extras.models.wires import PATHS, Route, route_of
 from reviewkit.files import Tree
@@ -167,7 +167,7 @@ class _Sitting:
         if request.method == "CONNECT":
             raise self._lack(_HOSTED, request.path)
         if route == "models":
-            return models_reply(request.path, [*filter(None, (pin.name, pin.embedding_name))])
+            return models_reply(request.path, [pin.name or "any", *filter(None, [pin.embedding_name])])
         if route is None or request.method != "POST":
             raise self._lack(_OTHER_PATH, f"{request.method} {request.path}")
         if route == "count":
@@ -211,8 +211,8 @@ class _Sitting:
     def _model_for(self, route: Route) -> str:
         pin = self._recorder.model.pin
         if route == "embeddings":
-            if pin.embedding_name:
-                return pin.embedding_name
+            if pin.embedding_name or not pin.name:
+                return pin.embedding_name or ""
             reason = _NO_EMBEDDINGS
         elif (route == "anthropic") in {api == "anthropic" for api in pin.apis}:
             return pin.name
@@ -231,10 +231,7 @@ class _Sitting:
             self._admit(run, key, prompt)
             call = self._take_from_tape(route, text, name)
         if call:
-            stored = (shelf.reply(call.name) for shelf in self._line.shelves)
-            if (
-                reply := next((each for each in stored if each and each.digest == call.digest), None)
-            ) is None:
+            if (reply := reply_for(call, self._line.shelves)) is None:
                 raise self._end(Undecided(_DAMAGED))
         else:
             ask = functools.partial(self._recorder.model.ask, route, prompt.body, headers)

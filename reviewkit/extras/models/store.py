@@ -95,11 +95,31 @@ def _turn_at(path: Path) -> Iterator[None]:
             lock.unlink(missing_ok=True)
 
 
+def reply_for(call: TapedCall, shelves: Sequence[Shelf]) -> StoredReply | None:
+    """The very reply that a call got."""
+    stored = (shelf.reply(call.name) for shelf in shelves)
+    return next((each for each in stored if each and each.digest == call.digest), None)
+
+
+def owners_of_damaged(folders: Sequence[Path]) -> set[str]:
+    """Those with a tape that cannot be read, or whose replies are not as it says."""
+    shelves = [Shelf(folder) for folder in folders]
+    return {
+        owner
+        for owner, tape in _tapes(folders)
+        if tape is None or not all(reply_for(call, shelves) for call in tape.calls)
+    }
+
+
 def prune_replies(folders: Sequence[Path]) -> None:
     """Remove the replies that no tape names, since a reply may repeat what a forgotten person sent."""
-    paths = [path for folder in folders for path in folder.glob("*/*")]
-    tapes = (Tape.load_if_whole(path) for path in paths if path.parent.name != _SHARED)
-    wanted = {call.name for tape in tapes if tape for call in tape.calls}
-    for path in paths:
-        if path.parent.name == _SHARED and path.stem not in wanted:
+    wanted = {call.name for _, tape in _tapes(folders) if tape for call in tape.calls}
+    for path in (path for folder in folders for path in folder.glob(f"{_SHARED}/*")):
+        if path.stem not in wanted:
             remove(path)
+
+
+def _tapes(folders: Sequence[Path]) -> Iterator[tuple[str, Tape | None]]:
+    for path in (path for folder in folders for path in folder.glob("*/[!.]*.json")):
+        if path.parent.name != _SHARED:
+            yield path.parent.name, Tape.load_if_whole(path)

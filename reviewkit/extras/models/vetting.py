@@ -45,8 +45,9 @@ def refusal(request: dict[str, Any]) -> Sentence | None:
 
 
 def passed(request: dict[str, Any], model: str) -> dict[str, Any]:
-    """The request as the pinned model gets it."""
-    return {"model": model} | {name: value for name, value in request.items() if name in _PASSED}
+    """The request as `model` gets it. With none, it goes to the one that it names."""
+    fields = {name: value for name, value in request.items() if name in _PASSED}
+    return {"model": model or request.get("model")} | fields
 
 
 def _parts(value: Any) -> Iterator[dict[str, Any]]:
