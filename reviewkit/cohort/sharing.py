@@ -1,5 +1,6 @@
 """`share`: one reviewer's copy of a cohort, as a zip."""
 
+import contextlib
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,10 +15,11 @@ from reviewkit.cohort.results import AttemptMasks, Blanked, BlankedFile
 from reviewkit.cohort.reviews.recording import required
 from reviewkit.cohort.running import check_files
 from reviewkit.cohort.templates import without_outputs
-from reviewkit.errors import InputError
+from reviewkit.errors import InputError, PinError
 from reviewkit.files import PARTIAL, StrPath, as_text, decode, is_litter, partial_path, to_bytes, walk
 from reviewkit.leaks import Needles, find_credentials
 from reviewkit.pins import digest_bytes
+from reviewkit.version import __version__
 
 _SHORTEST_DISTINCT = 12
 """A shorter password turns up in some library by chance."""
@@ -63,7 +65,11 @@ def _contents(cohort: Cohort, reviewer: str, left_out: list[str]) -> Iterator[tu
         yield from _submission(cohort, candidate, secrets, kept_back, left_out)
     yield from _dependencies(cohort, secrets, kept_back, left_out)
     yield layout.copy_owner, to_bytes(owner_record(cohort, reviewer))
+    outdated = {layout.notebook(each) for each in cohort.ids() if _was_masked_less(cohort, each)}
     for path in _files(cohort):
+        if path in outdated:
+            left_out.append(f"{layout.name_of(path)} shows what is now masked, until you grade again.")
+            continue
         data = path.read_bytes()
         if path.parent == layout.templates and path.suffix == ".ipynb":
             data = to_bytes(without_outputs(path))  # A workbench that was saved shows its user's marks.
@@ -84,6 +90,14 @@ def _contents(cohort: Cohort, reviewer: str, left_out: list[str]) -> Iterator[tu
             and not cohort.is_forgotten(event.candidate)
         ):
             yield path, to_bytes(cohort.redacted(event).to_text())
+
+
+def _was_masked_less(cohort: Cohort, candidate: str) -> bool:
+    """Whether the release that wrote a candidate's notebook showed more of their files than this one."""
+    with contextlib.suppress(PinError):
+        if (result := cohort.result(candidate)) and result.files and result.pins.grader != __version__:
+            return cohort.masks(candidate, result.pins.submission) != list(result.files)
+    return False
 
 
 def _files(cohort: Cohort) -> Iterator[Path]:

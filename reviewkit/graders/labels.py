@@ -17,7 +17,7 @@ from reviewkit.graders.notebooks import run_notebook
 from reviewkit.graders.predictions import Columns, OtherNames, as_number, class_name, name_some, table_with
 from reviewkit.graders.submission import Submission
 from reviewkit.records import suggest
-from reviewkit.tables import BadTable, Table
+from reviewkit.tables import UNREADABLE, BadTable, Table
 
 _USUAL_POSITIVES = {"1": {"0", "-1"}, "true": {"false"}, "yes": {"no"}, "positive": {"negative"}}
 _NO_FILE = Sentence("The file of predictions is missing.")
@@ -156,7 +156,7 @@ class Labels:
             predicted = self.columns.read(table_text(to_bytes(data)), self._truth.keys())
             self._check_words(predicted.values())
         except BadTable as fault:
-            failure = Unproved if isinstance(fault, OtherNames) else Failure
+            failure = Unproved if isinstance(fault, OtherNames) or fault.reason == UNREADABLE else Failure
             if names_in_reason:
                 raise failure(str(fault)) from None
             raise failure(Sentence(fault.reason), got=Note(fault.detail)) from None

@@ -38,14 +38,14 @@ TOKEN = re.compile(
 # `w` any other word, and `|` the start of a notebook's cell or output.
 _ROWS_AND_ARRAYS = re.compile(
     r"(?:^(?=.*[ijb])(?=.*[vb])\[?[ijvbnw]{2,4}$\n?){5,}"
-    r"|(?:^\[?[ijbn]?j.*[vb].*$\n?){5,}"
-    r"|(?:^[ijbn][vb]$\n?){5,}"
+    r"|(?:^\[?[ijbnv]?j.*[vb].*$\n?){5,}"
+    r"|(?:^[ijbnv][vb]$\n?){5,}"
     r"|(?:^\[?[ijbn]?[vb]$\n?){20,}"
     r"|^[vb]{20,}$"
     r"|\[(?:[vb][\n\[]*){20,}",
     re.MULTILINE,
 )
-_PAIRS = re.compile(r"(?:[ijbn][\n\[]*(?:w\n?)?[vb][\n\[]*(?:w\n?){0,2}){10,}")
+_PAIRS = re.compile(r"(?:(?:[ijb][\n\[]*(?:w\n?)?|n[\n\[]*)[vb][\n\[]*(?:w\n?){0,2}){10,}")
 
 
 class _Token(NamedTuple):

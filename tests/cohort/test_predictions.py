@@ -42,6 +42,7 @@ def notebook_showing(frame):
         new_output("stream", text=nearly.to_json(orient="records", indent=1)),
         new_output("stream", text=nearly.to_json(orient="records", lines=True)),
         new_output("stream", text=str(nearly.to_numpy().tolist()[:60])),
+        new_output("stream", text="".join(f"{n} feature_{n} 0.{n}5\n" for n in range(30))),
         new_output("stream", text="Accuracy on the folds: 0.81"),
     ]
     return nbformat.writes(
@@ -82,7 +83,13 @@ def cohort(request, tmp_path_factory):
 def test_a_page_has_the_shape_the_counts_and_the_rest_of_the_work(cohort):
     pages = {name: (cohort / f"reports/{each}.html").read_text() for name, each in ids(cohort).items()}
     assert {name: PREDICTED.findall(page)[:3] for name, page in pages.items()} == {name: [] for name in pages}
-    for said in ("200 rows of 3 columns", "Missed positives", "I used trees", "on the folds: 0.81"):
+    for said in (
+        "200 rows of 3 columns",
+        "Missed positives",
+        "I used trees",
+        "feature_9 0.95",
+        "on the folds: 0.81",
+    ):
         assert said in pages["everything"]
     assert rows(cohort)["swapped"]["score"] == 1
 

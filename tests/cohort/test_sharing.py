@@ -277,3 +277,15 @@ def test_a_latecomers_name_leaves_source_documents_and_copies(graded, tmp_path):
     rk.grade(graded)
     assert [name for name, text in published(graded).items() if "Quarry" in text] == []
     assert "Thanks to" in (graded / f"reports/{ids(graded)['in-a-paper']}.html").read_text()
+
+
+def test_a_notebook_that_another_release_masked_less_is_left_out(graded, tmp_path):
+    files = {"solution.py": RIGHT, ".env": "PASSWORD=correct-horse-battery\n"}
+    (added,) = rk.add(graded, write(tmp_path / "careless", files)).added
+    rk.grade(graded)
+    cohort = rk.Cohort(graded)
+    for result in map(cohort.result, cohort.ids()):
+        unmasked = [each.replace(spans=()) for each in result.files]
+        cohort.save_result(result.replace(pins=result.pins.replace(grader="0.2.0"), files=unmasked))
+    left_out = rk.share(graded, tmp_path / "b.zip", reviewer=B).left_out
+    assert [each.split()[0] for each in left_out] == [".env", f"notebooks/{added.id}.ipynb"]

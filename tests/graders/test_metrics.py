@@ -198,6 +198,7 @@ def test_other_ids_wait_for_a_person_and_missing_rows_fail(tmp_path):
         (SENT.replace("label", "prediction"), "ungraded"),
         (SENT.replace("id,label\n", ""), "ungraded"),
         (SENT.replace("1", "yes").replace("0", "no"), "ungraded"),
+        ("PK\3\4\0\0A workbook", "ungraded"),
         (SENT.replace("1", "").replace("0", ""), "below-bar"),
         (SENT.replace("a,1", "a,maybe"), "below-bar"),
     ],
