@@ -13,8 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from reviewkit.cohort.templates import Template
-from reviewkit.files import read_text
+from reviewkit.cohort.templates import SKIPPED, Template, cells_to_run
 from reviewkit.reports.rendering import stylesheet
 
 EngineName = Literal["fork", "kernel"]
@@ -22,12 +21,12 @@ EngineName = Literal["fork", "kernel"]
 _HEAVY = {"numpy", "pandas", "scipy", "matplotlib"}
 
 
-def preload(template: Template) -> None:
-    """Import the heavy libraries that a notebook does, once, before any fork."""
+def preload(template: Template, brief: bool = False) -> None:
+    """Read a notebook, and import the heavy libraries that it does, once, before any fork."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Threads and forks do not mix.
-    for source in template.code:
+    for cell in cells_to_run(_parameterized(template, {}, brief)):
         with contextlib.suppress(SyntaxError, ImportError):
-            for node in ast.parse(source).body:
+            for node in ast.parse(cell.source).body:
                 if isinstance(node, ast.Import):
                     for name in _HEAVY.intersection(alias.name for alias in node.names):
                         importlib.import_module(name)
@@ -43,53 +42,67 @@ class Executed:
     """A fixed sentence, if a cell failed."""
 
 
-def run_notebook(
+def execute(
     template: Template,
     parameters: Mapping[str, str],
     *,
-    stage: Path,
     folder: Path,
     engine: EngineName,
     seconds: int,
     env: Mapping[str, str] | None = None,
+    brief: bool = False,
+    keeps_process: bool = False,
 ) -> Executed:
-    """Run a notebook in `folder`, saving it in `stage`. One that fails is still returned, and readable."""
-    import papermill
+    """Run a notebook in `folder`. One that fails is still returned, and readable.
 
-    output, failure = stage / "executed.ipynb", None
+    With `brief`, the cells that no report shows are left for whoever opens it.
+    """
+    from papermill.engines import papermill_engines
+    from papermill.exceptions import PapermillExecutionError
+    from papermill.execute import raise_for_execution_errors
+
+    # These are the steps of `papermill.execute_notebook`, which would also read and validate it each time.
+    notebook, failure = _parameterized(template, parameters, brief), None
     folder.mkdir(exist_ok=True)
-    with _options(engine, folder, env or {}) as options:
+    with _options(engine, folder, env or {}, keeps_process) as (name, options):
         try:
-            # papermill passes both paths through str.format.
-            paths = (str(path).replace("{", "{{").replace("}", "}}") for path in (template.path, output))
-            papermill.execute_notebook(
-                *paths,
-                dict(parameters),
-                kernel_name="python3",
-                language="python",
-                progress_bar=False,
-                execution_timeout=seconds,
-                request_save_on_cell_execute=engine == "kernel",
-                **options,
+            papermill_engines.execute_notebook_with_engine(
+                name, notebook, "python3", progress_bar=False, execution_timeout=seconds, **options
             )
-        except papermill.PapermillExecutionError as error:
+            raise_for_execution_errors(notebook, None)
+        except PapermillExecutionError as error:
             failure = f"The notebook failed in cell {error.exec_count} with {error.ename}."
-        except OSError as error:
-            if error.errno:
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno:
                 raise
             failure = f"The notebook was stopped by {type(error).__name__}."
-        except Exception as error:
-            failure = f"The notebook was stopped by {type(error).__name__}."
-    notebook = json.loads(read_text(output if output.exists() else template.path))
-    # Paths can hold names, and widget state can hold anything that a cell ever had.
-    notebook["metadata"].pop("widgets", None)
-    notebook["metadata"].get("papermill", {}).update(input_path=template.path.name, output_path=None)
+    notebook.metadata.pop("widgets", None)  # Their state can hold anything that a cell ever had.
+    notebook.metadata.papermill.update(input_path=template.path.name, output_path=None)
     _keep_one_stylesheet(notebook)
     ended_early = any(
         each["output_type"] == "error" for cell in notebook["cells"] for each in cell.get("outputs", ())
     )
     failure = failure or ("The notebook exited before its last cell." if ended_early else None)
     return Executed(json.dumps(notebook, ensure_ascii=False) + "\n", failure)
+
+
+def _parameterized(template: Template, parameters: Mapping[str, str], brief: bool) -> Any:
+    from nbformat import from_dict
+    from papermill.execute import remove_error_markers
+    from papermill.parameterize import parameterize_notebook
+
+    notebook = remove_error_markers(from_dict(_validated(template)))  # That makes a copy.
+    for cell in notebook.cells if brief else ():
+        if cell.cell_type == "code" and "not-in-report" in cell.metadata.tags:
+            cell.metadata.tags.append(SKIPPED)
+    return parameterize_notebook(notebook, dict(parameters), kernel_name="python3", language="python")
+
+
+@functools.lru_cache(maxsize=2)
+def _validated(template: Template) -> Any:
+    from papermill.iorw import load_notebook_node
+
+    return load_notebook_node(str(template.path))
 
 
 def _keep_one_stylesheet(notebook: dict[str, Any]) -> None:
@@ -102,10 +115,12 @@ def _keep_one_stylesheet(notebook: dict[str, Any]) -> None:
 
 
 @contextlib.contextmanager
-def _options(engine: EngineName, folder: Path, env: Mapping[str, str]) -> Iterator[dict[str, Any]]:
+def _options(
+    engine: EngineName, folder: Path, env: Mapping[str, str], keeps_process: bool
+) -> Iterator[tuple[str | None, dict[str, Any]]]:
     if engine == "fork" and sys.platform == "linux":
         _register()
-        yield {"engine_name": "reviewkit", "folder": str(folder), "env": env}
+        yield "reviewkit", {"folder": str(folder), "env": env, "keeps_process": keeps_process}
         return
     from jupyter_client.kernelspec import KernelSpecManager
     from jupyter_client.manager import AsyncKernelManager
@@ -132,7 +147,7 @@ def _options(engine: EngineName, folder: Path, env: Mapping[str, str]) -> Iterat
                     **options | quiet | {"cwd": str(folder), "env": {**os.environ, **env}}
                 )
 
-        yield {"kernel_manager_class": OwnKernel, "store_widget_state": False}
+        yield None, {"kernel_manager_class": OwnKernel, "store_widget_state": False}
 
 
 @functools.cache

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from reviewkit.batch.executing import EngineName, preload, run_notebook
+from reviewkit.batch.executing import EngineName, execute, preload
 from reviewkit.batch.local import run_locally
-from reviewkit.batch.stage import staging
 from reviewkit.cohort.cohort import Cohort, CohortLike, log
 from reviewkit.cohort.reviews.standings import Standing
 from reviewkit.cohort.similar import Match
@@ -242,15 +241,7 @@ def _run_report(
 ) -> tuple[str | None, list[str]]:
     saved = cohort.layout.cohort_report
     name = cohort.layout.name_of(saved)
-    with staging(cohort) as stage:
-        executed = run_notebook(
-            template,
-            {"cohort": ".."},
-            stage=stage,
-            folder=saved.parent,
-            engine=engine,
-            seconds=_INDEX_SECONDS,
-        )
+    executed = execute(template, {"cohort": ".."}, folder=saved.parent, engine=engine, seconds=_INDEX_SECONDS)
     try:
         seal.audit(name, executed.text)
     except SealError as leak:

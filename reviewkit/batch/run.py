@@ -86,7 +86,16 @@ def grade_cohort(
             ImageStore(opened.layout.images).drop_failures()
         if opened.packet.manifest.model:
             extension("models").announce_spending(opened, len(due))
-        task = Assignment(opened.path, engine, timeout or _seconds_for_a_cell(opened), template, afresh=again)
+        # A process for each is a cost only beside a short function, and a team's own cells could leave state.
+        is_short = bool(opened.packet.manifest.entry.function) and not opened.packet.manifest.model
+        task = Assignment(
+            opened.path,
+            engine,
+            timeout or _seconds_for_a_cell(opened),
+            template,
+            again,
+            keeps_process=is_short and template.is_shipped and not scheduler,
+        )
 
         ids, unstable = [each.id for each in due], dict[str, list[str]]()
         report = progress or (lambda done, total: None)
@@ -213,11 +222,10 @@ def _run(
 
 def _warm_up(cohort: Cohort, template: Template) -> None:
     """Do once whatever each fork would otherwise do again."""
-    preload(template)
+    preload(template, brief=template.is_shipped)
     warm_up()
     extension("similarity")
     cohort.sealed.load_masker()
-    cohort.sealed.example_cases()
     entry = cohort.packet.manifest.entry
     highlight("", entry.file)
     build_schemas()

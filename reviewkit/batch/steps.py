@@ -11,6 +11,7 @@ from reviewkit.cohort.reviews.standings import assess
 from reviewkit.cohort.running import check_files, located, rerun_public_rows, sandbox_for, submission_for
 from reviewkit.errors import InputError, PinError, SandboxError
 from reviewkit.grading.outcome import Outcome
+from reviewkit.packet.checks import unload_checks_files
 from reviewkit.prepare.submission import CannotRunError
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.views import CandidateViews
@@ -43,6 +44,7 @@ class Grading:
             work = Evaluation(cohort, candidate, stage.obstacle if stage else "", keeps_build=bool(stage))
             if stage:
                 stage.hand_in(work.result, work.hidden_evidence())
+                unload_checks_files()
             return work.result
         if (stored := cohort.result(candidate.id)) is None:
             raise BadResultError(f"{candidate.id} is not graded yet.", "Ask the lead for a newer copy.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reviewkit.batch.evaluation import Evaluation
-from reviewkit.batch.executing import EngineName, Executed, run_notebook
+from reviewkit.batch.executing import EngineName, Executed, execute
 from reviewkit.batch.rescoring import rescored
 from reviewkit.batch.stage import Stage, staging
 from reviewkit.cohort.cohort import BadResultError, Cohort
@@ -29,6 +29,8 @@ class Assignment:
     template: Template
     afresh: bool
     """Whether to run work whose stored result could be used again."""
+    keeps_process: bool = False
+    """Whether one process runs the notebooks of many candidates, with checks.py loaded afresh for each."""
     obstacles: dict[str, str] = field(default_factory=dict)
     """For those whose dependencies or image `grade` has tried to get: why it could not, or else nothing."""
 
@@ -95,14 +97,15 @@ def _run_notebook(
         stage = Stage(folder, task.obstacles.get(candidate, ""))
         if stored:
             stage.hand_in(*stored)
-        executed = run_notebook(
+        executed = execute(
             task.template,
             {"cohort": "..", "candidate": candidate},
-            stage=folder,
             folder=cohort.layout.notebooks,
             engine=task.engine,
             seconds=task.seconds,
             env=stage.environment(),
+            brief=task.template.is_shipped,
+            keeps_process=task.keeps_process,
         )
         return executed, stored or stage.collect(candidate)
 

@@ -33,9 +33,13 @@ class Materials:
     """A cohort's packet and cases, as pinned."""
 
     packet: Packet
-    cases: list[Case]
-    """Voided ones too, which must still not leak."""
+    case_file: Path
     seal: Seal
+
+    @functools.cached_property
+    def cases(self) -> list[Case]:
+        """Voided ones too, which must still not leak."""
+        return read_cases(self.case_file)
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:
@@ -51,8 +55,8 @@ class Materials:
         return HiddenPredictions(tables, [entry.file, *entry.any_of, *self.packet.checks.literals])
 
 
-_materials: dict[tuple[Path, str, str], Materials] = {}
-_maskers: dict[tuple[Materials, int], Masker] = {}
+_seals: dict[tuple[Path, str, str], Seal] = {}
+_maskers: dict[tuple[Seal, int], Masker] = {}
 
 
 class SealedFolder:
@@ -89,23 +93,19 @@ class SealedFolder:
 
     @functools.cached_property
     def materials(self) -> Materials:
-        """Hashed anew for each `SealedFolder`, and parsed once for each process and its forks."""
+        """Hashed and read anew for each `SealedFolder`. The seal is made once for a process and its forks."""
         self.check_pins()
         packet = self._packet
         key = (self.path, packet.digest, self._settings.case_file_pin)
-        if (materials := _materials.get(key)) is None:
-            cases = read_cases(self._layout.cases)
-            claims = [check.claim for check in self._settings.checks.values()]
-            _materials.clear()
-            materials = _materials[key] = Materials(
-                packet, cases, packet.seal(cases, "\n".join([_own_text(), *claims]))
-            )
-        return materials
+        if (seal := _seals.get(key)) is None:
+            public = "\n".join([_own_text(), *(check.claim for check in self._settings.checks.values())])
+            _seals.clear()
+            seal = _seals[key] = packet.seal(read_cases(self._layout.cases), public)
+        return Materials(packet, self._layout.cases, seal)
 
     def example_cases(self) -> list[Case]:
         """The cases that may be shown when they fail. No score rests on them."""
-        path, pin = self._layout.example_cases, self._settings.examples_pin
-        return _read_example_cases(path, pin) if pin else []
+        return read_cases(self._layout.example_cases) if self._settings.examples_pin else []
 
     @property
     def masker(self) -> Masker:
@@ -114,7 +114,7 @@ class SealedFolder:
     def load_masker(self) -> Masker:
         """Built once for each process and its forks, and again when someone is added."""
         names = self._layout.names
-        key = (self.materials, names.stat().st_mtime_ns if names.exists() else 0)
+        key = (self.materials.seal, names.stat().st_mtime_ns if names.exists() else 0)
         if (masker := _maskers.get(key)) is None:
             _maskers.clear()
             materials = self.materials
@@ -177,11 +177,6 @@ def _secrets_below(folder: Path, changed: int) -> Finder:
     """The secrets in the .env files of a candidate's attempts."""
     found = (each for each in walk(folder) if is_env_file(each[0]) and each[1].is_file(follow_symlinks=False))
     return secrets_in({name: Path(entry).read_bytes() for name, entry in found})
-
-
-@functools.lru_cache(maxsize=1)
-def _read_example_cases(path: Path, pin: str) -> list[Case]:
-    return read_cases(path)
 
 
 def _matches(path: Path, pin: str) -> bool:

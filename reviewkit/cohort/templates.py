@@ -1,9 +1,10 @@
 """A cohort's own notebooks, and bringing the unedited ones up to date."""
 
+import functools
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.layout import GIT_FILES, TEMPLATES, Layout
@@ -14,6 +15,9 @@ from reviewkit.pins import digest_json
 from reviewkit.records import Record
 
 Refreshed = Literal["updated", "current", "edited"]
+
+SKIPPED = "skip-execution"
+"""The tag that nbclient knows. JupyterLab runs such a cell as any other."""
 
 # The first release kept no record of what it installed, so the digests of its notebooks stand here.
 _FIRST_RELEASE = {
@@ -30,7 +34,6 @@ class Template:
 
     path: Path
     digest: str
-    code: tuple[str, ...]
 
     @classmethod
     def load(cls, path: Path) -> "Template":
@@ -43,7 +46,17 @@ class Template:
         except (ValueError, LookupError, TypeError, AttributeError, InputError):
             next_step = "Repair it, or remove it and run `reviewkit refresh`."
             raise InputError(f"{path} is missing, or is not a notebook.", next_step) from None
-        return cls(path, digest_json(parts), tuple(source for kind, source, _ in parts if kind == "code"))
+        return cls(path, digest_json(parts))
+
+    @functools.cached_property
+    def is_shipped(self) -> bool:
+        """Whether its cells are this release's own, unedited."""
+        return self.digest == Template.load(bundled("notebooks") / self.path.name).digest
+
+
+def cells_to_run(notebook: Any) -> list[Any]:
+    code = (cell for cell in notebook.cells if cell.cell_type == "code" and cell.source.strip())
+    return [cell for cell in code if SKIPPED not in cell.metadata.tags]
 
 
 class _Installed(Record):

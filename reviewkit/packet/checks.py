@@ -100,6 +100,11 @@ def load_checks_file(folder: Path, files: Tree) -> ChecksFile:
     return _load_once(folder, tuple(files.items()))
 
 
+def unload_checks_files() -> None:
+    """Let nothing that the checks kept in their modules reach the next candidate."""
+    _load_once.cache_clear()
+
+
 @functools.lru_cache(maxsize=16)
 def _load_once(folder: Path, files: tuple[tuple[str, bytes], ...]) -> ChecksFile:
     return ChecksFile(folder, dict(files))

@@ -32,7 +32,12 @@ class SealedModules:
         folders = {parent for name in self.paths for parent in _lineage(name)} - self.paths.keys()
         self._names = self.paths.keys() | (folders - {*sys.stdlib_module_names, "reviewkit"})
         self._builtins = vars(builtins) | {"__import__": self._import}
-        sys.meta_path.insert(0, self)
+        for name in [name for name in sys.modules if name.startswith(self._package)]:
+            del sys.modules[name]
+        sys.meta_path[:] = [
+            self,
+            *(each for each in sys.meta_path if self._package != getattr(each, "_package", None)),
+        ]
 
     def load(self, name: str) -> ModuleType:
         return importlib.import_module(f"{self._package}.{name}")

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import math
+import multiprocessing.util
 import os
 import select
 import signal
@@ -17,6 +18,7 @@ import nbformat
 from papermill.engines import Engine
 
 from reviewkit.batch.lifetime import die_with
+from reviewkit.cohort.templates import cells_to_run
 from reviewkit.sandbox.clock import Budget, Clock
 from reviewkit.sandbox.tasks import process_tree
 
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 _MOST_TEXT = 16 << 20
 _SAMPLE_SECONDS = 0.1
 _primed: list["Shell"] = []
+_idle: list["_Fork"] = []
 _forking = threading.Lock()
 
 
@@ -37,12 +40,11 @@ def prime() -> None:
         if not _primed:
             shell = Shell.create()
             shell.run_cells(["import IPython.display", "IPython.display.HTML('')"], io.BytesIO())
-            shell.reset()  # type: ignore[no-untyped-call]
             _primed.append(shell)
 
 
 class ForkEngine(Engine):  # type: ignore[misc]
-    """Nothing that a notebook does outlives its fork, so no state passes from one to the next."""
+    """Each notebook has a fork of its own, unless the last one went well and had `keeps_process`."""
 
     @classmethod
     def execute_managed_notebook(
@@ -52,10 +54,14 @@ class ForkEngine(Engine):  # type: ignore[misc]
         execution_timeout: float | None = None,
         folder: str = ".",
         env: Mapping[str, str] | None = None,
+        keeps_process: bool = False,
         **_: Any,
     ) -> None:
-        cells = [cell for cell in nb_man.nb.cells if cell.cell_type == "code" and cell.source.strip()]
-        with contextlib.closing(_Fork([cell.source for cell in cells], folder, env or {})) as fork:
+        cells = cells_to_run(nb_man.nb)
+        with contextlib.ExitStack() as cleanup:
+            fork = _idle.pop() if keeps_process and _idle else _Fork()
+            cleanup.callback(fork.close)
+            fork.begin([cell.source for cell in cells], folder, env or {})
             for count, cell in enumerate(cells, start=1):
                 nb_man.cell_start(cell)
                 # Left in place, papermill would read the time back with dateutil, which is slow.
@@ -67,29 +73,40 @@ class ForkEngine(Engine):  # type: ignore[misc]
                 seconds = (nb_man.now() - datetime.fromisoformat(started)).total_seconds()
                 cell.metadata.papermill.update(start_time=started, duration=seconds)
                 if not succeeded:
-                    break
+                    return
+            if keeps_process:
+                cleanup.pop_all()
+                _idle.append(fork)
 
 
 class _Fork:
     """A child that runs cells, and the parent's view of it."""
 
-    def __init__(self, sources: list[str], folder: str, env: Mapping[str, str]) -> None:
+    def __init__(self) -> None:
         parent = os.getpid()
         # Under the lock, no sibling is forked while the writing ends are open here.
         with _forking:
             readers, writers = zip(*(os.pipe() for _ in range(3)), strict=True)
+            orders, self._orders = os.pipe()
             self._pid = os.fork()
             if self._pid:
-                for writer in writers:
-                    os.close(writer)
+                for descriptor in (orders, *writers):
+                    os.close(descriptor)
         if not self._pid:
-            _run_child(parent, sources, folder, env, *writers)
+            _run_child(parent, orders, *writers)
         self._readers = readers
+        self.close = multiprocessing.util.Finalize(
+            None, self._end, exitpriority=0
+        )  # Or when the worker ends.
         self._clock, self._sampled = Clock(served=False), time.monotonic()
         self._budget = Budget(self._clock, math.inf)
         self._messages = self._read()
+
+    def begin(self, sources: list[str], folder: str, env: Mapping[str, str]) -> None:
         self._displays: dict[str, Any] = {}
         self._room = _MOST_TEXT
+        with contextlib.suppress(BrokenPipeError), open(self._orders, "w", closefd=False) as orders:
+            print(json.dumps([sources, folder, dict(env)]), file=orders)
 
     def collect(self, outputs: list[Any], seconds: float | None) -> bool:
         """Gather one cell's outputs, and say whether it succeeded."""
@@ -153,24 +170,16 @@ class _Fork:
                         *lines, pending = pending.split(b"\n")
                         yield from map(json.loads, lines)
 
-    def close(self) -> None:
+    def _end(self) -> None:
         for kill in (os.kill, os.killpg):
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 kill(self._pid, signal.SIGKILL)
         os.waitpid(self._pid, 0)
-        for reader in self._readers:
-            os.close(reader)
+        for descriptor in (self._orders, *self._readers):
+            os.close(descriptor)
 
 
-def _run_child(
-    parent: int,
-    sources: list[str],
-    folder: str,
-    env: Mapping[str, str],
-    channel: int,
-    stdout: int,
-    stderr: int,
-) -> NoReturn:
+def _run_child(parent: int, orders: int, channel: int, stdout: int, stderr: int) -> NoReturn:
     try:
         from reviewkit.batch.engines.shell import Shell
 
@@ -178,9 +187,11 @@ def _run_child(
         os.setsid()
         for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (stdout, 1), (stderr, 2)):
             os.dup2(source, target)
-        os.chdir(folder)
-        os.environ.update({"MPLBACKEND": "module://matplotlib_inline.backend_inline", **env})
-        shell = _primed.pop() if _primed else Shell.create()
-        shell.run_cells(sources, os.fdopen(channel, "wb"))
+        shell, messages = _primed.pop() if _primed else Shell.create(), os.fdopen(channel, "wb")
+        for sources, folder, env in map(json.loads, os.fdopen(orders)):
+            os.chdir(folder)
+            os.environ.update({"MPLBACKEND": "module://matplotlib_inline.backend_inline", **env})
+            shell.reset()  # type: ignore[no-untyped-call]
+            shell.run_cells(sources, messages)
     finally:
         os._exit(0)
