@@ -16,5 +16,6 @@ extensions.register(
     cluster="reviewkit.extras.cluster:run_on_cluster",
     models="reviewkit.extras.models.cohorts",
     weights="reviewkit.extras.models.weights",
+    reference_for_suites="reviewkit.prepare.submission:reference_for_suites",
     similarity="reviewkit.extras.similarity.cohorts",
 )

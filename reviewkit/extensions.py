@@ -1,4 +1,4 @@
-"""How the core reaches an optional part without importing it. The package's `__init__` registers them."""
+"""How a part reaches an optional or a higher one without importing it. `__init__` registers them."""
 
 import pkgutil
 from collections.abc import Callable

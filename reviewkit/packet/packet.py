@@ -10,6 +10,7 @@ from random import Random
 from typing import TYPE_CHECKING
 
 from reviewkit.errors import PacketError, PinError, ReviewkitError
+from reviewkit.extensions import extension
 from reviewkit.files import StrPath, Tree, bundled, decode, read_text, walk, write_tree
 from reviewkit.graders.cases import Case, dump_cases, read_cases
 from reviewkit.graders.talks import ModelPin
@@ -198,13 +199,11 @@ class Packet:
         return find_pools(self.sealed_path, self.sealed_files, self.checks.globals())
 
     def _call_draw(self, rng: Random, sandbox: "Sandbox | None") -> list[Case]:
-        from reviewkit.prepare.submission import reference_for_suites  # It needs this module.
-
         draw = self.checks.function("draw")
         if draw is None or not self.manifest.runs_code:
             return []
         try:
-            with reference_for_suites(self, sandbox):
+            with extension("reference_for_suites")(self, sandbox):
                 drawn = dump_cases(draw(rng))
             # Through JSON, so that a case is the same before and after it is stored.
             cases = [Case(**json.loads(line)) for line in drawn.splitlines()]
