@@ -167,7 +167,8 @@ def masked_files(files: Tree, masks: Sequence[FileMask], handout: Tree) -> list[
             shown.append(SourceFile(its.name, None, len(data), False, None, changed, is_log=True))
             continue
         if shape := its.withheld:
-            shown.append(SourceFile(its.name, withheld_notice(shape), 0, False, None, True, withheld=shape))
+            notice = withheld_notice(shape)
+            shown.append(SourceFile(its.name, notice, len(data), False, None, True, withheld=shape))
             continue
         text = shown_text(name, data, its.as_cells)
         original = shown_text(name, handout[name], its.as_cells) if name in handout else None

@@ -140,6 +140,8 @@ class Reader:
 
     def _render(self, file: SourceFile, comments: Sequence[Event]) -> Markup:
         suffix, text = _suffix(file), file.text or ""
+        if file.withheld:
+            return render("parts.notice", text)
         if not is_document(file):
             return render("source.file", file)
         if suffix in PICTURES:

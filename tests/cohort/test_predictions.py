@@ -84,7 +84,7 @@ def test_a_page_has_the_shape_the_counts_and_the_rest_of_the_work(cohort):
     pages = {name: (cohort / f"reports/{each}.html").read_text() for name, each in ids(cohort).items()}
     assert {name: PREDICTED.findall(page)[:3] for name, page in pages.items()} == {name: [] for name in pages}
     for said in (
-        "200 rows of 3 columns",
+        "200 rows of 3 columns. It is not shown, since",
         "Missed positives",
         "I used trees",
         "feature_9 0.95",
