@@ -402,12 +402,14 @@ def test_the_next_release_stands_in_for_an_old_pin_that_the_work_does_not_import
     assert "The work imports it" in resolve(files | {"app.py": "import os, loud"}).cause
 
 
-def test_a_release_of_fixes_stands_in_for_any_old_pin(resolve, registry):
+def test_a_release_of_fixes_stands_in_for_any_old_pin_without_a_build(resolve, registry):
+    registry.add_source("loud", "1.0", source_with("", requires=["compiler"]))
     registry.add_wheel("loud", "1.0", tag="cp27-none-any")
     registry.add_wheel("loud", "1.0.1")
     assert resolve({"requirements.txt": "loud==1.0", "app.py": "import loud"}).listing == (
         "loud==1.0.1 (for 1.0)",
     )
+    assert "/simple/compiler/" not in registry.asked
 
 
 @pytest.mark.parametrize(

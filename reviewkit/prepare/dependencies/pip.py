@@ -250,6 +250,8 @@ class _Request:
         if source in self.built:
             raise refusal(package, "what it builds is not that package and version")
         self.built.add(source)
+        if name and version and self.has_fixed_release(name, version) and self.replace(name):
+            return
         try:
             file, data = self.pip.build(package, {}, self.bench / "source")
         except DeclarationError as error:
@@ -259,6 +261,15 @@ class _Request:
             return
         write_tree(self.bench / "wheels", {file: data})
         self.vendored = [each.replace(f"./{source}", f"./wheels/{file}") for each in self.vendored]
+
+    def has_fixed_release(self, name: str, version: Version) -> bool:
+        """Whether a pin's wheels are for other Pythons, and a release of only fixes has one for this."""
+        has_wheels = any(file.endswith(".whl") and _version(file) == version for file in self.seen[name])
+        return (
+            has_wheels
+            and version == self.pin_of(name)
+            and any(each > version and _is_same_series(each, version) for each in self.usable(name, ".whl"))
+        )
 
     def leave_out(self, name: str) -> bool:
         """Drop a requirement that is only ever published for Windows or macOS."""
@@ -313,6 +324,10 @@ def _version(file: str) -> Version | None:
     return None
 
 
+def _is_same_series(one: Version, other: Version) -> bool:
+    return (one.major, one.minor) == (other.major, other.minor)
+
+
 def _make_portable(folder: Path) -> None:
     """Remove what names this machine or tells how a package was asked for, so equal sets are equal."""
     for script in folder.glob("bin/*"):
@@ -329,7 +344,7 @@ def unfair_replacement(files: Tree, folder: Path, replaced: dict[str, str]) -> s
     """A release that stands in for a pinned one, differs by more than fixes, and is imported by the work."""
     for each in distributions(path=[str(folder)]) if replaced else ():
         pinned = replaced.get(canonicalize_name(each.name))
-        if not pinned or (*Version(pinned).release, 0)[:2] == (*Version(each.version).release, 0)[:2]:
+        if not pinned or _is_same_series(Version(pinned), Version(each.version)):
             continue
         modules = {re.escape(path.parts[0].partition(".")[0]) for path in each.files or ()} - {""}
         imported = re.compile(rf"\b(?:from|import(?: [\w., ]+,)?) +(?:{'|'.join(modules)})\b")
