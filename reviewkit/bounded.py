@@ -14,6 +14,7 @@ from typing import IO
 
 from reviewkit.errors import ReviewkitError
 from reviewkit.files import walk
+from reviewkit.pins import find_program
 
 _LONGEST_LOG = 1 << 20
 
@@ -62,8 +63,10 @@ class Bounds:
 
         All that it prints goes to `log`. Without one, it has pipes in and out, and its errors are dropped.
         """
+        # Nothing would bound a program that outlived this process.
+        setpriv = find_program("setpriv")
         process = subprocess.Popen(
-            command,
+            [str(setpriv), "--pdeathsig", "TERM", *command] if setpriv else command,
             cwd=cwd,
             env=env,
             stdin=subprocess.DEVNULL if log else subprocess.PIPE,

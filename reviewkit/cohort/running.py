@@ -12,7 +12,7 @@ from reviewkit.cohort.prepared import Prepared
 from reviewkit.cohort.sealed import RESTORE
 from reviewkit.errors import InputError, PinError, SandboxError
 from reviewkit.extensions import extension
-from reviewkit.files import printable
+from reviewkit.files import PARTIAL, printable, remove
 from reviewkit.graders.submission import Submission
 from reviewkit.grading.outcome import Outcome
 from reviewkit.grading.running import run_rows_alone
@@ -86,6 +86,8 @@ def fetch_needs(cohort: Cohort, candidates: Sequence[Candidate]) -> dict[str, st
     """Install the dependencies or build the image of each. Gives, by id, why that failed, or else nothing."""
     stores, obstacles = replace(_stores(cohort), fetch=True), {each.id: "" for each in candidates}
     sandbox = sandbox_for(cohort)
+    for left in stores.dependencies.glob(f"{PARTIAL}*"):  # By a `grade` that was killed.
+        remove(left)
     for number, each in enumerate(candidates, start=1):
         log.info("Getting what %s needs (%d of %d).", each.id, number, len(candidates))
         try:
