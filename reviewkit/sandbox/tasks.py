@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import stat
 from collections import defaultdict
@@ -13,6 +14,7 @@ import psutil
 _TICKS_A_SECOND = 100  # The unit of /proc on every architecture that has a sandbox.
 _SIGCHLD = 1 << 16
 _SET_CHILD_SUBREAPER = 36
+_SIZE = re.compile(rb"\n(Rss(?:Anon|Shmem|File)|VmSwap|VmHWM|Anonymous|Pss_Anon):\s+(\d+) kB")
 _adopters: set[object] = set()
 
 
@@ -135,8 +137,7 @@ class Memory(NamedTuple):
 
 
 def _sizes(path: str) -> dict[bytes, int]:
-    lines = (line.split() for line in read(path).splitlines() if line.endswith(b" kB"))
-    return defaultdict(int, {words[0][:-1]: int(words[-2]) << 10 for words in lines if words[-2].isdigit()})
+    return defaultdict(int, {name: int(size) << 10 for name, size in _SIZE.findall(read(path))})
 
 
 def memory_of(pid: int) -> Memory:

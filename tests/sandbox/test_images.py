@@ -21,7 +21,8 @@ COPY greeting /made
 RUN --mount=type=cache,target=/cache \\
     --network=host echo built >> /made
 FROM --platform=linux/s390x {BASE}
-RUN mkdir -p /etc /data && echo 'app:x:7:7::/home/app:/bin/sh' > /etc/passwd
+VOLUME /data
+RUN mkdir -p /etc && echo 'app:x:7:7::/home/app:/bin/sh' > /etc/passwd
 WORKDIR /srv/app
 RUN --mount=from=first,source=/made,target=/mounted cat /mounted > made
 COPY --link . .

@@ -75,13 +75,18 @@ class ImageStore:
                         listing.files[name] = self._add_file(tar, member)
         except tarfile.TarError as error:
             raise ImageNotBuilt(f"The builder's copy of the image cannot be read: {error}.") from None
+        for volume in settings.get("Volumes") or ():  # A container would be given an empty one.
+            listing.add_folder(listing.real(volume))
+        working_folder = listing.real(settings.get("WorkingDir") or "/")
+        if not listing.add_folder(working_folder):
+            raise ImageNotBuilt(f"WORKDIR /{working_folder} is not a folder that a program can work in.")
         variables = (each.partition("=") for each in settings.get("Env") or ())
         command = [*(settings.get("Entrypoint") or ()), *(settings.get("Cmd") or ())]
         described = {
             "command": command,
             "env": {name: value for name, _, value in variables if name},
             "user": settings.get("User") or "",
-            "working_folder": listing.working_folder(settings.get("WorkingDir") or "/"),
+            "working_folder": f"/{working_folder}",
         }
         if "\\u0000" in json.dumps(described):
             raise ImageNotBuilt("The image's command or settings hold a null character.")
@@ -172,7 +177,7 @@ class _Listing:
                 f"The image is larger than {LARGEST_IMAGE >> 30} GB or {_MOST_ENTRIES:,} files."
             )
         name = _relative(member.name)
-        if name in self.folders or not self._is_free(name) or not self._add_folder(posixpath.dirname(name)):
+        if name in self.folders or not self._is_free(name) or not self.add_folder(posixpath.dirname(name)):
             return None
         if member.isdir():
             self.folders.add(name)
@@ -182,28 +187,24 @@ class _Listing:
             self.files[name] = same
         return name
 
-    def working_folder(self, path: str) -> str:
-        """Where `WORKDIR` really is, with links followed as they are inside the image."""
+    def real(self, path: str) -> str:
+        """Where a path leads, with links followed as they are inside the image."""
         name, parts = "", path.split("/")
         for _ in range(_LONGEST_PATH):
-            if not parts:
-                break
             name = _relative(f"{name}/{parts.pop(0)}")
             if target := self.links.get(name):
-                name, parts = (
-                    "" if target.startswith("/") else posixpath.dirname(name),
-                    target.split("/") + parts,
-                )
-        if parts or not self._add_folder(name):
-            raise ImageNotBuilt(f"WORKDIR {path} is not a folder that a program can work in.")
-        return f"/{name}"
+                name = "" if target.startswith("/") else posixpath.dirname(name)
+                parts[:0] = target.split("/")
+            if not parts:
+                return name
+        raise ImageNotBuilt(f"The image's {path} is a link that leads in a circle.")
 
     def _is_free(self, name: str) -> bool:
         is_taken = name in self.links or name in self.files or name.partition("/")[0] in _OF_THE_SANDBOX
         return not is_taken and len(os.fsencode(name)) < _LONGEST_PATH and name.count("/") < 200
 
-    def _add_folder(self, name: str) -> bool:
-        if name not in self.folders and self._is_free(name) and self._add_folder(posixpath.dirname(name)):
+    def add_folder(self, name: str) -> bool:
+        if name not in self.folders and self._is_free(name) and self.add_folder(posixpath.dirname(name)):
             self.folders.add(name)
         return name in self.folders
 
