@@ -30,6 +30,7 @@ check-wheel: $(READY)
 
 benchmark: $(READY)
 	$(RUN) python benchmarks/grading.py
+	$(RUN) python benchmarks/waits.py
 	$(RUN) python benchmarks/panel.py
 
 setup: $(READY)

@@ -7,11 +7,8 @@ installed into environments of their own.
 """
 
 import argparse
-import compileall
-import functools
 import json
 import logging
-import shutil
 import statistics
 import subprocess
 import tempfile
@@ -22,9 +19,6 @@ from measuring import adopt_orphans, compare, measure
 from workload import REVIEWKIT, VARIANTS, Workload
 
 import reviewkit as rk
-
-FIRST_RELEASE = "f876001ed38c2fa951f4a56af129c87be1ffffca"
-ORIGINAL_PACKETS = ("tool-call-checker", "patch-replay", "swap-safe-runner", "sealed-oracle")
 
 
 def environment(folder: Path, *packages: str) -> Path:
@@ -49,11 +43,16 @@ def loop(root: Path, rounds: int) -> None:
 
 
 def inspect(root: Path, rounds: int) -> None:
-    work, python = Workload(root, 200), environment(root / "inspect", "inspect-ai==0.3.298")
-    title = "grade and export / Inspect AI, 200 candidates"
-    compare(
-        title, "CPU s", rounds, lambda: work.grade(1, export=True).cpu, lambda: work.inspect_ai(python).cpu
-    )
+    python = environment(root / "inspect", "inspect-ai==0.3.298")
+    for count in (20, 200):
+        work, title = Workload(root, count), f"grade and export / Inspect AI, {count} candidates"
+        compare(
+            title,
+            "CPU s",
+            rounds,
+            lambda w=work: w.grade(1, export=True).cpu,
+            lambda w=work: w.inspect_ai(python).cpu,
+        )
 
 
 def examples(root: Path, rounds: int) -> None:
@@ -129,27 +128,16 @@ def start(root: Path, rounds: int) -> None:
 
 
 def packets(root: Path, rounds: int) -> None:
-    """Each release grades the references of its own packets. `python -m` finds the one in the folder."""
-    here, released = Path(__file__).resolve().parent.parent, root / "released"
-    subprocess.run(["git", "archive", "-o", root / "released.zip", FIRST_RELEASE], cwd=here, check=True)
-    shutil.unpack_archive(root / "released.zip", released)
-    compileall.compile_dir(released / "reviewkit", quiet=1)
-
-    def cpu_each(release: Path, name: str) -> float:
-        folder, packet = Path(tempfile.mkdtemp(dir=root)), rk.Packet(release / "fixtures" / name)
+    for name in rk.builtin_packets():
+        folder, packet = root / name, rk.Packet.find(name)
         for n in range(6):
             rk.write_tree(folder / f"inbox/n{n}", packet.solution("reference", packet.runtime().major))
-        cohort, inbox = folder / "cohort", (folder / "inbox").iterdir()
-        measure(
-            [*REVIEWKIT, "init", cohort, "--packet", name], [*REVIEWKIT, "add", cohort, *inbox], cwd=release
-        )
-        cost = measure([*REVIEWKIT, "grade", cohort, "--jobs", 1], cwd=release)
+        cohort = folder / "cohort"
+        started = measure([*REVIEWKIT, "init", cohort, "--packet", name])
+        rk.add(cohort, list((folder / "inbox").iterdir()))
+        cost = measure([*REVIEWKIT, "grade", cohort, "--jobs", 1])
         assert {line.status for each in rk.standings(cohort) for line in each.checks} <= {"pass", "pending"}
-        return cost.cpu / 6
-
-    for name in ORIGINAL_PACKETS:
-        sides = (functools.partial(cpu_each, release, name) for release in (here, released))
-        compare(f"{name}, now / the first release", "CPU s each", rounds, *sides)
+        print(f"{name}: init takes {started.wall:.1f} s, and a candidate {cost.cpu / 6:.2f} CPU s")
 
 
 ROWS = {

@@ -83,7 +83,7 @@ def opening(page: Page, address: str) -> Timings:
         yield what, page.wait_for_function("window.opened", polling=200).json_value()
 
 
-def review(page: Page) -> Timings:
+def review(page: Page, tries: bool) -> Timings:
     def button(name: str) -> Locator:
         return page.get_by_role("button", name=name, exact=True)
 
@@ -91,6 +91,8 @@ def review(page: Page) -> Timings:
         yield "next", press(button("Next →"))
         page.get_by_placeholder("A note for the team").fill("A sample note.")
         yield "save", press(button("Save and next"))
+    if not tries:
+        return
     yield "Try it", press(page.get_by_role("tab", name="Try it"))
     for _ in range(2):
         yield "Try it", press(button("Run"))
@@ -105,14 +107,9 @@ def decide(page: Page) -> Timings:
             yield "filter", press(page.locator("select[name=order]"), option)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--candidates", type=int, default=200)
-    parser.add_argument("--repeats", type=int, default=5)
-    options = parser.parse_args()
+def time_pages(cohort: Path, repeats: int, tries: bool = True) -> dict[tuple[str, str], list[float]]:
     timings = defaultdict(list)
-    with tempfile.TemporaryDirectory() as root, sync_playwright() as playwright:
-        cohort = build(Path(root), options.candidates)
+    with sync_playwright() as playwright:
         command = [sys.executable, "-m", "reviewkit", "serve", cohort, "--reviewer", "A", "--panel", "P"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             try:
@@ -121,8 +118,12 @@ def main() -> int:
                     executable_path=shutil.which("chromium") or shutil.which("chromium-browser"),
                     args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
                 )
-                visits = [*zip(("Workbench", "Panel"), links, (review, decide), strict=True)]
-                for title, link, act in visits * options.repeats:
+                visits = [
+                    *zip(
+                        ("Workbench", "Panel"), links, (lambda page: review(page, tries), decide), strict=True
+                    )
+                ]
+                for title, link, act in visits * repeats:
                     with browser.new_context() as context:
                         for what, seconds in (*opening(page := context.new_page(), link), *act(page)):
                             timings[title, what].append(seconds)
@@ -130,6 +131,16 @@ def main() -> int:
             finally:
                 server.terminate()
         rk.report(cohort)  # It waits for the reports that the saves began.
+    return timings
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--candidates", type=int, default=200)
+    parser.add_argument("--repeats", type=int, default=5)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as root:
+        timings = time_pages(build(Path(root), options.candidates), options.repeats)
     print(f"{options.candidates} candidates of {PACKET}, served with sealed/ present.")
     print(f"{GRADED} were graded; the rest hold re-pinned copies of those results.")
     print(f"{os.cpu_count()} cores, at a load of {os.getloadavg()[0]:.1f}.")
