@@ -51,7 +51,8 @@ CALLER = """import json, os, urllib.request
 def shout(word):
     body = json.dumps({"model": "any", "messages": [{"role": "user", "content": word}]}).encode()
     address = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
-    request = urllib.request.Request(address, body, {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]})
+    headers = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+    request = urllib.request.Request(address, body, headers)
     return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"].upper()
 """
 DOCKERFILE = 'FROM scratch\nCOPY program /busybox\nCMD ["/busybox", "tr", "[:lower:]", "[:upper:]"]\n'
