@@ -20,6 +20,7 @@ from jupyter_server.base.call_context import CallContext
 from jupyter_server.base.handlers import JupyterHandler
 from jupyter_server.services.kernels.connection.channels import ZMQChannelsWebsocketConnection
 from jupyter_server.services.kernels.kernelmanager import AsyncMappingKernelManager
+from tornado.ioloop import IOLoop
 from tornado.web import HTTPError, RequestHandler
 from traitlets import Unicode
 from traitlets.config import Config
@@ -27,6 +28,7 @@ from traitlets.config import Config
 from reviewkit.serve.links import read_token
 
 _MOST_KERNELS_EACH = 8
+_SECONDS_TO_OPEN = 2
 
 
 @dataclass
@@ -95,15 +97,39 @@ class OwnKernelsOnly(Authorizer):
 
 
 class OwnedKernels(AsyncMappingKernelManager):
-    """Knows whose page started each kernel. Past a few each, a person's oldest is stopped."""
+    """Knows whose page started each kernel. Past a few each, a person's oldest is stopped.
+
+    A spare one, which is nobody's yet, has run `warm_up`, so that the next page need not wait for that.
+    """
+
+    warm_up = Unicode(config=True)
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)  # type: ignore[no-untyped-call]
         self.owners: dict[str, Guest] = {}
+        self._spare: str | None = None
+        self._loop = IOLoop.current()
+        self._loop.add_callback(self._start_spare)
 
-    async def start_kernel(self, **options: Any) -> str:  # type: ignore[override]
+    async def _start(self, *arguments: str) -> str:
+        return str(await super().start_kernel(kernel_name="python3", extra_arguments=[*arguments]))
+
+    async def _start_spare(self) -> None:
+        if self._spare is None:
+            self._spare = ""  # It is on its way.
+            self._spare = await self._start(f"--IPKernelApp.code_to_run={self.warm_up}")
+
+    async def cull_kernel_if_idle(self, kernel_id: str) -> None:
+        if kernel_id != self._spare:
+            await super().cull_kernel_if_idle(kernel_id)  # type: ignore[no-untyped-call]
+
+    async def start_kernel(self, **_: Any) -> str:  # type: ignore[override]
         guest = CallContext.get(CallContext.JUPYTER_HANDLER).current_user
-        kernel: str = await super().start_kernel(**options)
+        if kernel := self._spare:
+            self._spare = None
+            self._loop.call_later(_SECONDS_TO_OPEN, self._start_spare)
+        if not kernel or kernel not in self:
+            kernel = await self._start()
         self.owners = {each: owner for each, owner in self.owners.items() if each in self} | {kernel: guest}
         own = [each for each, owner in self.owners.items() if owner.username == guest.username]
         for oldest in own[:-_MOST_KERNELS_EACH]:

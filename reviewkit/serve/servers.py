@@ -83,7 +83,7 @@ def serve_panel(
     opened = _open_all(cohorts)
     pages = {"Panel": _panel_page(opened, {SERVED: ""})}
     with private_server(Address.choose(f"panel {opened[0].path.as_uri()}", port, public_url)) as server:
-        _run_voila(server, {"": (server.folder / "links" / "panel", pages)}, browser)
+        _run_voila(server, opened, {"": (server.folder / "links" / "panel", pages)}, browser)
 
 
 def serve_team(
@@ -112,16 +112,19 @@ def serve_team(
             pages["Panel"] = _panel_page(opened, settings)
         guests[name] = token_path(opened[0], name), pages
     with private_server(Address.choose(f"serve {opened[0].path.as_uri()}", port, public_url)) as server:
-        _run_voila(server, guests)
+        _run_voila(server, opened, guests)
 
 
 def _run_voila(
-    server: Server, guests: dict[str, tuple[Path, dict[str, Notebook]]], browser: bool = False
+    server: Server,
+    cohorts: Sequence[Cohort],
+    guests: dict[str, tuple[Path, dict[str, Notebook]]],
+    browser: bool = False,
 ) -> None:
     """`guests` gives each person's token file and pages."""
     from reviewkit.serve import access
 
-    address, folder = server.address, server.folder
+    address, folder, paths = server.address, server.folder, [str(each.path) for each in cohorts]
     config = _OUR_KERNEL_ONLY | {
         "Voila": _listening(address)
         | {
@@ -132,6 +135,9 @@ def _run_voila(
         access.LinkIdentity.__name__: {
             "guests_file": str(folder / "guests.json"),
             "cookie_options": address.cookie_options,
+        },
+        access.OwnedKernels.__name__: {
+            "warm_up": f"from reviewkit.widgets.screen import warm_up; warm_up({paths})"
         },
         "MappingKernelManager": {"cull_idle_timeout": 3600},  # Only kernels with no page left.
         "VoilaConfiguration": {

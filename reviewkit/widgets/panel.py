@@ -10,7 +10,7 @@ from reviewkit.cohort.events import person_key
 from reviewkit.cohort.reviews.standings import Standing, standing
 from reviewkit.errors import InputError
 from reviewkit.investigate.reviewer import MEMBER, REVIEWER, served_as
-from reviewkit.reports.rendering import render
+from reviewkit.reports.rendering import View, render
 from reviewkit.reports.summary import cohort_labels, compare_summaries
 from reviewkit.reports.views import CandidateViews, CohortViews
 from reviewkit.widgets.reading import FileBrowser, comments
@@ -163,13 +163,15 @@ class Panel(Screen):
             return
         own, subject = CandidateViews(cohort, shown), subject_of(cohort, shown.id)
         alike = [match for match in views.matches if match.flagged and shown.id in (match.one, match.other)]
-        sheet = joined(own.sheet(), own.reviews(), own.evidence(), own.commits())
+        # Leads are to be seen before deciding, and afterwards the decision comes first.
+        leads, sheet = View(render("widgets.leads", shown, alike)), own.sheet()
+        first = (sheet, leads) if shown.decision else (leads, sheet)
         title = render("widgets.section", "Source" if cohort.packet.manifest.runs_code else "The deliverable")
         basis_of = functools.partial(basis, shown, by)
         self._show(
             [
-                chooser + render("widgets.leads", shown, alike),
-                sheet,
+                chooser,
+                joined(*first, own.reviews(), own.evidence(), own.commits()),
                 title + self._files.draw(own),
                 comments(own, by),
             ],

@@ -6,7 +6,9 @@ Nothing goes to the script directly, since anywidget drops those messages if the
 
 import contextlib
 import functools
+import importlib
 import json
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -16,10 +18,13 @@ from typing import Any
 import anywidget
 import ipywidgets as w
 
+from reviewkit.cohort.cohort import Cohort
+from reviewkit.cohort.reviews.standings import standings
 from reviewkit.errors import InputError, ReviewkitError
 from reviewkit.pins import digest_json
 from reviewkit.records import Model
 from reviewkit.reports.rendering import View, render
+from reviewkit.reports.views import CandidateViews
 
 _MOST_PARTS = 4
 
@@ -103,6 +108,17 @@ def joined(*views: View, otherwise: str = "") -> str:
 def tag_of(cohort: Path) -> str:
     """What stands for a cohort in the browser, which is not told where it is."""
     return digest_json(cohort.as_uri())[:12]
+
+
+def warm_up(cohorts: Sequence[str]) -> None:
+    """Do ahead of time what a page's first answers would wait for. Whatever fails is met again there."""
+    with contextlib.suppress(Exception):
+        for name in ("workbench", "panel", *(["trying"] if sys.platform == "linux" else [])):
+            importlib.import_module(f"reviewkit.widgets.{name}")
+        render("widgets.styles")
+        for cohort in map(Cohort.open, cohorts):
+            for shown in standings(cohort)[:1]:
+                CandidateViews(cohort, shown).sheet()
 
 
 class Screen(ABC):

@@ -148,7 +148,8 @@ class Workbench(Screen):
         self._queue[candidate] = whole = standing(cohort, candidate)
         shown, subject = standing(cohort, candidate, reviewer), subject_of(cohort, candidate)
         done = set(filter(self._is_done, self._queue))
-        queue = list(self._queue), candidate, done, self._disputed(), sorted(unsaved)
+        unstarted = [each for each, its in self._queue.items() if its.question]
+        queue = list(self._queue), candidate, done, self._disputed(), sorted(unsaved), unstarted
         basis_of = functools.partial(basis, whole, reviewer)
         disputed = [check for check, marking in whole.markings.items() if marking.disputed]
         self._show(

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import httpx
 import pytest
-from helpers import cli, ids, wait_until
+from helpers import cli, ids, processes_with, wait_until
 from playwright.sync_api import expect
 from visiting import NOTE, Visit, kernels, proxy, serving, token
 
@@ -175,8 +175,10 @@ def test_nothing_typed_is_lost_when_the_server_stops(browser, graded, tmp_path):
         assert not any("draft" in key for key in visit.page.evaluate("Object.keys(localStorage)"))
 
         # A page that is left takes its kernel with it.
+        assert processes_with(f"kernel-{visit.kernel}")
         visit.page.goto("about:blank")
-        wait_until(lambda: visit.page.wait_for_timeout(50) or not kernels(tmp_path))
+        wait_until(lambda: visit.page.wait_for_timeout(50) or not processes_with(f"kernel-{visit.kernel}"))
+        wait_until(lambda: len(kernels(tmp_path)) == 1)  # The spare.
         root = links[A].partition("?")[0]
         asked = {"params": {"token": token(links[A])}, "trust_env": False}
         assert httpx.get(root, headers={"Host": "elsewhere.test"}, **asked).status_code == 403

@@ -122,6 +122,16 @@ def test_a_reviewer_sees_no_decision_before_they_have_finished(graded):
     assert "The post is filled." in user.text and "Meets the bar" in user.text
 
 
+def test_work_that_never_started_is_shown_with_its_log_and_who_settled_it(tmp_path):
+    cohort = new_cohort(tmp_path, {"right": {"solution.py": "raise OSError('No disk.')"}}, grade=True)
+    user, candidate = reviewing(cohort), ids(cohort)["right"]
+    told = ("cannot tell whose fault", "OSError: No disk.", "1 waiting for the lead", "2 · Readable")
+    assert [each for each in told if each not in user.text] == []
+    cli("choose", cohort, candidate, "--count-failure", "--by", "The lead", "--reason", "It is theirs.")
+    user.click("Refresh")
+    assert "as The lead chose" in user.text and "waiting for the lead" not in user.text
+
+
 def test_a_screen_saves_only_what_its_role_may(graded):
     user = reviewing(graded)
     decision = {"id": "a1", "values": {"choice": "advance", "text": "Mine."}}
@@ -388,6 +398,8 @@ def test_a_decision_is_on_the_result_that_was_shown(graded):
     rk.mark(graded, candidate, "style", 3, by=A)
     user.click("Refresh")
     assert "Result changed since" in user.text
+    user.tab("Candidates")
+    assert "The panel: One more call." in user.text
 
 
 def test_cohorts_that_share_a_name_are_kept_apart(graded, tmp_path):
