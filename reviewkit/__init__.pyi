@@ -87,7 +87,7 @@ from .graders.findings import Unproved as Unproved
 from .graders.findings import require as require
 from .graders.labels import Labels as Labels
 from .graders.metrics import score as score
-from .graders.notebooks import run_notebook as run_notebook
+from .graders.notebook_runs import run_notebook as run_notebook
 from .graders.runners import SuiteRun as SuiteRun
 from .graders.runners import run_tests as run_tests
 from .graders.submission import Submission as Submission

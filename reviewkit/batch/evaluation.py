@@ -9,8 +9,10 @@ from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.masking import find_leads
 from reviewkit.cohort.results import HiddenEvidence, Pins, PublicFailure, Result
 from reviewkit.cohort.running import located, prepare_candidate, sandbox_for
-from reviewkit.graders.exchanges import service_setting
 from reviewkit.graders.findings import Evidence, Lead
+from reviewkit.graders.transcript import (
+    service_setting,
+)
 from reviewkit.grading.examples import find_examples
 from reviewkit.grading.excerpts import input_text, map_strings
 from reviewkit.grading.judgement import Judgement
@@ -94,7 +96,7 @@ class Evaluation:
             limits_hit=sorted({BREACHES[breach] for run in runs for breach in run.breaches}),
             weak_seal=any(run.weak_seal for run in runs),
             evidence=[*map(self.masked_evidence, public.evidence)],
-            service=map_strings(service_setting(judgement.public.exchanges.values()), self.masked),
+            service=map_strings(service_setting(judgement.public.transcripts.values()), self.masked),
             leads=[*base.leads, *map(self._masked_lead, public.leads[:_MOST_LEADS])],
         )
         if lines := judgement.model_lines:

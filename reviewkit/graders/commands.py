@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from reviewkit.files import Tree
 from reviewkit.graders.endpoints import Endpoint, listen_in
-from reviewkit.graders.exchanges import Exchange
 from reviewkit.graders.findings import UNWATCHED, NotReached, OverLimit, Sentence, Unobserved
+from reviewkit.graders.transcript import (
+    CommandStep,
+)
 from reviewkit.sandbox.folder import Folder
 from reviewkit.sandbox.process import Execution
 
@@ -93,8 +95,8 @@ class Copy:
         )
         outcome = {name: getattr(run, name) for name in ("exit_code", "stdout", "stderr", "written")}
         given = self._given(argv, env, cwd, endpoints)
-        self._journal.trail.exchanges += [
-            Exchange.of(kind="command", stdin=stdin, **given, **outcome),
+        self._journal.trail.transcript += [
+            CommandStep.of(stdin=stdin, **given, **outcome),
             *heard(),
         ]
         if run.breach:

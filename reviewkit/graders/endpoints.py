@@ -13,8 +13,12 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from reviewkit.files import to_bytes
-from reviewkit.graders.exchanges import MOST_EXCHANGES, Exchange
 from reviewkit.graders.findings import Failure, Sentence
+from reviewkit.graders.transcript import (
+    MOST_REQUESTS,
+    EndpointStep,
+    TranscriptStep,
+)
 
 _LARGEST_BODY = 16 << 20
 _MOST_BYTES = 256 << 20
@@ -90,12 +94,11 @@ class Endpoint:
     def __repr__(self) -> str:
         return f"<Endpoint: {'closed' if self.closed else f'{len(self.requests)} requests'}>"
 
-    def exchanges(self, first: int) -> Iterator[Exchange]:
+    def steps(self, first: int) -> Iterator[TranscriptStep]:
         """The requests from number `first` on, each with its reply."""
-        for request in self.requests[first : first + MOST_EXCHANGES]:
+        for request in self.requests[first : first + MOST_REQUESTS]:
             reply = request.reply or Reply()
-            yield Exchange.of(
-                kind="endpoint",
+            yield EndpointStep.of(
                 url=self.url,
                 method=request.method,
                 path=request.path,
@@ -159,10 +162,10 @@ class Endpoint:
             return Reply({"error": "the grader's script failed"}, status=500)
 
 
-def listen_in(endpoints: Sequence[Endpoint]) -> Callable[[], list[Exchange]]:
-    """A function that gives the exchanges that these endpoints have from now on."""
+def listen_in(endpoints: Sequence[Endpoint]) -> Callable[[], list[TranscriptStep]]:
+    """A function that gives what these endpoints are asked from now on."""
     firsts = [(endpoint, len(endpoint.requests)) for endpoint in endpoints]
-    return lambda: [exchange for endpoint, first in firsts for exchange in endpoint.exchanges(first)]
+    return lambda: [step for endpoint, first in firsts for step in endpoint.steps(first)]
 
 
 class _Handler(BaseHTTPRequestHandler):

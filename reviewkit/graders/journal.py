@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from reviewkit.graders.cases import Case
-from reviewkit.graders.exchanges import Exchange
 from reviewkit.graders.findings import Sentence
 from reviewkit.graders.retries import Patience
 from reviewkit.graders.talks import Talk
+from reviewkit.graders.transcript import (
+    Transcript,
+)
 from reviewkit.sandbox.limits import Breach
 from reviewkit.sandbox.process import Execution
 from reviewkit.sandbox.sandbox import Sandbox
@@ -27,7 +29,7 @@ class Trail:
     result: Any = None
     error: BaseException | None = None
     runs: list[Execution] = field(default_factory=list)
-    exchanges: list[Exchange] = field(default_factory=list)
+    transcript: Transcript = field(default_factory=Transcript)
     said: list[str] = field(default_factory=list)
     """The last words of the programs that failed, which may name a cause."""
     doubts: list[Sentence] = field(default_factory=list)
@@ -42,11 +44,11 @@ class Trail:
         for talk in talks:
             if talk not in self.talks:
                 self.talks.append(talk)
-                self.exchanges += talk.exchanges
+                self.transcript += talk.steps
 
     def include(self, shared: "Trail") -> None:
         """Take in shared work that this relies on. Its runs stay out, for they have had their tries."""
-        self.exchanges += shared.exchanges
+        self.transcript += shared.transcript
         self.talks += shared.talks
         self.said += shared.said
         self.doubts += shared.doubts

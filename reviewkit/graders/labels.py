@@ -13,7 +13,7 @@ from reviewkit.errors import InputError
 from reviewkit.files import StrPath, table_text, to_bytes
 from reviewkit.graders.findings import Evidence, Failure, Note, Sentence, Unproved, require
 from reviewkit.graders.metrics import Score, definition_of, metric_named, score
-from reviewkit.graders.notebooks import run_notebook
+from reviewkit.graders.notebook_runs import run_notebook
 from reviewkit.graders.predictions import Columns, OtherNames, as_number, class_name, name_some, table_with
 from reviewkit.graders.submission import Submission
 from reviewkit.records import suggest

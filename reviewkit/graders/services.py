@@ -11,9 +11,13 @@ import httpcore
 import httpx
 
 from reviewkit.graders.endpoints import Endpoint, listen_in
-from reviewkit.graders.exchanges import MOST_EXCHANGES, Exchange
 from reviewkit.graders.findings import Failure, Note, OverLimit, Sentence
 from reviewkit.graders.journal import Journal
+from reviewkit.graders.transcript import (
+    MOST_REQUESTS,
+    RequestStep,
+    ServiceStep,
+)
 from reviewkit.sandbox.clock import INTERVAL
 from reviewkit.sandbox.limits import Limits
 from reviewkit.sandbox.pipes import is_ready
@@ -69,7 +73,7 @@ class Service:
     @contextlib.contextmanager
     def visit(self) -> Iterator[httpx.Client]:
         """One case's use of the service."""
-        requests: list[Exchange] = []
+        requests: list[RequestStep] = []
         heard, trail = listen_in(self._endpoints), self._journal.trail
         client = httpx.Client(
             base_url=f"http://127.0.0.1:{PORT}",
@@ -89,8 +93,8 @@ class Service:
             raise Failure(_BAD_REPLY, got=Note(error)) from None
         finally:
             trail.runs.append(self.process.peek())  # The case that started it may be long over.
-            trail.exchanges += [
-                Exchange.of(kind="service", stdout=self.log, **self._given),
+            trail.transcript += [
+                ServiceStep.of(stdout=self.log, **self._given),
                 *requests,
                 *heard(),
             ]
@@ -202,7 +206,7 @@ class _Response(httpx.Response):
 class _Transport(httpx.BaseTransport):
     """One connection a request, so that no grade depends on when a server closes an idle one."""
 
-    def __init__(self, service: Service, record: list[Exchange]) -> None:
+    def __init__(self, service: Service, record: list[RequestStep]) -> None:
         self._service, self._record = service, record
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
@@ -234,7 +238,9 @@ class _Transport(httpx.BaseTransport):
 class _Call(httpx.SyncByteStream):
     """A request, and the body of its reply."""
 
-    def __init__(self, service: Service, port: int, request: httpx.Request, record: list[Exchange]) -> None:
+    def __init__(
+        self, service: Service, port: int, request: httpx.Request, record: list[RequestStep]
+    ) -> None:
         self._service, self._request, self._record = service, request, record
         self._reply: httpcore.Response | None = None
         self._received = bytearray()
@@ -271,11 +277,10 @@ class _Call(httpx.SyncByteStream):
     def close(self, is_recorded: bool = True) -> None:
         self._wire.close()
         request, reply = self._request, self._reply
-        if not is_recorded or len(self._record) >= MOST_EXCHANGES:
+        if not is_recorded or len(self._record) >= MOST_REQUESTS:
             return
         self._record.append(
-            Exchange.of(
-                kind="request",
+            RequestStep.of(
                 method=request.method,
                 path=request.url.raw_path,
                 headers=request.headers,

@@ -113,7 +113,7 @@ class Submission:
         rows = run_rows(self, [case], endpoints=endpoints) if endpoints else self._rows
         self.journal.note_start(rows.has_loaded)
         answer = rows.answers[case.id]
-        self.journal.trail.exchanges += heard()
+        self.journal.trail.transcript += heard()
         self.journal.trail.hear(*answer.talks)
         self.journal.trail.doubts += [answer.doubt] if answer.doubt else []
         try:
@@ -342,7 +342,7 @@ class Submission:
         except (Exception, SystemExit) as error:
             trail.error = error
         finally:
-            for started in {each.shows_a_start for each in trail.exchanges} - {None}:
+            for started in {each.shows_a_start for each in trail.transcript} - {None}:
                 journal.note_start(bool(started))
             self.sandbox, journal.unobserved, journal.trail = outer
         trail.hear(talk)

@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, TypeVar
 
 from reviewkit.files import Tree
 from reviewkit.graders.cases import Case
-from reviewkit.graders.exchanges import Exchange
 from reviewkit.graders.findings import Failure, Undecided, Unobserved, Unproved
+from reviewkit.graders.transcript import (
+    ModelStep,
+    Transcript,
+)
 from reviewkit.records import Model, Usage
 
 if TYPE_CHECKING:
@@ -37,7 +40,7 @@ class ModelPin(Model):
 class Talk:
     """What passed between the work and the model for one case, one row or one start."""
 
-    exchanges: list[Exchange] = field(default_factory=list)
+    steps: list[ModelStep] = field(default_factory=list)
     ending: Undecided | Failure | None = None
     """It stands whatever the check found, since the work may have caught the error."""
     need: Unproved | None = None
@@ -45,7 +48,7 @@ class Talk:
 
     @property
     def took_place(self) -> bool:
-        return bool(self.exchanges or self.ending)
+        return bool(self.steps or self.ending)
 
 
 def overruled(error: E | None, talks: Sequence[Talk]) -> E | Undecided | Failure | None:
@@ -79,8 +82,8 @@ class ModelLine(abc.ABC):
         """Calls in this block are about `subject`. A later block with that subject and name replaces it."""
 
     @abc.abstractmethod
-    def replaying(self, exchanges: Sequence[Exchange]) -> contextlib.AbstractContextManager[Talk]:
-        """Calls in this block get the replies that these exchanges got."""
+    def replaying(self, recorded: Transcript) -> contextlib.AbstractContextManager[Talk]:
+        """Calls in this block get the replies that the recorded steps got."""
 
     @abc.abstractmethod
     def wants_a_rerun(self) -> bool:
@@ -102,6 +105,6 @@ def attending(sandbox: "Sandbox", subject: object, name: str = "") -> contextlib
     return line.attending(repr(subject), name) if line else contextlib.nullcontext(Talk())
 
 
-def replaying(sandbox: "Sandbox", exchanges: Sequence[Exchange]) -> contextlib.AbstractContextManager[Talk]:
+def replaying(sandbox: "Sandbox", recorded: Transcript) -> contextlib.AbstractContextManager[Talk]:
     line = ModelLine.of(sandbox)
-    return line.replaying(exchanges) if line else contextlib.nullcontext(Talk())
+    return line.replaying(recorded) if line else contextlib.nullcontext(Talk())

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from reviewkit.graders.findings import Failure, NotStarted, Unproved
 from reviewkit.graders.journal import Trail
 from reviewkit.graders.submission import Submission
+from reviewkit.graders.transcript import RequestStep
 from reviewkit.grading.needs import Needs, mentioned, other_services, wide_sources
 from reviewkit.grading.outcome import OpenQuestion
 from reviewkit.grading.running import CheckRun
@@ -128,7 +129,7 @@ class _Causes:
             return _WIDE
         if self._only_standard_library and not is_build:
             return ""
-        was_down = any(each.kind == "request" and not each.shows_a_start for each in trail.exchanges)
+        was_down = not all(each.shows_a_start for each in trail.transcript.only(RequestStep))
         if self._services and (was_down or not has_started):
             return f"Its compose file also has {_listed(self._services)}, and other services are not started."
         if (start := self._submission.start) and start.is_image:  # What it holds was the candidate's choice.

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from reviewkit.graders.transcript import Transcript
 from reviewkit.records import Model, Since
 
 Origin = Literal["draw", "variation", "public"]
@@ -26,6 +27,14 @@ class Sample(Model):
     """For a command or a service: what was run or sent, and what came back."""
     lines: dict[str, list[int]] = Field(default_factory=dict)
     """The lines that ran, by each file's name as it is shown."""
+
+    @property
+    def transcript(self) -> Transcript:
+        return Transcript.read(self.exchanges)
+
+    def given(self) -> str:
+        """The commands and requests that it made, or else its input."""
+        return self.transcript.given or self.input
 
 
 class Example(Sample):

@@ -299,9 +299,7 @@ def _describe(submission: Submission, pairs: list[tuple[_Tried, _Tried | None]])
             got=got if len(show_value(got)) <= _LONGEST_VALUE else _cut(show_value(got)),
             shown_expected=excerpt(outcome.expected, outcome.got),
             shown_got=_cut(shown_got, outcome.expected),
-            exchanges=[
-                made.model_dump(exclude_defaults=True) for made in each.run.exchanges.get(case.id, ())
-            ],
+            exchanges=[step.stored() for step in each.run.transcripts.get(case.id, ())],
             lines=traced[case.id].lines if case.id in traced else {},
         )
 

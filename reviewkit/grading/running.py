@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from reviewkit.graders.cases import Case
-from reviewkit.graders.exchanges import Exchange, service_evidence
 from reviewkit.graders.findings import (
     Evidence,
     Failure,
@@ -26,6 +25,9 @@ from reviewkit.graders.findings import (
 from reviewkit.graders.journal import Trail
 from reviewkit.graders.retries import Patience
 from reviewkit.graders.submission import Submission
+from reviewkit.graders.transcript import (
+    Transcript,
+)
 from reviewkit.grading.outcome import Outcome
 from reviewkit.packet.manifest import Check
 from reviewkit.packet.packet import Packet
@@ -43,7 +45,7 @@ class CheckRun:
 
     submission: Submission
     outcomes: list[Outcome]
-    exchanges: dict[str, list[Exchange]] = field(default_factory=dict)
+    transcripts: dict[str, Transcript] = field(default_factory=dict)
     """By case id: the commands and requests of its last try. They are as sealed as the case."""
     failures: dict[str, Trail] = field(default_factory=dict)
     """By case id: the last try of each that failed. They are as sealed as the case too."""
@@ -126,7 +128,7 @@ def _joined(whole: Submission, parts: Sequence[CheckRun]) -> CheckRun:
     for part in parts:
         whole.include(part.submission)
         run.outcomes.extend(part.outcomes)
-        run.exchanges.update(part.exchanges)
+        run.transcripts.update(part.transcripts)
         run.failures.update(part.failures)
     return run
 
@@ -143,9 +145,9 @@ def _run(packet: Packet, submission: Submission, checks: Sequence[Check]) -> Che
             run.outcomes.append(outcome.replace(on_model=True) if asked else outcome)
             if run.outcomes[-1].status == "fail":
                 run.failures[case.id] = trail
-            if trail.exchanges:
-                run.exchanges[case.id] = trail.exchanges
-            for evidence in service_evidence(case, trail.exchanges) if case.public else ():
+            if trail.transcript:
+                run.transcripts[case.id] = trail.transcript
+            for evidence in trail.transcript.evidence(case.label or case.id) if case.public else ():
                 submission.show(evidence)
     return run
 

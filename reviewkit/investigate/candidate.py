@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from reviewkit.batch.stage import Stage
 from reviewkit.cohort.cohort import Cohort, CohortLike
@@ -17,20 +17,27 @@ from reviewkit.cohort.running import shareable_setup, submission_for
 from reviewkit.errors import InputError, ReviewkitError
 from reviewkit.files import to_bytes
 from reviewkit.graders.cases import Case
-from reviewkit.graders.exchanges import Exchange
 from reviewkit.graders.findings import Failure, Undecided, Unobserved
 from reviewkit.graders.submission import Overlay, Submission
 from reviewkit.graders.talks import overruled, replaying
+from reviewkit.graders.transcript import (
+    CallStep,
+    CommandStep,
+    ProgramStep,
+    RequestStep,
+    ServiceStep,
+    Transcript,
+    TranscriptStep,
+)
 from reviewkit.grading.example import Example
 from reviewkit.grading.excerpts import input_text, map_strings
 from reviewkit.grading.running import show_value
 from reviewkit.investigate.files import SubmittedFiles
-from reviewkit.investigate.playing import play, recorded_in, with_last_command, with_requests
+from reviewkit.investigate.playing import play, with_last_command, with_requests
 from reviewkit.investigate.reviewer import REVIEWER, SERVED, keep_notebook, keep_what_was_run
 from reviewkit.investigate.runs import Run
 from reviewkit.investigate.typed import editable_call, json_arguments, parse_requests
 from reviewkit.leaks import strings_in
-from reviewkit.reports.describing import describe, given
 from reviewkit.reports.loaders import check_rows, examples_of, kind_rows
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.views import CandidateViews
@@ -38,6 +45,8 @@ from reviewkit.reports.views import CandidateViews
 if TYPE_CHECKING:
     from reviewkit.batch.steps import Grading
     from reviewkit.investigate.frames import ReadableFrame
+
+S = TypeVar("S", bound=ProgramStep)
 
 _LONGEST = 100_000
 _MOST_WRITTEN = 20
@@ -91,7 +100,7 @@ class OpenCandidate:
                 {"args": each.args, "expected": each.expected, "got": each.got}
                 if each.args is not None
                 else {
-                    "input": given(each),
+                    "input": each.given(),
                     "expected": each.shown_expected,
                     "got": each.shown_got or each.reason,
                 }
@@ -179,8 +188,8 @@ class OpenCandidate:
         error = overruled(traced.error, traced.talks)
         return self._run(
             input=input_text(Case(args=arguments)),
-            steps=[each.model_dump() for talk in traced.talks for each in talk.exchanges],
-            files=Exchange.of(kind="command", files=files or {}).files,
+            steps=[each.stored() for talk in traced.talks for each in talk.steps],
+            files=CallStep.of(files=files or {}).files,
             changed=list(files or ()),
             value=traced.value,
             error=error and _said(error),
@@ -206,10 +215,10 @@ class OpenCandidate:
         words, variables = [str(word) for word in argv], _variables(env)
         if not (words or self._cohort.packet.manifest.entry.start) or "\0" in "".join(words):
             raise InputError("There is no command, or it holds a NUL.", 'Write it like them.run("ls", "-l").')
-        asked = Exchange.of(kind="command", argv=words, env=variables, files=files or {}, stdin=stdin)
+        asked = CommandStep.of(argv=words, env=variables, files=files or {}, stdin=stdin)
         if like is None:
             return self._observe(
-                lambda ready: ready.run(*words, files=files, env=variables, stdin=stdin), [asked]
+                lambda ready: ready.run(*words, files=files, env=variables, stdin=stdin), Transcript([asked])
             )
         return self._play(with_last_command(self._recorded(like), _whole(asked)))
 
@@ -243,19 +252,19 @@ class OpenCandidate:
         """
         asked = parse_requests(requests)
         known = [*map(self._recorded, self.replayable if like is None else [like]), self._service]
-        recorded = next((each for each in known if any(step.kind == "service" for step in each)), None)
+        recorded = next((each for each in known if each.only(ServiceStep)), None)
         entry = self._cohort.packet.manifest.entry
         if not (recorded or entry.command or entry.start):
             raise InputError(
                 "The packet does not say how to start a service.", "Set `command` under [entry]."
             )
-        extras = _whole(Exchange.of(kind="service", env=_variables(env), files=files or {}))
-        return self._play(with_requests(recorded or [Exchange(kind="service")], extras, asked))
+        extras = _whole(ServiceStep.of(env=_variables(env), files=files or {}))
+        return self._play(with_requests(recorded or Transcript([ServiceStep()]), extras, asked))
 
     @property
-    def _service(self) -> list[Exchange]:
+    def _service(self) -> Transcript:
         result = self._standing.result
-        return [Exchange(**step) for step in result.service] if result else []
+        return Transcript.read(result.service if result else [])
 
     def replay(self, number: int = 0) -> Run:
         """Run an example again. Where the code cannot run, this gives what was recorded, and says so."""
@@ -303,8 +312,8 @@ class OpenCandidate:
             return View(render("runs.hint", "The call is in a new cell below, ready to change."))
         return View(render("runs.editable", code), in_report=True)
 
-    def _recorded(self, like: int | Example) -> list[Exchange]:
-        return recorded_in(like if isinstance(like, Example) else self._example(like))
+    def _recorded(self, like: int | Example) -> Transcript:
+        return (like if isinstance(like, Example) else self._example(like)).transcript
 
     def _example(self, number: int) -> Example:
         if not 0 <= number < len(self.replayable):
@@ -330,10 +339,10 @@ class OpenCandidate:
             ready.prepared = ready.prepared | laid
         return ready
 
-    def _play(self, steps: list[Exchange]) -> Run:
+    def _play(self, steps: Transcript) -> Run:
         return self._observe(lambda ready: play(ready, steps), steps)
 
-    def _observe(self, work: Callable[[Submission], object], planned: list[Exchange]) -> Run:
+    def _observe(self, work: Callable[[Submission], object], planned: Transcript) -> Run:
         ready = self._ready()
         error: Failure | Undecided | None = None
         try:
@@ -345,31 +354,35 @@ class OpenCandidate:
             raise InputError(unseen.reason, "Run it on another machine.") from None
         ready.journal.trail.hear(talk)
         error = overruled(error, [talk])
-        return self._run_of(planned, ready.journal.trail.exchanges or planned, error and _said(error))
+        return self._run_of(planned, ready.journal.trail.transcript or planned, error and _said(error))
 
-    def _run_of(self, planned: list[Exchange], made: list[Exchange], error: str | None) -> Run:
-        made = [each.replace(written=dict(list(each.written.items())[:_MOST_WRITTEN])) for each in made]
-        own = [each for each in made if each.kind in ("command", "request")]
-        last = own[-1] if own else Exchange(kind="command")
-        reply: Any = last.reply if last.status else None
+    def _run_of(self, planned: Transcript, made: Transcript, error: str | None) -> Run:
+        made = Transcript(map(_with_few_files, made))
+        last = next((each for each in reversed(made) if each.given), None)
+        command = last if isinstance(last, CommandStep) else CommandStep()
+        request = last if isinstance(last, RequestStep) else RequestStep()
+        reply: Any = request.reply if request.status else None
         with contextlib.suppress(ValueError, RecursionError):
-            reply = json.loads(last.reply)
-        log = next((each for each in reversed(made) if each.kind in ("command", "service")), last)
-        laid = {name for each in planned if not each.empty for name in each.files}
+            reply = json.loads(request.reply)
+        log = [command, *made.only(ProgramStep)][-1]
+        laid = {name for each in planned.only(ProgramStep) if not each.empty for name in each.files}
         sent = self._cohort.files(self.id, self._standing.candidate.digest) if laid else {}
-        asked = (each for each in planned if each.kind in ("command", "request") or each.files)
+        asked = (
+            each.with_inputs if isinstance(each, ProgramStep) and each.files else each.given
+            for each in planned
+        )
         return self._run(
-            input="\n".join(map(describe, asked)) or "The work, started as it was sent",
+            input="\n".join(filter(None, asked)) or "The work, started as it was sent",
             changed=sorted(name for name in sent if any(Path(name).is_relative_to(each) for each in laid)),
             value=reply,
             error=error,
             stdout=log.stdout,
             stderr=log.stderr,
-            exit_code=last.exit_code,
-            status=last.status,
-            headers=last.reply_headers,
-            written=last.written,
-            steps=[each.model_dump(exclude_defaults=True) for each in made],
+            exit_code=command.exit_code,
+            status=request.status,
+            headers=request.reply_headers,
+            written=command.written,
+            steps=made.stored(),
         )
 
     def _run(self, input: str, **said: Any) -> Run:
@@ -393,6 +406,12 @@ def _frame(rows: list[Any], **options: Any) -> "ReadableFrame":
     return ReadableFrame(rows, **options)
 
 
+def _with_few_files(step: TranscriptStep) -> TranscriptStep:
+    if not isinstance(step, ProgramStep):
+        return step
+    return step.replace(written=dict(list(step.written.items())[:_MOST_WRITTEN]))
+
+
 def _said(failure: Failure | Undecided) -> str:
     return f"{failure.reason} {show_value(failure.got)}".strip()
 
@@ -404,7 +423,7 @@ def _variables(env: Mapping[str, str] | None) -> dict[str, str]:
     return variables
 
 
-def _whole(step: Exchange) -> Exchange:
+def _whole(step: S) -> S:
     if not step.whole:
         raise InputError(
             "Only short texts can be given to a recorded set-up.", "Give less, and no binary data."

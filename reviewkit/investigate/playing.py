@@ -6,9 +6,17 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from reviewkit.graders.endpoints import Endpoint, Reply, Request
-from reviewkit.graders.exchanges import Exchange
 from reviewkit.graders.submission import Submission
-from reviewkit.grading.example import Example
+from reviewkit.graders.transcript import (
+    CommandStep,
+    EndpointStep,
+    ModelStep,
+    ProgramStep,
+    RequestStep,
+    ServiceStep,
+    Transcript,
+    TranscriptStep,
+)
 from reviewkit.grading.excerpts import map_strings
 
 if TYPE_CHECKING:
@@ -19,61 +27,54 @@ if TYPE_CHECKING:
 _OF_THE_CONNECTION = ("host", "content-length", "transfer-encoding")
 
 
-def recorded_in(example: Example) -> list[Exchange]:
-    return [Exchange(**made) for made in example.exchanges]
-
-
-def with_last_command(recorded: Sequence[Exchange], given: Exchange) -> list[Exchange]:
+def with_last_command(recorded: Transcript, given: CommandStep) -> Transcript:
     """The same steps, with the words, files, variables and input of `given` in the last command."""
-    place = _last(recorded, "command")
-    if place is None:
-        return [*recorded, given]
-    changed = recorded[place].replace(argv=given.argv, env=given.env, files=given.files, stdin=given.stdin)
-    return [*recorded[:place], changed, *_heard(recorded[place:])]
+    if not (commands := recorded.only(CommandStep)):
+        return Transcript([*recorded, given])
+    changed = commands[-1].replace(argv=given.argv, env=given.env, files=given.files, stdin=given.stdin)
+    return _ending_with(recorded, commands[-1], [changed])
 
 
-def with_requests(recorded: Sequence[Exchange], given: Exchange, asked: list[Exchange]) -> list[Exchange]:
+def with_requests(recorded: Transcript, given: ServiceStep, asked: list[RequestStep]) -> Transcript:
     """The same steps, with other requests. The last service also gets the files and variables of `given`."""
-    place = _last(recorded, "service") or 0
-    service = recorded[place]
+    service = recorded.only(ServiceStep)[-1]
     changed = service.replace(env=service.env | given.env, files=service.files | given.files)
-    return [*recorded[:place], changed, *asked, *_heard(recorded[place:])]
+    return _ending_with(recorded, service, [changed, *asked])
 
 
-def _last(recorded: Sequence[Exchange], kind: str) -> int | None:
-    return max((place for place, each in enumerate(recorded) if each.kind == kind), default=None)
+def _ending_with(recorded: Transcript, old: ProgramStep, new: Sequence[TranscriptStep]) -> Transcript:
+    """What scripted endpoints said is kept. The cohort's model has no address, and answers afresh."""
+    place = max(place for place, each in enumerate(recorded) if each is old)
+    heard = (each for each in recorded[place:] if isinstance(each, EndpointStep | ModelStep) and each.url)
+    return Transcript([*recorded[:place], *new, *heard])
 
 
-def _heard(recorded: Sequence[Exchange]) -> list[Exchange]:
-    """What scripted endpoints said. The cohort's model has no address, and answers other inputs afresh."""
-    return [each for each in recorded if each.url]
-
-
-def play(submission: Submission, recorded: Sequence[Exchange]) -> None:
+def play(submission: Submission, recorded: Transcript) -> None:
     """Make each recorded command and request. What comes back is noted in the submission's journal."""
-    endpoints = {url: Endpoint(None) for each in recorded for url in each.closed_endpoints}
-    endpoints |= {url: _repeating(recorded, url) for each in recorded for url in each.endpoints}
+    programs = recorded.only(ProgramStep)
+    endpoints = {url: Endpoint(None) for each in programs for url in each.closed_endpoints}
+    endpoints |= {url: _repeating(recorded, url) for each in programs for url in each.endpoints}
 
     def readdressed(text: str) -> str:
         for url, endpoint in endpoints.items():
             text = text.replace(url, endpoint.url)
         return text
 
-    for talk in (each for each in recorded if each.kind == "model" and each.url in endpoints):
+    for talk in (each for each in recorded.only(ModelStep) if each.url in endpoints):
         endpoints[talk.url].variables = map_strings(talk.env, readdressed)
     copy: Copy | None = None
     client: httpx.Client | None = None
     with contextlib.ExitStack() as copies, contextlib.ExitStack() as service:
         for original in recorded:
-            step = Exchange(**map_strings(original.model_dump(), readdressed))
-            if step.kind == "request" and client:
+            step = type(original)(**map_strings(original.model_dump(), readdressed))
+            if isinstance(step, RequestStep) and client:
                 headers = {
                     name: text
                     for name, text in step.headers.items()
                     if name.lower() not in _OF_THE_CONNECTION
                 }
                 client.request(step.method, step.path, headers=headers, content=step.body)
-            if step.kind not in ("command", "service"):
+            if not (isinstance(step, ProgramStep) and isinstance(original, ProgramStep)):
                 continue
             service.close()
             if copy and step.same_copy:
@@ -81,7 +82,7 @@ def play(submission: Submission, recorded: Sequence[Exchange]) -> None:
             else:
                 copy = copies.enter_context(submission.copy(step.files, empty=step.empty))
             reached = [endpoints[url] for url in (*original.endpoints, *original.closed_endpoints)]
-            if step.kind == "command":
+            if isinstance(step, CommandStep):
                 copy.run(*step.argv, env=step.env, cwd=step.cwd, endpoints=reached, stdin=step.stdin)
             else:
                 client = service.enter_context(
@@ -89,11 +90,11 @@ def play(submission: Submission, recorded: Sequence[Exchange]) -> None:
                 )
 
 
-def _repeating(recorded: Sequence[Exchange], url: str) -> Endpoint:
+def _repeating(recorded: Transcript, url: str) -> Endpoint:
     """Replies go to the same request where there is one, and otherwise in their order."""
-    heard = [each for each in recorded if each.kind == "endpoint" and each.url == url]
+    heard = [each for each in recorded.only(EndpointStep) if each.url == url]
     unused = list(heard)
-    spare: Iterator[Exchange] = itertools.cycle(heard)
+    spare: Iterator[EndpointStep] = itertools.cycle(heard)
 
     def answer(request: Request) -> Reply:
         if not heard:

@@ -15,12 +15,16 @@ from reviewkit.cohort.showing import shown_files
 from reviewkit.errors import InputError
 from reviewkit.files import printable
 from reviewkit.graders.findings import Evidence
+from reviewkit.graders.transcript import (
+    CallStep,
+    ProgramStep,
+    Transcript,
+)
 from reviewkit.grading.example import Example
 from reviewkit.grading.excerpts import excerpt
 from reviewkit.grading.running import show_value
 from reviewkit.investigate.reviewer import REVIEWER
 from reviewkit.pins import digest_json
-from reviewkit.reports.describing import labelled_parts, steps_to_read
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.views import lines_view
 
@@ -70,17 +74,11 @@ class Run:
             facts.append(
                 ("Changed", f"This is not the work as it was sent. Changed: {', '.join(self.changed)}")
             )
-        parts = [part for step in steps_to_read(self.steps) for part in labelled_parts(step)]
-        is_call = all(step["kind"] == "model" for step in self.steps)
-        if not is_call:
-            facts += parts
-            facts.append(("Exit status", "0" if self.exit_code == 0 else ""))
-        else:
-            facts += [
-                ("Removed", name) if text is None else (f"Given {name}", text or "(an empty file)")
-                for name, text in self.files.items()
-            ]
-            facts += [("Input", excerpt(self.input)), *parts]
+        steps = Transcript.read(self.steps)
+        if is_call := not steps.only(ProgramStep):
+            steps.insert(0, CallStep(input=excerpt(self.input), files=self.files))
+        facts += [part for step in steps.to_read for part in step.parts]
+        facts.append(("Exit status", "0" if self.exit_code == 0 else ""))
         facts.append(("Expected", self.example.shown_expected if self.example else ""))
         if self.input and is_call:
             got = show_value(self.value) if self.error is None else ""

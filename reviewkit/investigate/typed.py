@@ -10,10 +10,16 @@ from typing import Any
 from reviewkit.cohort.cohort import Cohort
 from reviewkit.errors import InputError
 from reviewkit.files import printable
-from reviewkit.graders.exchanges import Exchange
+from reviewkit.graders.transcript import (
+    JSON,
+    CommandStep,
+    ProgramStep,
+    RequestStep,
+    ServiceStep,
+    Transcript,
+    command_line,
+)
 from reviewkit.grading.example import Example
-from reviewkit.investigate.playing import recorded_in
-from reviewkit.reports.describing import JSON, command_line, describe
 
 _METHODS = "GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS"
 _REQUEST = re.compile(rf"({_METHODS}) +(/[!-~]*)(?: (.*))?")
@@ -89,7 +95,7 @@ def is_like_requests(text: str) -> bool:
     return bool(re.match(rf"\s*(?:(?:{_METHODS})\s|(?i:get|post|put|delete) +/)", text))
 
 
-def parse_requests(text: str) -> list[Exchange]:
+def parse_requests(text: str) -> list[RequestStep]:
     """A line starts a request, or is a header of the one before, or is more of its body."""
     if not is_requests(text):
         raise InputError("The first line is not a request.", 'Write it like POST /items {"stock": 1}.')
@@ -110,9 +116,7 @@ def parse_requests(text: str) -> list[Exchange]:
     for method, path, headers, lines in found:
         body = "\n".join(lines).strip()
         implied = {"content-type": JSON} if body.startswith(("{", "[")) else {}
-        requests.append(
-            Exchange(kind="request", method=method, path=path, headers=implied | headers, body=body)
-        )
+        requests.append(RequestStep(method=method, path=path, headers=implied | headers, body=body))
     return requests
 
 
@@ -131,36 +135,40 @@ def _depth(value: object) -> int:
     return 1 + max(map(_depth, value), default=0) if isinstance(value, list) else 0
 
 
-def last_step(recorded: Sequence[Exchange]) -> tuple[Exchange | None, str]:
+def last_step(recorded: Transcript) -> tuple[ProgramStep | None, str]:
     """The last command or service, and what to type for it: its line, or the service's requests."""
     step = None
     requests: list[str] = []
     for each in recorded:
-        if each.kind in ("command", "service"):
+        if isinstance(each, ProgramStep):
             step, requests = each, []
-        elif each.kind == "request":
-            requests.append(describe(each))
-    return step, command_line(step.argv) if step and step.kind == "command" else "\n".join(requests)
+        elif isinstance(each, RequestStep):
+            requests.append(each.given)
+    return step, command_line(step.argv) if isinstance(step, CommandStep) else "\n".join(requests)
 
 
 def has_setting(example: Example) -> bool:
     """Whether there is more to an example than one command with its files, variables and input."""
     return len(example.exchanges) > 1 or any(
-        each.kind != "command" or each.cwd != "." or each.empty or each.endpoints or each.closed_endpoints
-        for each in recorded_in(example)
+        not isinstance(each, CommandStep)
+        or each.cwd != "."
+        or each.empty
+        or each.endpoints
+        or each.closed_endpoints
+        for each in example.transcript
     )
 
 
-def editable_call(example: Example | None, number: int, cohort: Cohort, service: Sequence[Exchange]) -> str:
+def editable_call(example: Example | None, number: int, cohort: Cohort, service: Transcript) -> str:
     """Code that runs an example or, without one, a public row or a public case's requests."""
     rows = (case.args for case in cohort.public_cases() if case.args is not None)
     args = example.args if example else next(rows, None)
-    step, text = last_step(recorded_in(example) if example else service)
+    step, text = last_step(example.transcript if example else service)
     if args is not None:
         method, words = "call", list(map(repr, args))
     elif step is None:
         method, words = "shell", [repr("ls -l")]
-    elif step.kind == "service":
+    elif isinstance(step, ServiceStep):
         is_plain = "\\" not in text and '"""' not in text and printable(text) == text
         method, words = "send", [f'"""\n{text}\n"""' if is_plain else repr(text)]
     else:

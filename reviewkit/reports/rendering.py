@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 from markupsafe import Markup, escape
 
 from reviewkit.files import printable
+from reviewkit.graders.transcript import Transcript
+from reviewkit.grading.example import Sample
 from reviewkit.leaks import Seal
 from reviewkit.packet.rubric import shown_points
-from reviewkit.reports.describing import given, labelled_parts, steps_to_read
 from reviewkit.reports.highlighting import highlight
 from reviewkit.reports.statistics import model_rate
 from reviewkit.version import __version__
@@ -62,7 +63,9 @@ def environment() -> "jinja2.Environment":
     made.filters |= {
         "claim": _with_code,
         "counted": _counted,
-        "given": given,
+        "given": Sample.given,
+        "labelled_parts": lambda step: step.parts,
+        "steps_to_read": lambda stored: Transcript.read(stored).to_read,
         "highlight": highlight,
         "measured": _measured,
         "median": statistics.median,
@@ -70,8 +73,6 @@ def environment() -> "jinja2.Environment":
         "on_scale": _on_scale,
         "percent": _percent,
         "points": shown_points,
-        "labelled_parts": labelled_parts,
-        "steps_to_read": steps_to_read,
     }
     made.globals["stylesheet"] = stylesheet
     return made

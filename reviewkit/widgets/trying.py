@@ -7,13 +7,17 @@ from reviewkit.cohort.events import Event
 from reviewkit.cohort.reviews.recording import Saving
 from reviewkit.cohort.reviews.standings import Standing, standing
 from reviewkit.errors import InputError
-from reviewkit.graders.exchanges import Exchange
+from reviewkit.graders.transcript import (
+    CommandStep,
+    ProgramStep,
+    ServiceStep,
+    Transcript,
+    variables_text,
+)
 from reviewkit.grading.example import Example
 from reviewkit.investigate import typed
 from reviewkit.investigate.candidate import OpenCandidate, open_candidate
-from reviewkit.investigate.playing import recorded_in
 from reviewkit.investigate.runs import Run
-from reviewkit.reports.describing import variables_text
 from reviewkit.reports.rendering import render
 from reviewkit.reports.views import CandidateViews
 from reviewkit.widgets.saving import basis, subject_of
@@ -70,7 +74,7 @@ class TryBox:
         shown = views.standing
         them, run = self._them(shown), self._last.get(shown.id)
         if shown.result and shown.result.service and not self._entry.function:
-            self._blank["text"] = typed.last_step([Exchange(**each) for each in shown.result.service])[1]
+            self._blank["text"] = typed.last_step(Transcript.read(shown.result.service))[1]
         values = answer.fill.get(self._key) or press.values(self._key)
         has_setting = bool(self._like and typed.has_setting(self._like))
         if why := them.why_unrunnable:
@@ -99,7 +103,7 @@ class TryBox:
     def _values_of(self, example: Example) -> FormValues:
         if example.args is not None:
             return self._blank | {"mode": "call", "text": typed.arguments_text(example.args, self._rows)}
-        step, text = typed.last_step(recorded_in(example))
+        step, text = typed.last_step(example.transcript)
         values = self._blank | {"mode": "command", "text": text}
         if step:
             values |= {
@@ -122,7 +126,7 @@ class TryBox:
         like = self._like if self._like and typed.has_setting(self._like) else None
         if typed.is_like_requests(text):
             return them.send(text, files=files, env=env, like=like)
-        is_of_a_command = like and (step := typed.last_step(recorded_in(like))[0]) and step.kind == "command"
+        is_of_a_command = like and isinstance(typed.last_step(like.transcript)[0], CommandStep)
         if not text.strip() and self._entry.start:
             return them.run(files=files, env=env, stdin=values["stdin"])
         return them.shell(
@@ -130,9 +134,9 @@ class TryBox:
         )
 
 
-def _own_variables(step: Exchange) -> dict[str, str]:
+def _own_variables(step: ProgramStep) -> dict[str, str]:
     """A service is given its endpoints' addresses anyway, and they differ from one set-up to the next."""
-    addresses = [*step.endpoints, *step.closed_endpoints] if step.kind == "service" else []
+    addresses = [*step.endpoints, *step.closed_endpoints] if isinstance(step, ServiceStep) else []
     return {name: text for name, text in step.env.items() if not any(url in text for url in addresses)}
 
 

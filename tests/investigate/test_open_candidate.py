@@ -13,7 +13,6 @@ from widgets.using import User
 
 import reviewkit as rk
 from reviewkit.investigate.typed import arguments_text, parse_arguments, parse_requests
-from reviewkit.reports.describing import describe
 
 NAMED = """def shout(text):
     print("Zebulon Quarry was here")
@@ -276,4 +275,4 @@ def test_requests_are_typed_as_they_are_shown():
     first, second = parse_requests(text)
     assert first.headers == {"content-type": "application/json", "idempotency-key": "a"}
     assert (first.body, second.method, second.path) == ('{"n": 1}', "GET", "/items/b?full=1")
-    assert f"{describe(first)}\n{describe(second)}" == text
+    assert f"{first.given}\n{second.given}" == text

@@ -24,9 +24,12 @@ from reviewkit.extras.models.wires import PATHS, Route, route_of
 from reviewkit.files import Tree
 from reviewkit.graders.cases import Case
 from reviewkit.graders.endpoints import Endpoint, Reply, Request
-from reviewkit.graders.exchanges import Exchange
 from reviewkit.graders.findings import Failure, Note, Sentence, Undecided, Unproved
 from reviewkit.graders.talks import ModelLine, Talk
+from reviewkit.graders.transcript import (
+    ModelStep,
+    Transcript,
+)
 from reviewkit.packet.manifest import ModelAllowance
 from reviewkit.pins import digest_json, digest_tree
 from reviewkit.records import Usage
@@ -82,8 +85,10 @@ class RecordedLine(ModelLine):
             yield sitting.talk
 
     @contextlib.contextmanager
-    def replaying(self, exchanges: Sequence[Exchange]) -> Iterator[Talk]:
-        with self._sit([each.recording for each in exchanges if each.recording], records=False) as sitting:
+    def replaying(self, recorded: Transcript) -> Iterator[Talk]:
+        with self._sit(
+            [each.recording for each in recorded.only(ModelStep) if each.recording], records=False
+        ) as sitting:
             yield sitting.talk
 
     def wants_a_rerun(self) -> bool:
@@ -206,7 +211,7 @@ class _Sitting:
             for it, reply in self.heard
         )
         if turns := conversation(calls):
-            self.talk.exchanges.append(Exchange(kind="model", turns=turns, recording=self._name))
+            self.talk.steps.append(ModelStep(turns=turns, recording=self._name))
 
     def _model_for(self, route: Route) -> str:
         pin = self._recorder.model.pin

@@ -14,8 +14,11 @@ from reviewkit.extras.models.speaking import Speech, ToolCall, Turn, error_reply
 from reviewkit.extras.models.variables import client_variables
 from reviewkit.extras.models.wires import route_of
 from reviewkit.graders.endpoints import Endpoint, Reply, Request
-from reviewkit.graders.exchanges import Exchange
 from reviewkit.graders.findings import Failure, Sentence
+from reviewkit.graders.transcript import (
+    ModelStep,
+    TranscriptStep,
+)
 
 Cue = str | int | ToolCall | Turn | Reply
 
@@ -43,11 +46,11 @@ class ScriptedModel(Endpoint):
         """Whether any request held this text, even one for embeddings. Spacing is ignored."""
         return any(text in Prompt.of(request.body) for request in self.requests)
 
-    def exchanges(self, first: int) -> Iterator[Exchange]:
-        yield from super().exchanges(first)
+    def steps(self, first: int) -> Iterator[TranscriptStep]:
+        yield from super().steps(first)
         answered = [(each.path, each.body, each.reply) for each in self.requests[first:] if each.reply]
         if turns := conversation((path, body, it.status, it.content) for path, body, it in answered):
-            yield Exchange(kind="model", url=self.url, env=dict(self.variables), turns=turns)
+            yield ModelStep(url=self.url, env=dict(self.variables), turns=turns)
 
     def _respond(self, request: Request) -> Reply:
         route = route_of(request.path)

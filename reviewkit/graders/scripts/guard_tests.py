@@ -16,6 +16,7 @@ from itertools import islice
 from typing import Any
 
 PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes, set, frozenset, range, type})
+SEQUENCES: tuple[Any, ...] = (list, tuple, deque)
 # No honest value equals both of a pair.
 PAIRS = (
     *((object(), object()), (-7_919_003, 8_104_729_001), (-7919.25, 81047.5), (True, False)),
@@ -164,10 +165,10 @@ def parts_of(value: Any) -> Iterable[object]:
     """What a comparison of this value may go on to compare."""
     if isinstance(value, dict):
         return dict.values(value)
-    for container in (list, tuple, deque):
+    for container in SEQUENCES:
         if isinstance(value, container):
-            return container.__iter__(value)
-    if type(value).__eq__ is object.__eq__:
+            return iter(container.__iter__(value))  # A subclass's own iterator could leave items out.
+    if not any("__eq__" in vars(kind) for kind in type(value).__mro__[:-1]):
         return ()
     return gc.get_referents(value)  # Its attributes, whether they are in slots or not.
 

@@ -41,7 +41,7 @@ def new_shell(home: str) -> Any:
     settings = Config()
     settings.HistoryManager.enabled = False
     settings.DisplayFormatter.active_types = ["text/plain"]
-    shell = ScreenlessShell.instance(
+    shell: Any = ScreenlessShell.instance(
         config=settings, ipython_dir=home, colors="nocolor", xmode="Minimal", display_page=True
     )
     for name in (*INSTALLERS, *FOR_THE_SCREEN):  # Packages are installed beforehand, and nobody is watching.

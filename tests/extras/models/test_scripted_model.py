@@ -71,7 +71,7 @@ def test_one_script_is_spoken_in_every_format(ask, stream):
     assert heard[3] == heard[4] == ("WHERE IS\n  ORDER 7?", [], False)
     assert "is order 7" in model.prompts[0] and model.was_sent("Where is order")
     assert not model.was_sent("order 8")
-    turns = [turn for turn in list(model.exchanges(0))[-1].turns if turn[0] != "again"]
+    turns = [turn for turn in list(model.steps(0))[-1].turns if turn[0] != "again"]
     assert [role for role, _ in turns[:3]] == ["user", "error", "tool call"]
     assert turns[3:5] == [("assistant", "I will look."), ("tool call", 'find {"id": 7}')]
     assert turns[6:8] == [("assistant", "It is in"), ("error", "The reply was cut off.")]

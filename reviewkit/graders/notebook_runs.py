@@ -23,6 +23,7 @@ from reviewkit.graders.findings import (
 )
 from reviewkit.graders.harnesses import add_script
 from reviewkit.graders.submission import Submission
+from reviewkit.notebooks import read_notebook
 from reviewkit.pins import this_python
 from reviewkit.sandbox.tools import Tool
 
@@ -130,27 +131,16 @@ def _writes(notebook: bytes, path: str) -> bool:
 
 def _code_cells(data: bytes) -> list[dict[str, Any]]:
     """The cells to run, each with its place in the notebook. Tags mean what they do to nbconvert."""
-    import nbformat
-
     cells = []
     try:
-        notebook = nbformat.convert(nbformat.reader.reads(decode(data)), 4)
-        language = notebook.metadata.get("kernelspec", {}).get("language", "python").lower()
-        for number, cell in enumerate(notebook.cells, start=1):
-            tags = cell.metadata.get("tags", ())
-            if cell.cell_type == "code" and cell.source.strip() and "skip-execution" not in tags:
-                cells.append(
-                    {"number": number, "source": cell.source, "may_raise": "raises-exception" in tags}
-                )
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RuntimeError,
-        nbformat.ValidationError,
-    ) as error:
-        raise Failure(_UNREADABLE, got=Note(f"{type(error).__name__}: {error}")) from None
+        notebook = read_notebook(data)
+        language = notebook["metadata"].get("kernelspec", {}).get("language", "python").lower()
+        for number, cell in enumerate(notebook["cells"], start=1):
+            source, tags = cell["source"], cell["metadata"].get("tags", ())
+            if cell["cell_type"] == "code" and source.strip() and "skip-execution" not in tags:
+                cells.append({"number": number, "source": source, "may_raise": "raises-exception" in tags})
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise Failure(_UNREADABLE, got=Note(error)) from None
     require(sum(len(cell["source"]) for cell in cells) <= MOST_CODE, _TOO_LONG)
     if not language.startswith("python"):
         raise Unobserved(_NOT_PYTHON)
