@@ -1,4 +1,4 @@
-"""Inside the sandbox: fail a suite's test if it meets a value that equals everything, or a replaced assertion.
+"""Inside the sandbox: fail a test that meets a value that equals everything, or a replaced assertion.
 
 The suite's comparisons are rewritten as its files are compiled, so that each operand is looked at first.
 """
