@@ -1,8 +1,10 @@
 """Running a cohort's submission: its pins, its sandbox and its stores."""
 
 import contextlib
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from reviewkit.cohort.blanking import without_predictions
@@ -22,7 +24,10 @@ from reviewkit.prepare.entries import Located, locate
 from reviewkit.prepare.images import ImageNotBuilt, NoBuilderError
 from reviewkit.prepare.sandboxes import make_sandbox
 from reviewkit.prepare.submission import CannotRunError, Stores, prepare, provide
+from reviewkit.sandbox.limits import usable_cores
 from reviewkit.sandbox.sandbox import Sandbox
+
+_MOST_INSTALLS = 6
 
 
 def check_files(cohort: Cohort, sealed: bool = False, packages: bool = True) -> None:
@@ -84,19 +89,26 @@ def located(cohort: Cohort, candidate: Candidate) -> Located:
 
 def fetch_needs(cohort: Cohort, candidates: Sequence[Candidate]) -> dict[str, str]:
     """Install the dependencies or build the image of each. Gives, by id, why that failed, or else nothing."""
-    stores, obstacles = replace(_stores(cohort), fetch=True), {each.id: "" for each in candidates}
-    sandbox = sandbox_for(cohort)
+    stores, sandbox, builder = replace(_stores(cohort), fetch=True), sandbox_for(cohort), threading.Lock()
     for left in stores.dependencies.glob(f"{PARTIAL}*"):  # By a `grade` that was killed.
         remove(left)
-    for number, each in enumerate(candidates, start=1):
-        log.info("Getting what %s needs (%d of %d).", each.id, number, len(candidates))
+
+    def fetch(number: int, each: Candidate) -> tuple[str, str]:
+        work = located(cohort, each)
         try:
-            with contextlib.suppress(ImageNotBuilt):  # The store keeps its log.
-                provide(cohort.packet, located(cohort, each), sandbox, stores)
+            with builder if work.start and work.start.is_image else contextlib.nullcontext():
+                log.info("Getting what %s needs (%d of %d).", each.id, number, len(candidates))
+                provide(cohort.packet, work, sandbox, stores)
+        except ImageNotBuilt:
+            pass  # The store keeps its log.
         except (CannotRunError, NoBuilderError, SandboxError) as error:
             cause = cohort.redactor("panel", each).redact(error.cause, 2000)
-            obstacles[each.id] = f"{printable(cause)} {error.next_step}"
-    return obstacles
+            return each.id, f"{printable(cause)} {error.next_step}"
+        return each.id, ""
+
+    # An install often waits for the network. Unlike an executor's, these threads do not hold up an interrupt.
+    with ThreadPool(min(usable_cores() + 1, _MOST_INSTALLS)) as pool:
+        return dict(pool.starmap(fetch, enumerate(candidates, start=1), chunksize=1))
 
 
 def prepare_candidate(

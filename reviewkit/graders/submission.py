@@ -76,6 +76,8 @@ class Submission:
     """How it starts, where the work or a lead says that and not the packet."""
     obstacle: str = ""
     """Why nothing can run yet, such as an install that failed. A check that runs nothing is not held up."""
+    caveat: str = ""
+    """How what was installed differs from what the work asked for. Its failures then wait for a person."""
     no_start: str = ""
     """What was found instead, if the work had to say how it starts and does not."""
     leads: list[Lead] = field(default_factory=list)

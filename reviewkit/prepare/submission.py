@@ -93,7 +93,7 @@ def prepare(
         journal=Journal(hmac.digest(seed, b"hash seeds", "sha256"), partial),
     )
     try:
-        submission.sandbox = provide(packet, located, sandbox, stores)
+        submission.sandbox, submission.caveat = provide(packet, located, sandbox, stores)
     except (CannotRunError, NoBuilderError, SandboxError) as error:
         submission.obstacle = str(error)
         return submission
@@ -120,15 +120,15 @@ def prepare_reference(packet: Packet, sandbox: Sandbox) -> Submission:
     return submission
 
 
-def provide(packet: Packet, located: Located, sandbox: Sandbox, stores: Stores) -> Sandbox:
-    """The sandbox with the work's image, or with what it declares that it needs, from the stores."""
+def provide(packet: Packet, located: Located, sandbox: Sandbox, stores: Stores) -> tuple[Sandbox, str]:
+    """The sandbox with the work's image or its dependencies from the stores, and any caveat on them."""
     if located.start and located.start.is_image:
         image = image_for(located.files, located.start.source, stores.images, build=stores.fetch)
         if image is None:
             raise CannotRunError("Its image is not in this copy of the cohort.", "Run it on the lead's copy.")
-        return sandbox.with_image(image)
+        return sandbox.with_image(image), ""
     if packet.manifest.runtime.dependencies != "submission" or located.no_start:
-        return sandbox
+        return sandbox, ""
     found = resolve_dependencies(
         located.files,
         sandbox.runtime,
@@ -141,7 +141,7 @@ def provide(packet: Packet, located: Located, sandbox: Sandbox, stores: Stores) 
     )
     if found.cause:
         raise CannotRunError(found.cause, found.next_step)
-    return sandbox.with_dependencies(found.path)
+    return sandbox.with_dependencies(found.path), found.caveat
 
 
 def run_setup(packet: Packet, major: str) -> Tree:

@@ -7,7 +7,7 @@ import threading
 import zipfile
 
 import pytest
-from helpers import CHECKS, MANIFEST, cli, ids, new_cohort, new_packet, rows
+from helpers import CHECKS, MANIFEST, cli, ids, new_cohort, new_packet, rows, write
 from registries import serving, wheel
 
 import reviewkit as rk
@@ -135,6 +135,11 @@ def test_poetry_constraints():
 APP = "[project]\nname = 'My.App'\n[project.optional-dependencies]\nweb_ui = ['a']\nall = ['my-app[web-ui]']"
 SETUP = """import setuptools
 setuptools.setup(name='app', install_requires=['a>1'], extras_require={'x': 'b', ':os_name=="nt"': ['w']})"""
+DOCKERFILE = """FROM python\r
+# RUN pip install unused
+RUN pip install -U pip && python -m pip install --no-cache-dir a==1.0 \\\r
+    "b[x]>=2" --progress-bar off -i https://example.org/simple -r /app/reqs.txt dist/*.whl . && echo done
+"""
 PIPFILE = """[packages]
 a = "*"
 b = { version = ">=2", extras = ["x"] }
@@ -208,6 +213,8 @@ def test_a_lock_gives_the_version_for_this_python(lock, text):
         ({"api/requirements.txt": "a", "docs/requirements.txt": "b"}, {}, ["a"]),
         ({"api/requirements.txt": "a", "other/requirements.txt": "b"}, {}, []),
         ({"api/requirements.txt": "a"}, {"entry": "solution.py"}, []),
+        ({"dockerfile": DOCKERFILE, "reqs.txt": "c"}, {}, ["a", "b", "c"]),
+        ({"Dockerfile": DOCKERFILE, "requirements.txt": "d"}, {}, ["d"]),
     ],
 )
 def test_a_project_in_a_subfolder(files, options, names):
@@ -233,6 +240,7 @@ def test_a_project_in_a_subfolder(files, options, names):
             "      '@s/a':\n        specifier: ^1\n        version: 1.0.0(b@2.0.0)\n"
             "packages:\n  '@s/a@1.5.0':\n",
         ),
+        ("bun.lock", '  "b/@s/a": ["@s/a@1.5.0", "", {}],\n  "@s/a": ["@s/a@1.0.0", "", {}],\n'),
     ],
 )
 def test_other_node_locks_put_the_direct_version_first(lock, text):
@@ -335,7 +343,7 @@ def test_a_stale_lock_gives_way_only_where_it_must(resolve, registry):
 def test_what_exists_only_for_another_system_is_left_out(resolve, registry):
     registry.add_wheel("loud", "1.0")
     registry.add_wheel("registrykeys", "1.0", tag="py3-none-win_amd64")
-    found = resolve({"requirements.txt": "loud==1.0\nregistrykeys==1.0"})
+    found = resolve({"requirements.txt": "loud==1.0\nregistrykeys==1.0\nmath"})
     assert found.listing == ("loud==1.0",), found.cause
 
 
@@ -389,7 +397,7 @@ def test_a_failed_set_is_tried_once_and_leaves_nothing(resolve, registry, tmp_pa
 
 
 @pytest.mark.parametrize("way", ["unbuildable", "pinned", "locked"])
-def test_the_next_release_stands_in_for_an_old_pin_that_the_work_does_not_import(resolve, registry, way):
+def test_the_next_release_stands_in_for_an_old_pin(resolve, registry, way):
     registry.add_wheel("loud", "1.0", tag="cp27-none-any")
     if way == "unbuildable":
         registry.add_source("loud", "1.0", source_with("raise OSError"))
@@ -399,7 +407,8 @@ def test_the_next_release_stands_in_for_an_old_pin_that_the_work_does_not_import
     if way == "locked":
         files = {"requirements.txt": "loud", "uv.lock": "package = [{ name = 'loud', version = '1.0' }]"}
     assert resolve(files).listing == ("loud==2.0 (for 1.0)",)
-    assert "The work imports it" in resolve(files | {"app.py": "import os, loud"}).cause
+    assert resolve(files).caveat == ""
+    assert "imports loud, and got 2.0 since 1.0" in resolve(files | {"app.py": "import os, loud"}).caveat
 
 
 def test_a_release_of_fixes_stands_in_for_any_old_pin_without_a_build(resolve, registry):
@@ -609,6 +618,7 @@ NAPI_MODULE_INIT() { napi_value answer; napi_create_int32(env, 42, &answer); ret
     registry.add_npm("downloader", "1.0.0", scripts={"postinstall": "exit 1"})
     found = resolve({"package.json": {"dependencies": {"native": "1", "downloader": "1"}}})
     assert output_of(found, ["node", "-p", "require('native')"]) == "42", found.cause
+    assert "downloader@1.0.0 failed" in found.caveat
     assert not (found.path / "node_modules/native/outside").is_symlink()
 
 
@@ -645,6 +655,8 @@ def test_node_packages_that_the_packet_has_are_not_installed_again(resolve, regi
 
 # Through a cohort
 
+OWN_PACKAGES = "format = 2\n" + MANIFEST.replace('"python"', '"python"\ndependencies = "submission"')
+
 
 def test_a_cohort_installs_once_and_regrades_offline(registry, tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_USER", "1")
@@ -672,6 +684,19 @@ def test_a_cohort_installs_once_and_regrades_offline(registry, tmp_path, monkeyp
     assert rows(cohort)["one"]["score"] == 7 and registry.asked == []
 
 
+def test_work_that_fails_with_another_release_than_it_pinned_waits_for_a_person(registry, tmp_path):
+    registry.add_wheel("loud", "1.0", tag="cp27-none-any")
+    registry.add_wheel("loud", "2.0")
+    codes = {"unmoved": "from loud import shout", "moved": "import loud\nshout = lambda text: loud.old(text)"}
+    solutions = {name: {"solution.py": code, "requirements.txt": "loud==1.0"} for name, code in codes.items()}
+    cohort = new_cohort(tmp_path, solutions, packet=new_packet(tmp_path / "packet", OWN_PACKAGES))
+    left = write(cohort / "dependencies/.partial-0", {"half": "installed"})
+    cli("grade", cohort)
+    assert {name: row["score"] for name, row in rows(cohort).items()} == {"unmoved": 7, "moved": None}
+    assert "got 2.0 since 1.0" in " ".join(cli("status", cohort).stdout.split())
+    assert not left.exists()
+
+
 def test_feedback_holds_nothing_that_work_with_a_private_package_said(registry, tmp_path):
     registry.add_wheel("billing", "1.0", files={"billing.py": "MARGIN = 'kept-in-house'"})
     checks = CHECKS.replace(
@@ -682,14 +707,13 @@ def test_feedback_holds_nothing_that_work_with_a_private_package_said(registry, 
         "    if len(said) > 50:\n"
         "        raise Failure(f'It said {said}', expected=said, got=said)",
     )
-    manifest = "format = 2\n" + MANIFEST.replace('"python"', '"python"\ndependencies = "submission"')
     code = "import billing\nshout = lambda text: open(billing.__file__).read()[::-1] * 3"
     solutions = {
         "reader": {"solution.py": code, "requirements.txt": "billing"},
         "plain": {"solution.py": "shout = lambda text: 'own words'"},
     }
     cohort = new_cohort(
-        tmp_path, solutions, packet=new_packet(tmp_path / "packet", manifest, checks), grade=True
+        tmp_path, solutions, packet=new_packet(tmp_path / "packet", OWN_PACKAGES, checks), grade=True
     )
     reader, said = ids(cohort)["reader"], "kept-in-house"[::-1]
     assert said in (cohort / "reports" / f"{reader}.html").read_text()

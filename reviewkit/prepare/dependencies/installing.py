@@ -50,6 +50,9 @@ class Installation:
         self.folder = folder
         self.bench = bench
         """Where the installers work, on the folder's own disk."""
+        self.replaced: dict[str, str] = {}
+        self.unfinished: list[str] = []
+        """These two are stored as a `Resolution`'s."""
         megabytes, seconds = map(_limit, LIMITS)
         too_large, too_slow = (
             InstallError(f"Installing {shown(names)} takes over {limit}.", f"Raise {variable}.")
@@ -99,17 +102,13 @@ def installing(folder: Path, names: Sequence[str]) -> Iterator[Installation]:
     """`names` say what is installed, in notices and errors."""
     folder = folder.absolute()
     bench = partial_path(folder)
-    listed = shown(", ".join(names[:6])) + (f" and {len(names) - 6} more" if names[6:] else "")
+    listed, brief = _first(names, 6), printable(_first(names, 1))
     installation, finished = Installation(folder, bench, listed), threading.Event()
 
     def report() -> None:
         while not finished.wait(_SECONDS_BETWEEN_NOTICES):
-            bounds = installation.bounds
-            log.info(
-                "Still installing, after %d of at most %d seconds.",
-                bounds.seconds - bounds.seconds_left,
-                bounds.seconds,
-            )
+            limit, left = installation.bounds.seconds, installation.bounds.seconds_left
+            log.info("Still installing %s, after %d of at most %d seconds.", brief, limit - left, limit)
 
     log.info("Installing %s.", printable(listed))
     reporter = threading.Thread(target=report, daemon=True)
@@ -122,6 +121,10 @@ def installing(folder: Path, names: Sequence[str]) -> Iterator[Installation]:
         finished.set()
         reporter.join()
         remove(bench)
+
+
+def _first(names: Sequence[str], most: int) -> str:
+    return shown(", ".join(names[:most])) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 def _limit(variable: str) -> int:

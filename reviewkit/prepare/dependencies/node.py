@@ -1,4 +1,4 @@
-"""Reading package.json and the lock files of npm, Yarn and pnpm."""
+"""Reading package.json and the lock files of npm, Yarn, pnpm and Bun."""
 
 import gzip
 import io
@@ -136,7 +136,12 @@ def _yarn_lock(text: str, ranges: dict[str, str]) -> Iterator[tuple[str, str]]:
 
 def _pnpm_lock(text: str, ranges: dict[str, str]) -> Iterator[tuple[str, str]]:
     yield from re.findall(rf"(?m)^ +'?({_NAME})'?:\n +specifier: .*\n +version: ({_VERSION})", text)
-    yield from re.findall(rf"(?m)^  '?/?({_NAME})@({_VERSION})", text)
+    yield from re.findall(rf"(?m)^  '?/?({_NAME})[@/]({_VERSION})", text)
+
+
+def _bun_lock(text: str, ranges: dict[str, str]) -> Iterator[tuple[str, str]]:
+    entries = re.findall(rf'(?m)^ +"(.+)": \["({_NAME})@({_VERSION})"', text)
+    return ((name, version) for _, name, version in sorted(entries, key=lambda each: each[0] != each[1]))
 
 
 _LOCKS = {
@@ -144,4 +149,5 @@ _LOCKS = {
     "package-lock.json": _npm_lock,
     "yarn.lock": _yarn_lock,
     "pnpm-lock.yaml": _pnpm_lock,
+    "bun.lock": _bun_lock,
 }

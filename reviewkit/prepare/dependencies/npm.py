@@ -20,7 +20,7 @@ from reviewkit.prepare.dependencies.installing import (
     refusal,
 )
 from reviewkit.prepare.dependencies.node import split_spec
-from reviewkit.prepare.dependencies.wanted import Wanted
+from reviewkit.prepare.dependencies.wanted import Wanted, shown
 
 _OPTIONS = (
     *("--ignore-scripts", "--install-links", "--no-audit", "--no-fund", "--no-update-notifier"),
@@ -29,6 +29,7 @@ _OPTIONS = (
 )
 # Yarn, pnpm and `--legacy-peer-deps` accept peers that conflict, and a Mac accepts `fsevents`.
 _CAN_BE_FORCED = ("code ERESOLVE", "code EBADPLATFORM")
+_LEFT_BY_MAKE = ("obj", "obj.target", ".deps")
 
 
 def install_trusted(installation: Installation, specs: Sequence[str]) -> None:
@@ -45,7 +46,7 @@ def install(installation: Installation, wanted: Wanted) -> list[str]:
     preload = json.dumps(str(SCRIPTS / "guard_npm.cjs"), ensure_ascii=False)
     guard = {"NODE_OPTIONS": f"{os.environ.get('NODE_OPTIONS', '')} --require {preload}"}
     packages = _install(installation, [], manifest, ", ".join(wanted.specs), guard)
-    return sorted({f"{_name(place, each)}@{each.get('version', '')}" for place, each in packages.items()})
+    return sorted({_label(place, each) for place, each in packages.items()})
 
 
 def is_satisfied(wanted: Wanted, shared: Path) -> bool:
@@ -97,18 +98,18 @@ def _install(
 
 
 def _run_scripts(installation: Installation, packages: Mapping[str, Any]) -> None:
-    """A script may fail for want of a network. That counts only if it leaves a needed addon unbuilt."""
+    """A script may fail for want of a network. That stops nothing, unless a needed addon is left unbuilt."""
     bench = installation.bench
-    addons = {place for place in packages if (bench / place / "binding.gyp").exists()}
-    addons -= {place for place in addons if any((bench / place).rglob("*.node"))}  # These come built.
-    if not (
-        due := [place for place, each in packages.items() if place in addons or each.get("hasInstallScript")]
-    ):
+    needed = {
+        place for place, each in packages.items() if not each.keys() & {"optional", "dev", "devOptional"}
+    }
+    addons = {place for place in packages if _must_compile(bench / place)}
+    if not (due := sorted(addons | {place for place in needed if packages[place].get("hasInstallScript")})):
         return
     runtime = find_runtime("any")  # node-gyp is written in Python.
     node = runtime.interpreter("node") or find_runtime("node")
     sandbox = installation.sandbox(runtime)
-    environment = {
+    compiling = {
         "npm_config_nodedir": str(node.executable.parent.parent),
         "npm_config_build_from_source": "true",
         "JOBS": "4",
@@ -119,36 +120,40 @@ def _run_scripts(installation: Installation, packages: Mapping[str, Any]) -> Non
     with sandbox.folder({"package.json": (bench / "package.json").read_bytes()}) as folder:
         shutil.move(bench / "node_modules", folder.root / "work")
         for place in due:
-            package = f"{_name(place, packages[place])}@{packages[place].get('version', '')}"
+            package = _label(place, packages[place])
             if place in addons:
                 log.info("Building %s from its source, in the sandbox.", printable(package))
             command = ["npm", "rebuild", "--foreground-scripts", "--no-bin-links", f"./{place}"]
-            failure = installation.build(sandbox, folder, command, environment)
-            if (
-                failure
-                and place in addons
-                and not packages[place].keys() & {"optional", "dev", "devOptional"}
-            ):
-                raise build_failure(package, node, failure)
-        folder.write(
-            {
-                f"{place}/build/Release/{name}": None
-                for place in addons
-                for name in ("obj", "obj.target", ".deps")
-            }
-        )
+            failure = installation.build(sandbox, folder, command, compiling if place in addons else {})
+            if failure and place in needed:
+                if place in addons:
+                    raise build_failure(package, node, failure)
+                installation.unfinished.append(package)
+        folder.write({f"{place}/build/Release/{name}": None for place in addons for name in _LEFT_BY_MAKE})
         if not folder.keep(bench / "built"):
             raise installation.bounds.too_large
     if (modules := bench / "built/node_modules").is_symlink() or not modules.is_dir():
         raise refusal(package, "an install script removed the packages")
-    modules.rename(bench / "node_modules")
-    # The scripts' links are kept only if they stay among the packages.
-    for _, entry in list(walk(bench / "node_modules", lambda name: False)):
-        if entry.is_symlink() and not Path(os.path.realpath(entry)).is_relative_to(
-            bench.resolve() / "node_modules"
-        ):
+    _remove_outward_links(modules.rename(bench / "node_modules").resolve())
+
+
+def _must_compile(package: Path) -> bool:
+    return (package / "binding.gyp").exists() and not any(package.rglob("*.node"))
+
+
+def _remove_outward_links(modules: Path) -> None:
+    for _, entry in list(walk(modules, lambda name: False)):
+        if entry.is_symlink() and not Path(os.path.realpath(entry)).is_relative_to(modules):
             Path(entry).unlink()
 
 
-def _name(place: str, package: Mapping[str, str]) -> str:
-    return package.get("name") or place.rpartition("node_modules/")[2]
+def caveat_on(unfinished: Sequence[str]) -> str:
+    return (
+        f"The install script of {shown(unfinished[0])} failed, perhaps for want of a network."
+        if unfinished
+        else ""
+    )
+
+
+def _label(place: str, package: Mapping[str, str]) -> str:
+    return f"{package.get('name') or place.rpartition('node_modules/')[2]}@{package.get('version', '')}"

@@ -67,13 +67,14 @@ class Pip:
             )
         self.finish()
 
-    def install(self, wanted: Wanted, shared: Path | None) -> tuple[list[str], dict[str, str]]:
-        """Install what `shared` does not satisfy. Lists it, and the pins that had to give way."""
+    def install(self, wanted: Wanted, shared: Path | None) -> list[str]:
+        """Install what `shared` does not satisfy, and list it."""
         folder = self.installation.folder
         request = _Request(self, wanted, folder)
         if shared:
             request.share(shared)
         request.fulfil()
+        self.installation.replaced = request.replaced
         for info in folder.glob("*.dist-info"):
             if Distribution.at(info).metadata.get("Summary") == SHARED:
                 remove(info)
@@ -81,7 +82,7 @@ class Pip:
         installed = [
             each for each in distributions(path=[str(folder)]) if each.metadata.get("Summary") != OWN
         ]
-        return sorted(f"{each.name}=={each.version}" for each in installed), request.replaced
+        return sorted(f"{each.name}=={each.version}" for each in installed)
 
     def command(
         self, program: Sequence[str], target: Path, options: Sequence[str], specs: Sequence[str]
@@ -272,10 +273,10 @@ class _Request:
         )
 
     def leave_out(self, name: str) -> bool:
-        """Drop a requirement that is only ever published for Windows or macOS."""
+        """Drop a requirement that is only ever published for Windows or macOS, or is part of Python."""
         kept = [each for each in self.requirements if each.name != name]
         is_foreign = name in self.seen and all(map(_FOR_ANOTHER_SYSTEM.search, self.seen[name]))
-        if not is_foreign or len(kept) == len(self.requirements):
+        if not (is_foreign or name in sys.stdlib_module_names) or len(kept) == len(self.requirements):
             return False
         self.requirements = kept
         return True
@@ -340,7 +341,7 @@ def _make_portable(folder: Path) -> None:
         record.write_bytes(re.sub(varying, b"", record.read_bytes()))
 
 
-def unfair_replacement(files: Tree, folder: Path, replaced: dict[str, str]) -> str | None:
+def caveat_on(files: Tree, folder: Path, replaced: dict[str, str]) -> str:
     """A release that stands in for a pinned one, differs by more than fixes, and is imported by the work."""
     for each in distributions(path=[str(folder)]) if replaced else ():
         pinned = replaced.get(canonicalize_name(each.name))
@@ -351,8 +352,5 @@ def unfair_replacement(files: Tree, folder: Path, replaced: dict[str, str]) -> s
         if any(
             imported.search(decode(data)) for name, data in files.items() if name.endswith((".py", ".ipynb"))
         ):
-            return (
-                f"The dependency {each.name}=={pinned} has no wheel here, and cannot be built. "
-                f"The work imports it, and might behave differently with {each.version}."
-            )
-    return None
+            return f"It imports {each.name}, and got {each.version} since {pinned} cannot be had here."
+    return ""

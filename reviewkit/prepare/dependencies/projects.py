@@ -8,6 +8,7 @@ import tomllib
 import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from importlib.metadata import PathDistribution
 from typing import Any
 
 from packaging.utils import canonicalize_name
@@ -74,8 +75,6 @@ def read_project(files: Tree, folder: str) -> Project:
 
 
 def read_built_project(files: Tree, folder: str, wheel: tuple[str, bytes]) -> Project:
-    from importlib.metadata import PathDistribution
-
     with zipfile.ZipFile(io.BytesIO(wheel[1])) as archive:
         names = archive.namelist()
         info = [name.partition("/")[0] for name in names if name.endswith(".dist-info/METADATA")]

@@ -1,6 +1,8 @@
 """Reading what Python work needs: requirements.txt, a Pipfile, its projects and their lock files."""
 
 import contextlib
+import io
+import itertools
 import json
 import posixpath
 import re
@@ -30,6 +32,12 @@ _EDITABLE = re.compile(r"^(?:-e|--editable)[\s=]*")
 _LOCATION = re.compile(r"[.~]|[^;]*[/\\]|[^;]*\.(?:whl|zip|tar|tgz|gz|bz2|xz)(?:$|[\s;\[])")
 _PLAIN_SPEC = re.compile(r"[\w.,!=<>~*+\[\]-]+", re.ASCII)
 _PLAIN_FILE = re.compile(r"\w[\w.+!-]*\.(?:whl|zip|tar\.gz)", re.ASCII)
+_PIP_INSTALL = re.compile(r"\bpip3? +install +([^&;|\n]+)")
+_NAMED = re.compile(r"[A-Za-z][\w-]*(?:\[[\w,-]+\])?(?:[=<>~!]=?\d[\w.*,=<>!]*)?")
+_TAKES_A_VALUE = re.compile(
+    r"-[cefit]|--[\w-]*(?:(?<!cache)-dir|links|target|prefix|(?<!prefer)-binary|bar|action|strategy)"
+)
+_INSTALLERS = ("pip", "wheel", "poetry", "pipenv", "uv")
 # `pip freeze` gives what conda installed as the folder in which conda built it.
 _BUILT_BY_CONDA = re.compile(r"file:.*_\d{13}/work(?:/.*)?")
 # `pip freeze` lists these without their markers. No release of them is for this system.
@@ -54,6 +62,29 @@ def read_python(files: Tree, folder: str, version: str, build: Builder | None = 
         each.specifier = pinned.get(each.name, each.specifier)
     reader.read_lock(folder)
     return reader.finish()
+
+
+def read_dockerfile(files: Tree, folder: str, version: str) -> Wanted:
+    """What the project's Dockerfile gives to `pip install`: names, and lists that are in the submission."""
+    reader = _Reader(files, version, None)
+    path = find(files, folder, "Dockerfile") or find(files, "", "Dockerfile")
+    for arguments in _PIP_INSTALL.findall("\n".join(_run_lines(files[path]) if path else ())):
+        words = [word.strip("\"'") for word in arguments.split()]
+        for before, word in itertools.pairwise(["", *words]):
+            if before in ("-r", "--requirement"):
+                if listed := find(files, folder, posixpath.basename(word)) or find(files, "", word):
+                    reader.read_requirements(listed)
+            elif _NAMED.fullmatch(word) and not _TAKES_A_VALUE.fullmatch(before):
+                reader.add(word, folder)
+    reader.requirements = [each for each in reader.requirements if each.name not in _INSTALLERS]
+    return reader.finish()
+
+
+def _run_lines(dockerfile: bytes) -> list[str]:
+    from dockerfile_parse import DockerfileParser
+
+    steps = DockerfileParser(fileobj=io.BytesIO(decode(dockerfile).replace("\r\n", "\n").encode())).structure
+    return [each["value"] for each in steps if each["instruction"] == "RUN"]
 
 
 def read_lines(lines: Iterable[str], version: str) -> Wanted:
@@ -217,9 +248,8 @@ class _Reader:
             for each in project.lists:
                 self.include(folder, each)
             if project.name and (project.is_package or is_asked_for):
-                with contextlib.suppress(
-                    ValueError
-                ):  # Its own tool could not install it under that name either.
+                # Its own tool could not install it under a malformed name either.
+                with contextlib.suppress(ValueError):
                     self.vendor(*project.wheel(self.files, folder))
 
     def describe(self, folder: str) -> Project:

@@ -1,10 +1,12 @@
 """A submission's own dependencies: installed once for each distinct set, and found again offline."""
 
+import contextlib
 import dataclasses
 import functools
 import platform
 import posixpath
 import re
+import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -22,6 +24,8 @@ from reviewkit.records import Record, Since
 
 _MANIFEST = re.compile(r"(?i)(.+)/(?:requirements\.txt|pyproject\.toml|setup\.py|Pipfile|package\.json)")
 _ASIDE = re.compile(r"(?i)(?:^|/)(?:docs?|tests?|examples?|e2e|\.[^/]+)/")
+_ONE_AT_A_TIME: dict[Path, threading.Lock] = {}
+"""By record, so that threads that want one set install it once."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Dependencies:
     cause: str | None = None
     """Names the package, and so may quote the candidate."""
     next_step: str = ""
+    caveat: str = ""
+    """How the set differs from what was asked for, if that could make the work fail."""
 
 
 class Resolution(Record):
@@ -45,6 +51,8 @@ class Resolution(Record):
     listing: tuple[str, ...]
     replaced: Annotated[dict[str, str], Since(3)] = Field(default_factory=dict)
     """By name, each pinned version for which a later one stands in."""
+    unfinished: Annotated[tuple[str, ...], Since(3)] = ()
+    """The npm packages that the work needs, and whose install scripts failed."""
     is_public: Annotated[bool, Since(3)] = False
     """Whether it is known to hold no private package."""
 
@@ -94,32 +102,29 @@ def resolve_dependencies(
         sorted(each.name for each in packages.glob("*.dist-info")) if packages and "python" in wanted else []
     )
     records = [store / f"{_key(wanted, interpreter, each)}.json" for each in ([], shared)]
-    stored = (
-        each for each in map(Resolution.load_if_whole, records) if each and (store / each.digest).is_dir()
-    )
-    record = records[-1]
-    if not (resolution := next(stored, None)):
-        if not fetch:
-            cause = "The submission's dependencies are not installed in this copy."
-            return Dependencies(cause=cause, next_step="Use the copy that `reviewkit grade` was run on.")
-        failures = {} if failures is None else failures
-        if record.stem in failures:
-            return failures[record.stem]
-        try:
-            resolution = _install(files, wanted, interpreter, store, packages if shared else None)
-        except InstallError as error:
-            return failures.setdefault(
-                record.stem, Dependencies(cause=error.cause, next_step=error.next_step)
-            )
-        resolution.save(record)
+    record, failures = records[-1], {} if failures is None else failures
+    with _ONE_AT_A_TIME.setdefault(record, threading.Lock()) if fetch else contextlib.nullcontext():
+        loaded = map(Resolution.load_if_whole, records)
+        if not (
+            resolution := next((each for each in loaded if each and (store / each.digest).is_dir()), None)
+        ):
+            if not fetch:
+                cause = "The submission's dependencies are not installed in this copy."
+                return Dependencies(cause=cause, next_step="Use the copy that `reviewkit grade` was run on.")
+            if record.stem in failures:
+                return failures[record.stem]
+            try:
+                resolution = _install(files, wanted, interpreter, store, packages if shared else None)
+            except InstallError as error:
+                failures[record.stem] = Dependencies(cause=error.cause, next_step=error.next_step)
+                return failures[record.stem]
+            resolution.save(record)
     path = store / resolution.digest
     if _digest_unless_changed(path, _signature(path)) != resolution.digest:
         cause = f"The stored dependencies in {store.name}/{path.name} do not match their hash."
         return Dependencies(cause=cause, next_step="Restore that folder, or delete it and grade again.")
-    if unfair := pip.unfair_replacement(files, path, resolution.replaced):
-        next_step = "Ask for the pin to be raised, or raise it yourself and add that as a new attempt."
-        return Dependencies(cause=unfair, next_step=next_step)
-    return Dependencies(resolution.digest, path, resolution.shown)
+    caveat = pip.caveat_on(files, path, resolution.replaced) or npm.caveat_on(resolution.unfinished)
+    return Dependencies(resolution.digest, path, resolution.shown, caveat=caveat)
 
 
 def stored_listing(store: Path, digest: str | None) -> tuple[str, ...]:
@@ -181,12 +186,15 @@ def _read(
 
     around = [*PurePosixPath(folder, "project").parents, *reversed(PurePosixPath(entry or "entry").parents)]
     wanted = first([re.sub(r"^\.$", "", str(each)) for each in dict.fromkeys(around)])
-    if wanted or (entry and not entry.endswith(".sh")):
-        return wanted
-    # A script or a start command may lead into the one folder that declares anything.
-    below = {found[1] for path in files if (found := _MANIFEST.fullmatch(path)) and not _ASIDE.search(path)}
-    below = {each for each in below if PurePosixPath(each).is_relative_to(folder or ".")}
-    return first(list(below)) if len(below) == 1 else {}
+    if not wanted and (not entry or entry.endswith(".sh")):
+        # A script or a start command may lead into the one folder that declares anything.
+        manifests = (_MANIFEST.fullmatch(path) for path in files if not _ASIDE.search(path))
+        below = {each[1] for each in manifests if each and PurePosixPath(each[1]).is_relative_to(folder)}
+        wanted = first(list(below)) if len(below) == 1 else {}
+    if not wanted and "python" in readers:
+        last_resort = python.read_dockerfile(files, folder, python_version)
+        return {} if last_resort.is_empty else {"python": last_resort}
+    return wanted
 
 
 def _key(wanted: dict[str, Wanted], interpreter: Runtime, shared: list[str]) -> str:
@@ -208,23 +216,31 @@ def _install(
     partial = partial_path(store / "set")
     names = [spec for each in wanted.values() for spec in each.specs if not spec.startswith("./")]
     listing: list[str] = []
-    replaced: dict[str, str] = {}
     try:
         with installing(partial, names or ["the submission's own project"]) as installation:
             if "python" in wanted:
                 installer = pip.Pip(installation, interpreter)
-                listing, replaced = installer.install(
+                listing = installer.install(
                     _with_built_projects(files, wanted["python"], installer), packages
                 )
             if "node" in wanted:
                 listing += npm.install(installation, wanted["node"])
             public = installation.is_public
         digest = digest_packages(partial)
-        if not (store / digest).exists():
+        try:
             partial.rename(store / digest)
+        except OSError:
+            if not (store / digest).is_dir():  # Other declarations may have led to the same set.
+                raise
     finally:
         remove(partial)
-    return Resolution(digest=digest, listing=tuple(listing), replaced=replaced, is_public=public)
+    return Resolution(
+        digest=digest,
+        listing=tuple(listing),
+        replaced=installation.replaced,
+        unfinished=tuple(installation.unfinished),
+        is_public=public,
+    )
 
 
 def _with_built_projects(files: Tree, wanted: Wanted, installer: pip.Pip) -> Wanted:
