@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -86,7 +87,9 @@ class Installation:
     ) -> str | None:
         """Run a package's own code, with no network. Returns the end of what it printed, if it failed."""
         self.bounds.check()
+        began = time.monotonic()
         run = sandbox.limited(run_seconds=max(1, self.bounds.seconds_left)).run(folder, command, env=env)
+        self.bounds.seconds += time.monotonic() - began - run.seconds  # What other programs took of it.
         if run.succeeded:
             return None
         # What the machine or a limit cut short says nothing of the package, so no other version is tried.
@@ -106,9 +109,9 @@ def installing(folder: Path, names: Sequence[str]) -> Iterator[Installation]:
     installation, finished = Installation(folder, bench, listed), threading.Event()
 
     def report() -> None:
+        began = time.monotonic()
         while not finished.wait(_SECONDS_BETWEEN_NOTICES):
-            limit, left = installation.bounds.seconds, installation.bounds.seconds_left
-            log.info("Still installing %s, after %d of at most %d seconds.", brief, limit - left, limit)
+            log.info("Still installing %s, after %d seconds.", brief, time.monotonic() - began)
 
     log.info("Installing %s.", printable(listed))
     reporter = threading.Thread(target=report, daemon=True)

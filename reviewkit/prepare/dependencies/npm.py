@@ -113,6 +113,7 @@ def _run_scripts(installation: Installation, packages: Mapping[str, Any]) -> Non
         "npm_config_nodedir": str(node.executable.parent.parent),
         "npm_config_build_from_source": "true",
         "JOBS": "4",
+        **dict.fromkeys(("CFLAGS", "CXXFLAGS"), "-O1"),  # SQLite takes minutes at node-gyp's own level.
     }
     # npm's own node-gyp suits this Node and Python, where an old one that a package brings may not.
     for link in list(bench.glob("node_modules/**/.bin/node-gyp")):
