@@ -19,7 +19,7 @@ from reviewkit.grading.example import Example, Sample
 from reviewkit.grading.excerpts import excerpt, input_text, map_strings
 from reviewkit.grading.outcome import Outcome
 from reviewkit.grading.running import CheckRun, run_checks, show_value
-from reviewkit.grading.shrinking import answer_offers, plainer_arguments, size_of, with_plain_words
+from reviewkit.grading.shrinking import Plainness, answer_offers
 from reviewkit.grading.variations import unlike
 from reviewkit.leaks import Redactor, Seal, strings_in
 from reviewkit.packet.drawing import canonical, input_key
@@ -167,14 +167,20 @@ class _Shrinker:
     def _may_show(self, case: Case) -> bool:
         return case not in self._reserved and not self.seal.holds(input_text(case))
 
+    @functools.cached_property
+    def _plainness(self) -> Plainness:
+        packet = self.search.packet
+        files = (*packet.public_files.values(), *packet.sealed_files.values())
+        return Plainness("\n".join(decode(data[:100_000]) for data in files))
+
     def in_plain_words(self, tried: _Tried) -> _Tried:
-        plain = with_plain_words(tried.case)
-        if plain == tried.case or not self._reference or not self._may_show(plain):
-            return tried
-        again = [each for each in self.search.run([plain]) if each.outcome.reason == tried.outcome.reason]
-        # A word in an answer may have been hashed or cut, and then the new case is wrong.
-        if again and (not tried.failed or self._passed([plain])):
-            return replace(again[0], is_shrunk=tried.is_shrunk)
+        for plain in [] if tried.is_shrunk else self._plainness.in_plain_words(tried.case):
+            if not self._reference or not self._may_show(plain):
+                continue
+            again = [each for each in self.search.run([plain]) if each.outcome.reason == tried.outcome.reason]
+            # A word in an answer may have been hashed or cut, and then the new case is wrong.
+            if again and (not tried.failed or self._passed([plain])):
+                return again[0]
         return tried
 
     def _passed(self, cases: Sequence[Case]) -> set[str]:
@@ -213,7 +219,7 @@ class _Shrinker:
         ]
 
     def _offers(self, row: Case) -> Iterator[Case]:
-        offers = enumerate(plainer_arguments(row.args or []))
+        offers = enumerate(self._plainness.arguments(row.args or []))
         return filter(self._may_show, (row.replace(id=f"{row.id}.{n}", args=args) for n, args in offers))
 
     def _fails_like(self, new: _Tried, old: _Tried) -> bool:
@@ -231,7 +237,7 @@ class _Shrinker:
 def _can_shrink(failure: _Tried) -> bool:
     """A spare row is as its author wanted it shown, and a limit would be waited out for every offer."""
     case = failure.case
-    is_small_row = case.args is not None and size_of(case.args)[0] <= _LONGEST_VALUE
+    is_small_row = case.args is not None and len(input_text(case)) <= _LONGEST_VALUE
     return is_small_row and not case.spare and not isinstance(_answer(failure), OverLimit)
 
 

@@ -10,63 +10,65 @@ from typing import Any
 
 from reviewkit.graders.cases import Case, same_json
 from reviewkit.graders.submission import Submission
-from reviewkit.leaks import strings_in
+from reviewkit.grading.excerpts import map_strings
+from reviewkit.leaks import find_markers, strings_in
 
-# Of eight letters or more, since a packet may ask that much of an id.
+# Of eight letters, since a packet may ask that much of an id.
 _PLAIN_WORDS = ("mandarin", "cucumber", "broccoli", "hazelnut", "lavender", "rosemary", "cinnamon")
-_MARKER = re.compile(r"zq[a-z0-9]{14}", re.IGNORECASE)
-_WORD = re.compile(r"[A-Za-z][A-Za-z0-9]{2,}")
+_WORD = re.compile(r"(?<![\\A-Za-z0-9])(?=\d*[A-Za-z])[A-Za-z0-9]{3,}")
 _MOST_OFFERS = 60
 
 
-def with_plain_words(case: Case) -> Case:
-    """The same case with a word in place of each marker, in its input and in its answer alike."""
-    words: dict[str, str] = {}
+class Plainness:
+    """Makes inputs plainer. A word is random, and may be replaced, unless the packet's author wrote it."""
 
-    def plain(found: re.Match[str]) -> str:
-        turn, place = divmod(len(words), len(_PLAIN_WORDS))
-        return _cased_like(found[0], words.setdefault(found[0].lower(), f"{_PLAIN_WORDS[place]}{turn or ''}"))
+    def __init__(self, written: str) -> None:
+        self._written = " ".join([written, "true false null", *_PLAIN_WORDS]).lower()
 
-    args, expect, data = json.loads(_MARKER.sub(plain, json.dumps([case.args, case.expect, case.data])))
-    return case.replace(args=args, expect=expect, data=data)
+    def _random_words(self, value: Any) -> list[str]:
+        words = dict.fromkeys(word.lower() for text in strings_in(value) for word in _WORD.findall(text))
+        return [word for word in words if word.rstrip(string.digits) not in self._written]
 
+    def in_plain_words(self, case: Case) -> list[Case]:
+        """The case with a row's random words replaced, and with its markers alone, in its answer too."""
+        value = [case.args, case.expect, case.data]
+        markers = list(dict.fromkeys(find_markers(json.dumps(value).lower())))
+        choices = dict.fromkeys(map(tuple, filter(None, [self._random_words(case.args), markers])))
+        renamed = (_renamed(value, words, _plain_words()) for words in choices)
+        return [case.replace(args=args, expect=expect, data=data) for args, expect, data in renamed]
 
-def _cased_like(original: str, word: str) -> str:
-    return word.upper() if original.isupper() else word.capitalize() if original[0].isupper() else word
-
-
-def size_of(args: list[Any]) -> tuple[int, str]:
-    text = json.dumps(args, ensure_ascii=False)
-    return len(text), text
-
-
-def plainer_arguments(args: list[Any]) -> list[list[Any]]:
-    """Smaller arguments of the same form: no key is dropped, nothing is emptied, and no sign is changed."""
-    offers = itertools.chain(_renamed(args), _renumbered(args), _in_place(args))
-    found = {size_of(each): each for each in itertools.islice(offers, _MOST_OFFERS)}
-    return [found[size] for size in sorted(found) if size < size_of(args)]
-
-
-def _renamed(args: list[Any]) -> Iterator[list[Any]]:
-    """With letters for all of its words, for its markers, and for each word. Equal words stay equal."""
-    text: list[str] = []
-    _map_leaves(args, lambda leaf: text.append(leaf) if isinstance(leaf, str) else None)
-    words = list(dict.fromkeys(word.lower() for each in text for word in _WORD.findall(each)))
-    used = set(re.findall(r"\b[a-z]\b", " ".join(strings_in(args)).lower()))
-    free = [letter for letter in string.ascii_lowercase if letter not in used]
-
-    def with_letters(chosen: Sequence[str]) -> list[Any]:
-        letters = dict(zip(chosen, free, strict=False))
-
-        def letter(found: re.Match[str]) -> str:
-            return _cased_like(found[0], letters[word]) if (word := found[0].lower()) in letters else found[0]
-
-        return list(
-            _map_leaves(args, lambda leaf: _WORD.sub(letter, leaf) if isinstance(leaf, str) else leaf)
+    def arguments(self, args: list[Any]) -> list[list[Any]]:
+        """Plainer ones of the same form, plainest first. Nothing is emptied, and no key or sign is lost."""
+        words = self._random_words(args)
+        renamed = (
+            _renamed(args, chosen, names)
+            for chosen in (words, *([word] for word in words[:8]))
+            for names in (_plain_words(), iter(string.ascii_lowercase))
         )
+        offers = itertools.islice(itertools.chain(renamed, _renumbered(args), _in_place(args)), _MOST_OFFERS)
+        found, limit = {self._oddness(each): each for each in offers}, self._oddness(args)
+        return [found[oddness] for oddness in sorted(found) if oddness < limit]
 
-    markers = [word for word in words if _MARKER.search(word)]
-    yield from map(with_letters, [words, markers, *([word] for word in words[:10])])
+    def _oddness(self, args: list[Any]) -> tuple[int, int, str]:
+        text = json.dumps(args, ensure_ascii=False)
+        return len(self._random_words(args)), len(text), text
+
+
+def _plain_words() -> Iterator[str]:
+    return (f"{word}{turn or ''}" for turn in itertools.count() for word in _PLAIN_WORDS)
+
+
+def _renamed(value: Any, words: Sequence[str], names: Iterator[str]) -> Any:
+    """Equal words stay equal, different ones stay different, and each keeps its capitals."""
+    used = set(re.findall(r"[a-z0-9]+", json.dumps(value).lower()))
+    new = dict(zip(words, (name for name in names if name not in used), strict=False))
+    pattern = re.compile("|".join(sorted(new, key=len, reverse=True)), re.IGNORECASE | re.ASCII)
+
+    def name_for(found: re.Match[str]) -> str:
+        old, name = found[0], new[found[0].lower()]
+        return name.upper() if old.isupper() else name.capitalize() if old[0].isupper() else name
+
+    return map_strings(value, lambda text: pattern.sub(name_for, text)) if new else value
 
 
 def _renumbered(args: list[Any]) -> Iterator[list[Any]]:
