@@ -16,13 +16,15 @@ from reviewkit.files import as_text, decode, to_bytes
 Notebook = dict[str, Any]
 BlockKind = Literal["markdown", "code", "output", "error", "html"]
 
+NEEDS_A_SCRIPT = "[an output that needs a script]"
+
 _MOST_OUTPUT_LINES = 100
 _LONGEST_OUTPUT_LINE = 5000
 _LONGEST_HTML = 30_000
 _PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml")
 _INLINE_PICTURE = re.compile(r"data:image/[\w+]+;base64,[A-Za-z0-9+/=]+")
 SCRIPT_OR_STYLE = re.compile(r"<(script|style)\b.*?(?:</\1>|\Z)", re.IGNORECASE | re.DOTALL)
-_COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 class Block(NamedTuple):
@@ -115,7 +117,7 @@ def _as_cells(data: bytes) -> Cells | None:
 def _parts(cell: dict[str, Any]) -> Iterator[tuple[BlockKind, str]]:
     source = cell["source"]
     for name, bundle in (cell.get("attachments") or {}).items():
-        source = source.replace(f"attachment:{name}", _picture(bundle) or "", 1)
+        source = source.replace(f"attachment:{name}", picture_url(bundle) or "", 1)
     yield "markdown" if cell["cell_type"] == "markdown" else "code", source
     for output in cell.get("outputs", ()):
         if output["output_type"] == "stream":
@@ -127,17 +129,17 @@ def _parts(cell: dict[str, Any]) -> Iterator[tuple[BlockKind, str]]:
 
 
 def _richest(bundle: dict[str, Any]) -> tuple[BlockKind, str]:
-    if picture := _picture(bundle):
+    if picture := picture_url(bundle):
         return "html", f'<img src="{picture}">'
     html = SCRIPT_OR_STYLE.sub("", bundle.get("text/html", "")).strip()
     if html and len(_INLINE_PICTURE.sub("", html)) <= _LONGEST_HTML:
         return "html", html
     if "text/markdown" in bundle:
         return "markdown", bundle["text/markdown"]
-    return "output", _shortened(bundle.get("text/plain", "[an output that needs a script]"))
+    return "output", _shortened(bundle.get("text/plain", NEEDS_A_SCRIPT))
 
 
-def _picture(bundle: dict[str, Any]) -> str | None:
+def picture_url(bundle: dict[str, Any]) -> str | None:
     for kind in (kind for kind in _PICTURE_TYPES if kind in bundle):
         content = "".join(bundle[kind])
         encoded = base64.b64encode(to_bytes(content)).decode() if "svg" in kind else "".join(content.split())
@@ -147,7 +149,7 @@ def _picture(bundle: dict[str, Any]) -> str | None:
 
 def _shortened(output: str) -> str:
     """As a terminal would leave it. Only whole lines are dropped, since half a secret cannot be masked."""
-    shown = (line.rstrip("\r").rpartition("\r")[2] for line in _COLOURS.sub("", output).split("\n"))
+    shown = (line.rstrip("\r").rpartition("\r")[2] for line in COLOURS.sub("", output).split("\n"))
     lines = [
         line if len(line) <= _LONGEST_OUTPUT_LINE else f"[a line of {len(line)} characters]" for line in shown
     ]

@@ -1,7 +1,6 @@
 """Masking the names of people who were added after others' work had been masked."""
 
 import contextlib
-import json
 from collections.abc import Collection
 from typing import Any
 
@@ -11,9 +10,10 @@ from reviewkit.cohort.masking import SHOWN, find_emails, shown_text
 from reviewkit.cohort.names import Names
 from reviewkit.cohort.results import Result
 from reviewkit.errors import PinError
-from reviewkit.files import as_text, decode, read_tree, remove, write_atomic
+from reviewkit.files import as_text, read_tree, remove, write_atomic
 from reviewkit.grading.excerpts import map_strings
 from reviewkit.leaks import Span, as_read, mask, strings_in
+from reviewkit.notebooks import read_notebook
 from reviewkit.records import json_text
 
 _QUOTING = ("cause", "checks", "public_failures", "leads", "evidence", "live", "examples")
@@ -58,7 +58,7 @@ def mask_latecomers(cohort: Cohort, added: Collection[str]) -> None:
                 if fresh != result:
                     cohort.save_result(fresh)
         with contextlib.suppress(OSError, ValueError):
-            notebook = json.loads(decode(cohort.layout.notebook(other.id).read_bytes()))
+            notebook = read_notebook(cohort.layout.notebook(other.id).read_bytes())
             if (shown := masked(notebook)) != notebook:
                 write_atomic(cohort.layout.notebook(other.id), json_text(shown))
         # The text of a PDF or a Word file is known only from the page, which is made again if it is missing.

@@ -7,6 +7,7 @@ from pathlib import Path
 from reviewkit.cohort.cohort import Cohort, log
 from reviewkit.errors import InputError
 from reviewkit.files import write_atomic
+from reviewkit.notebooks import read_notebook
 
 REVIEWER = "REVIEWKIT_REVIEWER"
 MEMBER = "REVIEWKIT_PANEL_MEMBER"
@@ -39,7 +40,7 @@ def keep_what_was_run(executed: Path, scratch: Path) -> None:
     if running.name != executed.name or running.parent.name == scratch.parent.name:
         log.warning("%s is not changed by what you do here. Save this notebook to keep that.", scratch.name)
         return
-    notebook = nbformat.read(scratch, as_version=4)
+    notebook = nbformat.from_dict(read_notebook(scratch.read_bytes()))
     known = {"", *(cell.source.strip() for cell in notebook.cells)}
     ran = dict.fromkeys(code.strip() for code in shell.user_ns.get("In", ()))
     own = [code for code in ran if code not in known and not re.fullmatch(r"\w+\.keep\(.*\)", code)]

@@ -20,7 +20,7 @@ from reviewkit.derived import reusing
 from reviewkit.files import decode, to_bytes
 from reviewkit.intake.converting import pdf_pictures, pdf_text, word_text
 from reviewkit.leaks import Span, mask
-from reviewkit.notebooks import SCRIPT_OR_STYLE, read_cells
+from reviewkit.notebooks import NEEDS_A_SCRIPT, SCRIPT_OR_STYLE, read_cells
 from reviewkit.reports.document_masks import DocumentRedactor
 from reviewkit.reports.embedding import PICTURES, Embedder
 from reviewkit.reports.rendering import render, without_leaks
@@ -44,6 +44,9 @@ _DOWNLOADS = {
 }
 _SUFFIXES = {media_type: suffix for suffix, media_type in PICTURES.items()}
 _DATA_URL = re.compile(r"data:([\w/+.-]{1,60});base64,([\w+/=%\s]*)", re.ASCII)
+_TOOLS_FOLDER = re.compile(
+    r"(?:^|/)(?:\.(?!github/)[^/]+|node_modules|site-packages|site_libs|[^/]+_files/libs)/"
+)
 _WHOLE_PAGE = re.compile(r"<(?:!doctype|html|body)\b", re.IGNORECASE)
 
 
@@ -62,6 +65,11 @@ def _suffix(file: SourceFile) -> str:
 def is_paper(name: str) -> bool:
     """Whether it is a PDF or a Word file, which another process has to read."""
     return name.lower().endswith(_PAPERS)
+
+
+def is_generated(file: SourceFile) -> bool:
+    """Whether it lies where a tool keeps its libraries or its cache, and so is unlikely to be their work."""
+    return bool(_TOOLS_FOLDER.search(file.name))
 
 
 def is_opaque(file: SourceFile) -> bool:
@@ -123,7 +131,8 @@ class Reader:
         for file in documents:
             if file.name in self._placed:
                 continue
-            if len(shown) == _MOST_DOCUMENTS or length > _MOST_TEXT or self._pages > _MOST_PAGES:
+            is_full = len(shown) == _MOST_DOCUMENTS or length > _MOST_TEXT or self._pages > _MOST_PAGES
+            if is_full or is_generated(file):
                 left_out += 1
                 continue
             index = self._places[file.name]
@@ -228,6 +237,8 @@ class Reader:
             if text and kind in ("markdown", "html"):
                 markup = from_markdown(text, in_notebook=True) if kind == "markdown" else text
                 text = self._html(markup, file, cells.pictures)
+                if kind == "html" and not html_text(text).strip():
+                    kind, text = "output", NEEDS_A_SCRIPT
             if text:
                 blocks.append((kind, text))
         return render("documents.notebook", blocks, cells.language)

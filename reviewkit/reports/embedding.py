@@ -1,6 +1,7 @@
 """The pictures and downloads of a view: inside it, or in files beside its page."""
 
 import base64
+import re
 import secrets
 
 from markupsafe import Markup
@@ -19,6 +20,8 @@ _MOST_IN_A_VIEW = 20_000_000
 _MOST_WITH_FILES = 100_000_000
 _PICTURES_IN_A_PAGE = 1_000_000
 _DOWNLOADS_IN_A_PAGE = 4_000_000
+_ASCII_AS_A = bytes.maketrans(bytes(range(32, 127)), b"a" * 95)
+_RUN = re.compile(b"a" * 12 + b"+")
 
 
 class Embedder:
@@ -36,8 +39,7 @@ class Embedder:
         if len(data) > self._room:
             return None
         self._room -= len(data)
-        text = data.decode(errors="replace")
-        if self._hidden.holds(text) or find_credentials(text) or not (address := self._address(data, suffix)):
+        if self._holds_a_secret(data) or not (address := self._address(data, suffix)):
             return None
         self._addresses.append(address)
         return f"{self._token}{len(self._addresses) - 1}{self._token}"
@@ -47,6 +49,11 @@ class Embedder:
         pieces = str(markup).split(self._token)
         pieces[1::2] = [self._addresses[int(place)] for place in pieces[1::2]]
         return Markup("".join(pieces))
+
+    def _holds_a_secret(self, data: bytes) -> bool:
+        # A credential is a run of ASCII. Compressed data has few, so only those get the slower search.
+        runs = b"\n".join(data[slice(*run.span())] for run in _RUN.finditer(data.translate(_ASCII_AS_A)))
+        return self._hidden.holds(data.decode(errors="replace")) or bool(find_credentials(runs.decode()))
 
     def _address(self, data: bytes, suffix: str) -> str | None:
         kind = "picture" if suffix in PICTURES else "download"

@@ -26,13 +26,15 @@ _LONGEST_HIGHLIGHTED = 60_000
 _LONG_LINE = re.compile(r"^.{1000}", re.MULTILINE)
 _MOST_SECONDS = 2
 _PROSE = {"markdown", "text", "restructuredtext"}
+# Where Pygments' first choice for a suffix is another language, or where it has none.
+_READ_AS = {".r": "r", ".pl": "perl", ".h": "cpp", ".jsx": "js", ".tsx": "ts", ".mts": "ts", ".cts": "ts"}
 
 
 def highlight(text: str, name: str = "", language: str | None = None) -> list[Markup]:
-    """Each line as HTML, coloured by `language` or else by the file's name."""
+    """Each line as HTML, coloured by `language`, which may be a suffix, or else by the file's name."""
     text = printable(text).removesuffix("\n")
     lines = text.split("\n")
-    lexer = _lexer(language or _language_of(PurePosixPath(name).name))
+    lexer = (_lexer(language.lower()) or lexer_of(f"a.{language}")) if language else lexer_of(name)
     if lexer and len(text) <= _LONGEST_HIGHLIGHTED and not _LONG_LINE.search(text):
         pieces = []
         for kind, word in tokens_of(lexer, text + "\n"):
@@ -96,10 +98,14 @@ def _languages() -> dict[str, list[str]]:
     return found
 
 
-def _language_of(name: str) -> str | None:
-    pattern = name if name in _languages() else f"*{PurePosixPath(name).suffix.lower()}"
-    claimants = _languages().get(pattern, [None])
-    return claimants[0] if len(claimants) == 1 else _likeliest(pattern)
+def lexer_of(name: str) -> "Lexer | None":
+    """None for prose, and for a file of no known language."""
+    path = PurePosixPath(name)
+    if (suffix := path.suffix.lower()) in _READ_AS:
+        return _lexer(_READ_AS[suffix])
+    pattern = path.name if path.name in _languages() else f"*{suffix}"
+    claimants = _languages().get(pattern, [""])
+    return _lexer(claimants[0] if len(claimants) == 1 else _likeliest(pattern))
 
 
 @functools.cache
@@ -110,11 +116,11 @@ def _likeliest(pattern: str) -> str | None:
     return found.aliases[0] if found and found.aliases else None
 
 
-@functools.cache
+@functools.lru_cache(maxsize=256)
 def _lexer(language: str | None) -> "Lexer | None":
-    from pygments.lexers import get_lexer_by_name
+    from pygments.lexers import get_all_lexers, get_lexer_by_name
 
-    known = any(language in each for each in _languages().values())
-    return (
-        get_lexer_by_name(language, stripnl=False) if language and known and language not in _PROSE else None
-    )
+    known = (aliases for _, aliases, _, _ in get_all_lexers(plugins=False) if _PROSE.isdisjoint(aliases))
+    if language and any(language in aliases for aliases in known):
+        return get_lexer_by_name(language, stripnl=False)
+    return None

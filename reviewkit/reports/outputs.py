@@ -1,18 +1,14 @@
 """What an executed notebook adds to a report, made safe to send."""
 
-import base64
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from markupsafe import Markup
 
-from reviewkit.files import printable, to_bytes
-from reviewkit.notebooks import read_notebook
+from reviewkit.files import printable
+from reviewkit.notebooks import COLOURS, picture_url, read_notebook
 from reviewkit.reports.sanitising import from_markdown, team_html
-
-_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def added_cells(notebook: str) -> list[Markup]:
@@ -49,15 +45,10 @@ def _richest(data: dict[str, str]) -> Markup:
         return team_html(data["text/html"])
     if "text/markdown" in data:
         return team_html(from_markdown(data["text/markdown"]))
-    if "image/svg+xml" in data:
-        data = data | {"image/svg+xml": base64.b64encode(to_bytes(data["image/svg+xml"])).decode()}
-    for kind in ("image/png", "image/jpeg", "image/svg+xml"):
-        if kind in data:
-            return Markup('<img src="data:{};base64,{}" alt="{}">').format(
-                kind, data[kind], data.get("text/plain", "")
-            )
+    if url := picture_url(data):
+        return Markup('<img src="{}" alt="{}">').format(url, data.get("text/plain", ""))
     return _plain(data.get("text/plain", ""))
 
 
 def _plain(text: str) -> Markup:
-    return Markup("<pre>{}</pre>").format(printable(_COLOURS.sub("", text)))
+    return Markup("<pre>{}</pre>").format(printable(COLOURS.sub("", text)))

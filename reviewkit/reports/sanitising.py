@@ -60,6 +60,8 @@ def from_markdown(text: str, in_notebook: bool = False) -> str:
     for token in tokens:
         if token.type == "fence" and token.info == "math":
             token.type, token.content = "html_block", _formula(token.content, "block")
+        elif token.type == "front_matter":
+            token.type, token.info, token.hidden = "fence", "yaml", False
     return str(parser.renderer.render(tokens, parser.options, found))
 
 
@@ -70,21 +72,22 @@ def _markdown(has_maths: bool, in_notebook: bool) -> "MarkdownIt":
     from mdit_py_plugins.anchors import anchors_plugin
     from mdit_py_plugins.dollarmath import dollarmath_plugin
     from mdit_py_plugins.footnote import footnote_plugin
+    from mdit_py_plugins.front_matter import front_matter_plugin
 
     class AnyAddress(MarkdownIt):
         def validateLink(self, url: str) -> bool:
             return True  # The sanitiser decides, for Markdown and raw HTML alike.
 
     def coloured(code: str, language: str, _attributes: str) -> str:
-        return "\n".join(
-            highlight(code, f"a.{language}") if len(language) < 4 else highlight(code, "", language)
-        )
+        return "\n".join(highlight(code, language=language.strip("{},")))
 
     def formula(tex: str, options: Mapping[str, object]) -> str:
         return _formula(tex, "block" if options["display_mode"] else "inline")
 
     parser = AnyAddress("commonmark", {"highlight": coloured}).enable(["table", "strikethrough"])
     parser.use(footnote_plugin, inline=False).use(anchors_plugin, max_level=6)
+    if not in_notebook:
+        parser.use(front_matter_plugin)
     if has_maths:
         # These options keep "$5 or $10" as text.
         prices = {"allow_digits": False, "allow_space": in_notebook}

@@ -22,7 +22,7 @@ from reviewkit.packet.rubric import Verdict
 from reviewkit.prepare.dependencies.store import stored_listing
 from reviewkit.records import Usage, now
 from reviewkit.reports.coverage import traced_files, traced_rows
-from reviewkit.reports.documents import Reader, is_data, is_document, is_paper, reading_order
+from reviewkit.reports.documents import Reader, is_data, is_document, is_generated, is_paper, reading_order
 from reviewkit.reports.health import FEWEST_FOR_ALPHA, FEWEST_FOR_WARNINGS, agreement, health
 from reviewkit.reports.loaders import examples_of
 from reviewkit.reports.rendering import View, render, without_leaks
@@ -212,7 +212,8 @@ class CandidateViews:
     def _entry_first(self) -> list[tuple[int, SourceFile]]:
         entry = self.cohort.packet.manifest.entry.find([file.name for file in self.files if file.changed])
         return sorted(
-            enumerate(self.files), key=lambda each: (each[1].name != entry, each[1].name.count("/"))
+            enumerate(self.files),
+            key=lambda each: (each[1].name != entry, is_generated(each[1]), each[1].name.count("/")),
         )
 
 

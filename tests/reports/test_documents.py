@@ -63,6 +63,7 @@ NOTEBOOK = {
         code_cell(
             "who()", {"output_type": "stream", "text": f"by\nZoë Quillfeather\nquill@example.org\n{KEY}"}
         ),
+        code_cell("fig.show()", shown(text_html="<div id='plot'></div><script>Plotly.newPlot()</script>")),
         code_cell("1/0", {"output_type": "error", "ename": "ZeroDivisionError", "evalue": "\x1b[31mby zero"}),
     ],
 }
@@ -79,6 +80,7 @@ FILES = {
     "docs/drawing.svg": "<svg xmlns='http://www.w3.org/2000/svg' width='9' height='9'>"
     "<script>parent.document.title = 'ran'</script><text>Zoë Quillfeather</text></svg>",
     "model.ipynb": json.dumps(NOTEBOOK),
+    "report_files/libs/theme/README.md": "# Somebody else's theme\n",
     "broken.ipynb": '{"cells": [{"source": 3}]}',
     "predictions.csv": "\ufeffid;note\r\n" + "".join(f'{n};"a, b, <c>"\r\n' for n in range(150)),
     "paper.pdf": PDF,
@@ -119,6 +121,7 @@ def test_a_notebook_shows_its_outputs_masked_even_after_a_large_plot(cohort, tmp
     assert all(part in view.body for part in ("<strong>bold</strong>", "<td>0.879</td>", "data:image/png"))
     assert "[name] [email] [credential]" in " ".join(repr(view).split())
     assert "ZeroDivisionError: by zero" in repr(view)
+    assert repr(view).count("[an output that needs a script]") == 1
     assert document(copy, "broken.ipynb") is None
     assert document(copy, "solution.py") is None
 
@@ -153,6 +156,18 @@ def test_a_web_page_is_shown_sanitised_and_masked_as_it_reads(cohort):
     view = document(cohort, "report.html")
     assert "Findings By [name], see my site" in " ".join(repr(view).split())
     assert not re.search("(?i)feather|<script|<iframe|<style", view.body)
+
+
+def test_front_matter_is_no_heading_and_a_fence_is_coloured_by_its_language():
+    made = from_markdown("---\ntitle: Fit\n---\n```{r}\n# if not\n```\n\n```py\nimport a\n```\n")
+    assert "<h2" not in made
+    assert re.findall(r'class="(?:nt|c1|kn)">([^<]*)', made) == ["title", "# if not", "import"]
+
+
+def test_what_a_tool_generated_is_no_part_of_the_deliverable(cohort):
+    views = CandidateViews(rk.Cohort(cohort), rk.standings(cohort)[0])
+    assert "theme" not in views.deliverable().body
+    assert "theme" in re.findall("<summary><b>(.*?)</b>", views.source().body)[-1]
 
 
 def test_a_small_file_cannot_make_a_huge_page():
@@ -202,6 +217,7 @@ def test_documents_run_nothing_and_load_nothing_even_without_the_pages_policy(co
         ("a.go", "package main"),
         ("b/A.RS", "fn main() {}"),
         ("a.h", "typedef int a;"),
+        ("fit.R", "function(x) x"),
         ("Dockerfile", "FROM a"),
     ],
 )

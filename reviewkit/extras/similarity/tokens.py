@@ -1,32 +1,19 @@
 """Source code in any language as tokens that renaming and reformatting leave unchanged."""
 
-import functools
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
 from pygments.lexer import Lexer
-from pygments.lexers import find_lexer_class_for_filename
 from pygments.token import Comment, Keyword, Name, Operator, String, string_to_tokentype
 
-from reviewkit.reports.highlighting import tokens_of
+from reviewkit.reports.highlighting import lexer_of, tokens_of
 
 # Pygments' modules for data and prose. Generated files, such as locks, would make everyone look alike.
 _NOT_CODE = {"configs", "data", "diff", "html", "markup", "special", "textfmts"}
 _INSTALLED = {"node_modules", "site-packages", "vendor"}
-# Where Pygments' first choice for a suffix is another language, or where it has none.
-_READ_AS = {
-    ".r": ".R",
-    ".pl": ".pm",
-    ".h": ".cpp",
-    ".mod": "",
-    ".ipynb": ".py",
-    ".jsx": ".js",
-    ".tsx": ".ts",
-    ".mts": ".ts",
-    ".cts": ".ts",
-}
+_READ_AS = {".mod": "", ".ipynb": ".py"}
 _INTERPOLATION, _DOCSTRING = map(string_to_tokentype, ("String.Interpol", "String.Doc"))
 _LONGEST_LINE = 400
 _DEFINITIONS = {"def", "class", "function", "fn", "func", "fun"}
@@ -51,13 +38,8 @@ def lexer_for(name: str) -> Lexer | None:
         or path.stem in ("mvnw", "gradlew")
     ):
         return None
-    return _lexer(_READ_AS.get(path.suffix.lower(), path.suffix.lower()))
-
-
-@functools.cache
-def _lexer(suffix: str) -> Lexer | None:
-    found = find_lexer_class_for_filename(f"a{suffix}")
-    return found(stripnl=False) if found and found.__module__.rpartition(".")[2] not in _NOT_CODE else None
+    lexer = lexer_of("a" + _READ_AS.get(path.suffix.lower(), path.suffix))
+    return lexer if lexer and type(lexer).__module__.rpartition(".")[2] not in _NOT_CODE else None
 
 
 def blocks(lexer: Lexer, source: str) -> Iterator[list[Token]]:
