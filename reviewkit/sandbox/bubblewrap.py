@@ -70,7 +70,7 @@ class Bubblewrap(LocalBackend):
 
 def _machine_root(job: Job) -> list[str]:
     root, argv = job.folder.root, _KERNEL_FOLDERS.split()
-    if any(Path("/tmp") in path.parents for path in job.mounts.visible):
+    if any(str(path).startswith("/tmp/") for path in job.mounts.visible):
         argv += ["--size", str(job.folder.budget), "--tmpfs", "/tmp"]
     else:
         argv += ["--bind", str(root / "tmp"), "/tmp"]
@@ -87,6 +87,8 @@ def _image_root(job: Job, cleanup: ExitStack) -> list[str]:
     folder, argv = job.folder, []
     assert folder.image
     read_only = {f"{_INSIDE}/tools": folder.root / "tools"} | {str(path): path for path in job.mounts.visible}
+    if not folder.is_overlay:
+        read_only |= {f"/{name}": folder.image.root / name for name in folder.image.system_folders}
     folder.top.mkdir(exist_ok=True)
     for place in ("/proc", "/dev", folder.work, *read_only):
         is_in_work = Path(place).parent.is_relative_to(folder.work)
@@ -95,14 +97,8 @@ def _image_root(job: Job, cleanup: ExitStack) -> list[str]:
     for place, changes in {"/": folder.top, folder.work: folder.root / "work"}.items():
         if folder.is_overlay:
             spare = cleanup.enter_context(scratch_folder())
-            argv += [
-                "--overlay-src",
-                f"{folder.image.root}{place}",
-                "--overlay",
-                str(changes),
-                str(spare),
-                place,
-            ]
+            argv += ["--overlay-src", f"{folder.image.root}{place}"]
+            argv += ["--overlay", str(changes), str(spare), place]
         else:
             argv += ["--bind", str(changes), place]
     argv += [word for place, path in read_only.items() for word in ("--ro-bind", str(path), place)]

@@ -17,10 +17,11 @@ def _never(name: str) -> bool:
     return False
 
 
-def copy_folder(source: Path, target: Path, most: float = math.inf) -> int:
+def copy_folder(source: Path, target: Path, most: float = math.inf, hollow: Container[Path] = ()) -> int:
     """Copy files with their times and executable bits, and links as links. Returns their size.
 
-    It stops once that is over `most`: a sparse file takes no room until it is copied.
+    It stops once that is over `most`: a sparse file takes no room until it is copied. The folders in
+    `hollow` are left empty.
     """
     size, pending = 0, [(source, target)]
     while pending:
@@ -30,7 +31,7 @@ def copy_folder(source: Path, target: Path, most: float = math.inf) -> int:
             if status.st_mode & 0o500 != 0o500:
                 original.chmod(0o700)
             copy.mkdir(parents=True, exist_ok=True)
-            pending += ((child, copy / child.name) for child in original.iterdir())
+            pending += ((child, copy / child.name) for child in original.iterdir() if original not in hollow)
         elif stat.S_ISLNK(status.st_mode):
             copy.symlink_to(original.readlink())
         elif stat.S_ISREG(status.st_mode):
@@ -89,9 +90,10 @@ class Folder:
         return self.root / ("work" if self.work == "/" else "image")
 
     def with_copy_of_image(self, keep_work: bool) -> "Folder":
-        """Where there are no overlays, start from a whole copy of the image."""
+        """Where there are no overlays, start from a copy of what a program may change in the image."""
         assert self.image
-        size = copy_folder(self.image.root, self.root / "image")
+        hollow = {self.image.root / name for name in self.image.system_folders}
+        size = copy_folder(self.image.root, self.root / "image", hollow=hollow)
         if not keep_work:
             (self.root / "image" / self.work[1:]).replace(self.root / "work")
         return replace(self, budget=self.budget + size)
@@ -122,12 +124,12 @@ class Folder:
     def tree(self, name: str = ".", skip: Container[str] = ()) -> Tree:
         """Every file below a folder but those in `skip`. A link reads as the text of its target's name."""
         path = self.root / "work" if name == "." else self.reach(name)
-        return self._tree(path, skip) if path else {}
+        return self._tree(path, f"{self.work}/{name}", skip) if path else {}
 
     def temporary_files(self) -> Tree:
         """What commands left in their temporary folder, which is their home, or elsewhere in an image."""
-        of_image = self._tree(self.root / "image") if self.is_overlay else {}
-        return self._tree(self.root / "tmp") | of_image
+        of_image = self._tree(self.root / "image", "/") if self.image else {}
+        return self._tree(self.root / "tmp", f"{self.inside}/tmp") | of_image
 
     def keep(self, into: Path) -> bool:
         """Copy the working folder out, to be the `base` of later ones. False if it is too large or deep."""
@@ -157,24 +159,26 @@ class Folder:
         path = self.root / "work" / name
         return path if stays_inside(name) and os.path.realpath(path.parent) == str(path.parent) else None
 
-    def _tree(self, top: Path, skip: Container[str] = ()) -> Tree:
+    def _tree(self, top: Path, place: str, skip: Container[str] = ()) -> Tree:
+        """The files below `top`, which a command sees at `place`. An image's own are left out."""
         tree, left, pending = {}, self.budget, [top]
         while pending:
             path = pending.pop()
             try:
-                mode = path.lstat().st_mode
+                mode = (status := path.lstat()).st_mode
                 if stat.S_ISDIR(mode):
                     path.chmod(mode | 0o700)
                     pending += path.iterdir()
                     continue
-                if skip and path.relative_to(top).as_posix() in skip:
+                name = path.relative_to(top).as_posix()
+                if name in skip or (self.image and self.image.came_with(f"{place}/{name}", status)):
                     continue
                 link = stat.S_ISLNK(mode)
                 data = b"link to " + os.fsencode(path.readlink()) if link else self._read(path, left)
             except OSError:
                 continue
             if data is not None and path != top:
-                tree[path.relative_to(top).as_posix()] = data
+                tree[name] = data
                 left -= min(left, len(data))
         return dict(sorted(tree.items()))
 

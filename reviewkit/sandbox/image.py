@@ -5,6 +5,7 @@ import functools
 import hashlib
 import os
 import shutil
+import stat
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,10 @@ USER_ID = 65534
 """Of every command under bubblewrap. It owns all of an image's files."""
 HOSTS = b"127.0.0.1 localhost\n"
 _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_SYSTEM_FOLDERS = (
+    *(f"usr/{name}" for name in ("bin", "sbin", "lib", "lib64", "libexec", "include")),
+    *("usr/share/doc", "usr/share/locale", "usr/local/include", "usr/local/go", "opt/java"),
+)
 
 
 class ImageFile(NamedTuple):
@@ -54,6 +59,20 @@ class Image:
     def has(self, path: str) -> bool:
         name = os.path.normpath(path).lstrip("/")
         return name in self.files or name in self.links or name in self.folders
+
+    def came_with(self, path: str, status: os.stat_result) -> bool:
+        """Whether a file or a link in a copy is still the image's own."""
+        name = os.path.normpath(path).lstrip("/")
+        if stat.S_ISLNK(status.st_mode):
+            return name in self.links
+        return name in self.files and self.files[name].modified == status.st_mtime
+
+    @functools.cached_property
+    def system_folders(self) -> list[str]:
+        """The large ones that no running program writes to, and that a copy can therefore share."""
+        mine = Path(self.working_folder[1:])
+        found = (Path(name) for name in _SYSTEM_FOLDERS if name in self.folders)
+        return [str(each) for each in found if not mine.is_relative_to(each)]
 
     @functools.cached_property
     def root(self) -> Path:

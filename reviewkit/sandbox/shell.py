@@ -29,6 +29,10 @@ _FIRST_LINE = re.compile(rb"#![ \t]*(\S*/)?(?:env +(?:-S +)?)?(%s|sh)(?![\w/.+-]
 _VIRTUAL_ENVIRONMENT = re.compile(
     rb"(?<![\w.-])(\.?venv(?![\w.-])|[\w.-]*env[\w.-]*(?=/bin/(?:activate|python)))"
 )
+_OTHER_SPELLINGS = {
+    rb"(env[\w.-]*/bin/(?:python|pip)3)\.\d+": rb"\1",
+    rb"(\bsed(?: +-\w+)* +-i) +(?:''|\"\")(?= )": rb"\1",  # Only the sed of macOS takes this argument.
+}
 _RECIPES = (*MAKEFILES, "Procfile")
 
 
@@ -71,6 +75,8 @@ def command_here(argv: Sequence[str], folder: Folder, cwd: str) -> list[str]:
 
 
 def _with_our_programs(text: bytes) -> bytes:
+    for theirs, ours in _OTHER_SPELLINGS.items():
+        text = re.sub(theirs, ours, text)
     return _ELSEWHERE.sub(lambda found: found[1] + (found[3] + b"3" if found[3] else found[2]), text)
 
 

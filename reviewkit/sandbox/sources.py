@@ -22,23 +22,7 @@ _COMPILED = re.compile(
     rb"\x7fELF|[\xce\xcf]\xfa\xed\xfe|\xca\xfe\xba\xbe|MZ[\x90x]\0|\x64\x86..\0\0|!<arch>\n|BC\xc0\xde|\0asm|gpch",
     re.DOTALL,
 )
-_SOURCES = {
-    ".c",
-    ".cc",
-    ".cpp",
-    ".cxx",
-    ".m",
-    ".s",
-    ".asm",
-    ".f90",
-    ".go",
-    ".rs",
-    ".zig",
-    ".swift",
-    ".hs",
-    ".ml",
-}
-_SOURCES |= {".java", ".kt", ".scala", ".cs", ".pyx"}
+_SOURCE = re.compile(r"(?i)\.(c|cc|cpp|cxx|m|s|asm|f90|go|rs|zig|swift|hs|ml|java|kt|scala|cs|pyx)")
 _LIBRARY = re.compile(r"(?:lib)?(.*?)\.(?:a|so|dylib|dll|node|wasm)(?:\.\d+)*")
 _OF_OTHERS = {"vendor", "third_party", "node_modules", "site-packages", "testdata", "fixtures", "wrapper"}
 _OUTPUT_FOLDERS = {"build", "dist", "out", "target", "obj"}
@@ -51,7 +35,7 @@ _MEMORIES = re.compile(
 def without_leftovers(files: Tree, handout: Mapping[str, bytes] = {}, will_build: bool = False) -> Tree:
     """The files but for what was compiled from them. With `will_build`, compiled TypeScript goes too."""
     own = [PurePosixPath(name) for name, data in files.items() if handout.get(name) != data]
-    sources = {PurePosixPath(name).stem for name in files if posixpath.splitext(name)[1].lower() in _SOURCES}
+    sources = {PurePosixPath(name).stem for name in files if _SOURCE.fullmatch(posixpath.splitext(name)[1])}
     typed = {path.stem for path in own if will_build and path.suffix in (".ts", ".tsx", ".mts", ".cts")}
     scripts = {path.stem for path in own if path.suffix == ".py"}
 

@@ -22,7 +22,8 @@ RUN --mount=type=cache,target=/cache \\
     --network=host echo built >> /made
 FROM --platform=linux/s390x {BASE}
 VOLUME /data
-RUN mkdir -p /etc && echo 'app:x:7:7::/home/app:/bin/sh' > /etc/passwd
+RUN mkdir -p /etc /usr/lib && echo shared > /usr/lib/library
+RUN echo 'app:x:7:7::/home/app:/bin/sh' > /etc/passwd
 WORKDIR /srv/app
 RUN --mount=from=first,source=/made,target=/mounted cat /mounted > made
 COPY --link . .
@@ -81,7 +82,9 @@ def test_a_stored_image_runs_without_a_builder_and_each_folder_has_its_own_write
         assert sandbox.run(folder, ["sh", "-ec", "cat laid > /data/db; echo more >> made"]).succeeded
         assert sandbox.run(folder, ["cat", "/data/db", "greeting"]).stdout == "over\n"
         assert folder.read("made") == b"hello\nbuilt\nmore\n"
-    assert shell(sandbox, image, "cat made /data/db; ls /usr").stdout == "hello\nbuilt\n"
+        assert (list(folder.tree()), list(folder.temporary_files())) == (["laid", "made"], ["data/db"])
+    shell(sandbox, image, "echo changed > /usr/lib/library")
+    assert shell(sandbox, image, "cat made /data/db /usr/lib/library").stdout == "hello\nbuilt\nshared\n"
     assert (
         shell(sandbox, image, "for n in 1 2 3; do head -c 4000000 /dev/zero > /data/$n; done").breach
         == "disk"
