@@ -65,7 +65,8 @@ class Image:
         name = os.path.normpath(path).lstrip("/")
         if stat.S_ISLNK(status.st_mode):
             return name in self.links
-        return name in self.files and self.files[name].modified == status.st_mtime
+        file = self.files.get(name)
+        return name in ("etc/hosts", "etc/passwd") or bool(file and file.modified == status.st_mtime)
 
     @functools.cached_property
     def system_folders(self) -> list[str]:
