@@ -95,7 +95,7 @@ class Installation:
         # What the machine or a limit cut short says nothing of the package, so no other version is tried.
         if run.breach in ("time", "disk"):
             raise self.bounds.too_slow if run.breach == "time" else self.bounds.too_large
-        if run.disturbed:
+        if run.disturbed and run.disturbed.cause != "time":  # A build has no timers that a delay could upset.
             raise InstallError("A dependency could not be built.", run.disturbed.sentence)
         return BREACHES[run.breach] if run.breach else run.output
 
