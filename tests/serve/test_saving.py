@@ -6,7 +6,7 @@ import shutil
 
 import psutil
 import pytest
-from helpers import SOLUTIONS, ids, new_cohort, wait_until
+from helpers import SOLUTIONS, ids, new_cohort, pdf, wait_until, write
 from playwright.sync_api import expect
 from visiting import NOTE, Visit, free_port, serving
 
@@ -192,6 +192,27 @@ def test_a_comment_keeps_its_file_and_range_and_can_be_edited(context, served):
         ("solution.py", None, None, "On the solution"),
         ("solution.py", 150, 152, "Needless"),
     ]
+
+
+def test_a_pdf_is_read_commented_on_and_marked_by_keys(context, tmp_path):
+    checks = '{ id = "clear", points = 15, scale = { 0 = "No", 10 = "Partly", 15 = "Yes" }, manual = true, claim = "It is." }'
+    checks += ', { id = "risks", points = 5, manual = true, claim = "It is." }'
+    manifest = f'format = 2\nname = "note"\npass_mark = 9\nentry.any_of = ["*.pdf"]\ncheck = [{checks}]'
+    packet = write(tmp_path / "packet", {"packet.toml": manifest, "prompt.md": "Design it."})
+    sent = {"Zebulon Quarry": {"design.pdf": pdf(["By Zebulon Quarry"], ["Queues everywhere."])}}
+    cohort = new_cohort(tmp_path, sent, packet=packet, grade=True)
+    with serving(tmp_path, "serve", cohort, "--reviewer", A) as links:
+        visit = Visit(context, links[A], cohort)
+        page = visit.page
+        page.locator('[data-page="2"]').get_by_role("button", name="Comment").click()
+        page.keyboard.type("Which queue?")
+        page.keyboard.press("Escape")
+        page.keyboard.type("15m3.5ma")
+        page.keyboard.press("Control+s")
+        visit.sees("a mark of 15 on clear, a mark of 3.5 on risks, a comment on design.pdf, page 2, the rec")
+        expect(page.locator('[data-page="2"] + .rk-remark')).to_contain_text("Which queue?")
+        expect(page.get_by_alt_text("Page 1")).to_be_visible()
+        assert not visit.was_sent("Zebulon")
 
 
 def test_on_a_phone_the_id_save_and_a_refusal_stay_in_view(context, served):

@@ -12,12 +12,12 @@ function takeKeys(screen, signal) {
   };
 
   // Digits in quick succession are one number, such as 15 or 0.5, if the scale has such a step.
-  function givePoints(digit, target) {
-    const goesOn = Date.now() - typed.time < SAME_NUMBER_MS && typed.scale.isConnected && stepOf(typed.scale, typed.digits + digit);
+  function givePoints({ key: digit, target, timeStamp }) {
+    const goesOn = timeStamp - typed.time < SAME_NUMBER_MS && typed.scale?.isConnected && stepOf(typed.scale, typed.digits + digit);
     const open = scales().find((each) => !valuesOf(each).points);
     const scale = goesOn ? typed.scale : (target.closest(".rk-scale") ?? open ?? scales().at(-1));
     if (!scale) return false;
-    typed = { digits: goesOn ? typed.digits + digit : digit, scale, time: Date.now() };
+    typed = { digits: goesOn ? typed.digits + digit : digit, scale, time: timeStamp };
     const box = scale.querySelector("[name=points]:not([type=radio])");
     box?.focus();
     box?.select();
@@ -28,18 +28,19 @@ function takeKeys(screen, signal) {
 
   function nextMark(target) {
     const marks = [...screen.querySelectorAll(".rk-scale, .rk-choice")];
-    const next = marks[(marks.findIndex((each) => each.contains(target)) + 1) % marks.length];
+    const next = marks[(marks.indexOf(target.closest(".rk-scale, .rk-choice") ?? typed.scale) + 1) % marks.length];
     (next?.querySelector(":checked") ?? next?.querySelector("input"))?.focus();
   }
 
   // Returns whether the key did something.
-  function act({ key, target, repeat }, withControl) {
+  function act(event, withControl) {
+    const { key, target, repeat } = event;
     const name = CSS.escape(`${withControl ? "control-" : ""}${key.toLowerCase()}`);
     const control = target.closest("form")?.querySelector(`[data-own-press="${name}"]`) ?? screen.querySelector(`[data-press="${name}"]`);
     if (control) repeat || control.click();
     else if (withControl) return key === "s"; // In JupyterLab, this would save the notebook.
     else if (key.toLowerCase() === "m") nextMark(target);
-    else return /^[\d.]$/.test(key) && givePoints(key, target);
+    else return /^[\d.]$/.test(key) && givePoints(event);
     return true;
   }
 
