@@ -15,6 +15,8 @@ from reviewkit.files import Tree
 from reviewkit.graders.findings import Lead
 from reviewkit.graders.submission import Submission
 
+_MOST_NAMED = 3
+
 
 @dataclass(frozen=True, repr=False)
 class AgentLog:
@@ -71,7 +73,7 @@ def read_agent_log(submission: Submission) -> AgentLog | None:
 
 
 def log_leads(files: Tree, masks: Sequence[FileMask], handout: Tree) -> list[Lead]:
-    """For the result. They name only the hand-out's files and the log, and quote nothing."""
+    """For the result. They name only steps and files, and quote nothing."""
     log = read_logs(files, handout)
     if not log:
         return []
@@ -79,9 +81,12 @@ def log_leads(files: Tree, masks: Sequence[FileMask], handout: Tree) -> list[Lea
         Lead(message=f"{lead.message} See step {lead.step}{lead.file and f', on `{lead.file}`'}.")
         for lead in log.leads
     ]
-    kinds = {
-        span.kind for name, its in zip(files, masks, strict=True) if name in log.files for span in its.spans
-    }
+    by_name = dict(zip(files, masks, strict=True))
+    leads += [
+        Lead(message=f"`{by_name[name].name}` could not be read as an agent's log. That costs nothing.")
+        for name in log.unread[:_MOST_NAMED]
+    ]
+    kinds = {span.kind for name in log.files for span in by_name[name].spans}
     secrets = {"hidden": "a hidden case", "credential": "a credential"}
     return leads + [
         Lead(message=f"The agent's log holds {secrets[kind]}, which is masked.")
