@@ -19,7 +19,7 @@ def extension(name: str) -> Any:
 def report_hooks(hook: str) -> list[Callable[..., Any]]:
     """That function of each part that has it, among those registered under a name that ends in `_report`.
 
-    `page_section(views)` and `interview_section(views)` take a `CandidateViews`, and give a `View` or None.
+    `page_section`, `workbench_section` and `interview_section` take a `CandidateViews`, for a `View` or None.
     `line_links(views)` gives a link for lines of the source, as `CandidateViews.line_links` has them.
     `export_fields(cohort, standing)` gives keys for that candidate in the JSON export.
     """

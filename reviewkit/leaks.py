@@ -47,6 +47,10 @@ _SETTINGS_FILE = re.compile(r"(?i)(?:\.(?:ini|cfg|conf|properties|ya?ml|npmrc|py
 _ENV_VALUE = re.compile(r"""(?m)^[^=\n]*=[ \t]*["']?([\w+/=-]{20,})["']?[ \t]*$""")
 _REST_OF_LINE = re.compile(r"[^\n]*?(?=[ \t]+#|[ \t]*$)", re.MULTILINE)
 _PASSWORD_IN_URL = re.compile(r"://[^\s/:@\"']{0,100}:([^\s/\"']{1,200})@[\w\[]")
+_CURL_PASSWORD = re.compile(r"""curl [^\n]{0,300}?(?<= )(?:-u|--user) ["']?[^\s:]{1,100}:([^\s"']{4,200})""")
+_AFTER_A_SCHEME_OR_FLAG = re.compile(
+    r"""(?:Bearer |Basic |--[a-z-]{0,20}(?:key|token|password|secret)[ =]|(?i:-key): ?)["']?([\w.+/=-]{16,})"""
+)
 
 SpanKind = Literal["hidden", "credential", "name", "email", "predictions"]
 
@@ -86,7 +90,8 @@ def find_secrets(text: str, file: str = "") -> list[Span]:
     That is reason enough to mask one, and not to hold anything against a candidate.
     """
     is_env = is_env_file(file)
-    places = [match.span(1) for match in _PASSWORD_IN_URL.finditer(text)]
+    places = [match.span(1) for each in (_PASSWORD_IN_URL, _CURL_PASSWORD) for match in each.finditer(text)]
+    places += [each.span(1) for each in _AFTER_A_SCHEME_OR_FLAG.finditer(text) if _looks_random(each[1])]
     places += [each.span(1) for each in _ENV_VALUE.finditer(text) if _looks_random(each[1])] if is_env else []
     for match in _ASSIGNMENT.finditer(text):
         if place := _secret_value(match, is_env, is_env or bool(_SETTINGS_FILE.search(file))):

@@ -323,6 +323,10 @@ def test_a_hidden_input_that_every_page_holds_anyway_blocks_nothing(tmp_path):
         ("Dockerfile", "ENV JWT_SECRET={}", "open-sesame"),
         ("settings.json", '{{"clientSecret": "{}"}}', "open-sesame"),
         ("a.py", 'password = "{}"', "open-sesame"),
+        ("", "curl -s -u app:{} http://db", "open-sesame"),
+        ("", 'curl -H "Authorization: Bearer {}" http://db', "a1b2c3d4e5f6a7b8"),
+        ("", "curl -H 'X-Api-Key: {}' http://db", "a1b2c3d4e5f6a7b8"),
+        ("", "deploy --api-key {} now", "a1b2c3d4e5f6a7b8"),
     ],
 )
 def test_a_secret_is_known_by_its_name(file, line, secret):
@@ -336,6 +340,7 @@ def test_a_secret_is_known_by_its_name(file, line, secret):
         (".env", "MODEL=claude-3-5-sonnet-20241022\nMAX_TOKENS=100000\nPORT=8080"),
         (".env.example", "API_KEY=your-key-here\nPASSWORD=\nSECRET=${SECRET}"),
         ("a.py", 'password = os.environ["PASSWORD"]\nsorted(rows, key=len)\nkey = "customer_id"'),
+        ("", "docker run -u 1000:1000 app; curl -u app:$PASSWORD -H 'Authorization: Bearer $ORDERS_TOKEN'"),
         ("a.py", "def log_in(password: str, token=None): ..."),
     ],
 )

@@ -17,6 +17,8 @@ class SubmittedText(str):
 
     def view(self) -> View:
         views = self._views
+        if self._file.is_log:
+            return views.extras()
         return views.document(views.files.index(self._file)) or View(
             views.quoted(render("source.file", self._file))
         )

@@ -27,8 +27,9 @@ _TEMPLATES = Path(__file__).parent / "templates"
 _CODE = re.compile(r"`+([^`]+)`+")
 _LINE = re.compile(r"(<div[^<>]*>)(?:(?!<div).)*?</div>")
 _TAGS_AS_TEXT = {
+    re.compile(r"<style>[^<]*</style>"): "",
     re.compile(r"(?s)<details[^<>]*><summary.*?</summary>|(?<!\s)\s*\n\s*"): " ",
-    re.compile(r"</(?:p|tr|li|h\d|div|dd|pre|section)>"): "\n",
+    re.compile(r"</(?:p|tr|li|h\d|div|dd|pre|section)>|(?<=</code>)\s*<pre[^<>]*>"): "\n",
     re.compile(r"</(?:t[dh]|dt|small)>|<br>"): "  ",
     re.compile(r"<[^<>]*>"): "",
 }

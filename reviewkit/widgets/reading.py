@@ -14,18 +14,15 @@ class FileBrowser:
     def __init__(self) -> None:
         self._subject, self._names = "", list[str]()
         self._name, self._index, self._as_source = "", -1, False
-        self._log: int | None = None
-        """The place of the first of an agent's logs. Any of them shows the steps of all."""
 
     def open(self, press: Press, answer: ScreenAnswer) -> None:
         """`on` is a file's place, and may go on to a unit and a number, as in `3 line 12`."""
         index, unit, number = [*press.on.split(), "", "", ""][:3]
         if unit and number.isdecimal():
             answer.reveal = unit, int(number)
-        index = str(self._log) if unit == "step" and index == "-" else index
         is_there = index.isdecimal() and int(index) < len(self._names)
         # A click can arrive after the next candidate has been drawn.
-        if is_there and press.subject == self._subject:
+        if is_there and press.subject == self._subject and unit != "step":
             self._index, self._name, self._as_source = int(index), self._names[int(index)], unit == "line"
 
     def draw(self, views: CandidateViews) -> str:
@@ -34,18 +31,23 @@ class FileBrowser:
         if (subject, names) != (self._subject, self._names):
             self._subject, self._names, self._as_source = subject, names, False
             self._index = names.index(self._name) if self._name in names else _first_to_read(views)
-            self._log = next((place for place, file in enumerate(files) if file.is_log), None)
         leads = render("widgets.file_leads", views.standing.leads, names)
         if not files:
             return leads + render("widgets.hint", "These files cannot be shown. `reviewkit verify` says why.")
         index, file = self._index, files[self._index]
         self._name = file.name
-        has_both = is_document(file) and not is_opaque(file) and not file.is_log
+        has_both = is_document(file) and not is_opaque(file)
         document = None if self._as_source and has_both else views.document(index)
-        document = views.extras() if file.is_log else document
         links = None if document else views.line_links.get(index)
         body = document or views.quoted(render("source.file", file, None, 0, (), links))
         return leads + render("widgets.file", subject, files, index, body, bool(document), has_both)
+
+
+def has_log(views: CandidateViews) -> bool:
+    """By the result's masks if there is one, since reading the files would slow Next on every tab."""
+    if result := views.standing.result:
+        return any(file.as_cells and not file.name.lower().endswith(".ipynb") for file in result.files)
+    return any(file.is_log for file in views.files)
 
 
 def comments(views: CandidateViews, by: str) -> str:

@@ -13,7 +13,7 @@ from reviewkit.investigate.reviewer import REVIEWER, keep_notebook, served_as
 from reviewkit.pins import digest_json
 from reviewkit.reports.rendering import render
 from reviewkit.reports.views import CandidateViews
-from reviewkit.widgets.reading import FileBrowser, comments
+from reviewkit.widgets.reading import FileBrowser, comments, has_log
 from reviewkit.widgets.saving import Saver, basis, candidate_in, still_unsaved, subject_of
 from reviewkit.widgets.screen import Actions, Press, Screen, joined, tag_of
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _TABS = ("Score sheet", "Source", "Diff", "Evidence", "Try it", "Reviews")
 _TABS_WITHOUT_CODE = ("Deliverable", "Score sheet", "Diff", "Reviews")
+_LOG_TAB = "Coding agent"
 _SAVES = ("mark", "adjudication", "comment", "finding", "note", "recommendation")
 
 
@@ -108,11 +109,13 @@ class Workbench(Screen):
             self._current = candidate
 
     def _choose_tab(self, title: str) -> None:
-        if title in self._tabs:
+        if title in (*self._tabs, _LOG_TAB):
             self._tab = title
 
     def _open(self, press: Press) -> None:
         self._files.open(press, self._answer)
+        source = "Source" if "Source" in self._tabs else "Deliverable"
+        self._tab = _LOG_TAB if "step" in press.on.split() else source
 
     # Saving
 
@@ -152,22 +155,27 @@ class Workbench(Screen):
         queue = list(self._queue), candidate, done, self._disputed(), sorted(unsaved), unstarted
         basis_of = functools.partial(basis, whole, reviewer)
         disputed = [check for check, marking in whole.markings.items() if marking.disputed]
+        views = CandidateViews(cohort, shown)
+        tabs = (*self._tabs[:2], _LOG_TAB, *self._tabs[2:]) if has_log(views) else self._tabs
+        tab = self._tab if self._tab in tabs else tabs[0]
         self._show(
-            self._fill_tab(CandidateViews(cohort, shown), press),
+            self._fill_tab(tab, views, press),
             top=render("widgets.queue", cohort, reviewer, *queue),
-            tabs=render("widgets.tabs", self._tabs, self._tab),
+            tabs=render("widgets.tabs", tabs, tab),
             aside=render("widgets.review_form", cohort, subject, shown, reviewer, disputed, basis_of),
             actions=render("widgets.review_actions", candidate),
         )
         self._subject, self._answer.keep[self._place_key] = subject, candidate
 
-    def _fill_tab(self, views: CandidateViews, press: Press) -> list[str]:
+    def _fill_tab(self, tab: str, views: CandidateViews, press: Press) -> list[str]:
         """Only the tab in view is rendered, which keeps Next quick."""
-        match self._tab:
+        match tab:
             case "Score sheet":
                 return [self._pointers(views.standing), joined(views.sheet())]
             case "Source" | "Deliverable":
                 return [self._files.draw(views), comments(views, self._reviewer)]
+            case "Coding agent":
+                return [joined(views.extras("workbench_section")), comments(views, self._reviewer)]
             case "Diff":
                 return [joined(views.commits(), views.changes(), views.diff())]
             case "Evidence":

@@ -130,6 +130,8 @@ def comment(
         raise InputError(f"{candidate} has no file {file!r}.", suggest(file, names))
     index = (real if file in real else names).index(file)
     lines, last = (files[index].text or "").removesuffix("\n").split("\n"), last or first
+    if unit == "step" and not files[index].is_log:
+        raise InputError(f"{names[index]} has no steps.", "Name a file that is a coding agent's log.")
     count = len(lines) if unit == "line" else _MOST_PAGES_OR_STEPS
     if last is not None and not 1 <= (first or 0) <= last <= count:
         raise InputError(f"{names[index]} has no {unit}s {first} to {last}.", f"Choose from 1 to {count}.")

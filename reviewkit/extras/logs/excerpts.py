@@ -68,23 +68,23 @@ def shown_steps(cohort: Cohort, candidate: Candidate, log: AgentLog, room: int =
     for_work = min(_LONGEST_WORK, max(_SHORTEST, room // max(1, 2 * (len(steps) - prompts))))
     redactor, folder = Redactor(None, *_finders(cohort, candidate, log)), _folder_pattern(log.places.root)
 
-    def excerpt(piece: str, longest: int, from_end: bool = False) -> str:
+    def excerpt(piece: str, longest: int, from_end: bool = False, file: str = "") -> str:
         text = folder.sub(lambda found: "" if found[1] else ".", piece)
         start = max(0, len(text) - longest) if from_end else 0
         spans = (
             Span(max(0, span.start - start), span.end - start, span.kind)
-            for span in redactor.spans(text)
+            for span in redactor.spans(text, file)
             if span.end > start and span.start < start + longest
         )
         shown = to_bytes(mask(text[start : start + longest], spans)).decode()
         return shown if len(text) <= longest else f"… {shown}" if from_end else f"{shown} …"
 
     def shown(step: LogStep) -> LogStep:
-        text, output = _pieces(step)
+        text, output = _pieces(step)  # An edit or a command may name a file of secrets, such as `.env`.
         return replace(
             step,
             text=excerpt(text, for_prompt if step.kind == "prompt" else for_work),
-            output=excerpt(output, for_work, from_end=step.kind == "command"),
+            output=excerpt(output, for_work, step.kind == "command", text),
             changes=[],
             folder="",
         )
@@ -94,7 +94,7 @@ def shown_steps(cohort: Cohort, candidate: Candidate, log: AgentLog, room: int =
 
 def _finders(cohort: Cohort, candidate: Candidate, log: AgentLog) -> Iterator[Finder]:
     yield cohort.redactor("panel", candidate).spans
-    if cohort.layout.kept_masks(candidate.id).exists():  # They know the names of forgotten people.
+    if cohort.has_sealed:  # These know forgotten people, and a secret that only another step names as one.
         yield masked_in(
             cohort.files(candidate.id, candidate.digest), cohort.masks(candidate.id, candidate.digest) or ()
         )

@@ -93,14 +93,14 @@ def _by_prompt(log: AgentLog, shown: list[LogStep]) -> list[PromptAndWork]:
     return list(groups.values())
 
 
-def _view(views: CandidateViews, macro: str) -> View | None:
+def _view(views: CandidateViews, macro: str, with_comments: bool = True) -> View | None:
     cohort, standing = views.cohort, views.standing
     if not (sent := _may_have_log(views) and _sent(cohort, standing.candidate)):
         asked = cohort.packet.manifest.agent_log and views.files
         return View(render("extras/logs/log.none_sent")) if asked else None
     shown = shown_steps(cohort, standing.candidate, sent.log)
     comments: dict[int, list[Event]] = {}
-    for event in standing.comments:
+    for event in standing.comments if with_comments else ():
         if event.lines and event.lines.unit == "step":
             comments.setdefault(event.lines.last or 1, []).append(event)
     groups, left_out = _by_prompt(sent.log, shown), len(sent.log.steps) - len(shown)
@@ -109,6 +109,11 @@ def _view(views: CandidateViews, macro: str) -> View | None:
 
 def page_section(views: CandidateViews) -> View | None:
     return _view(views, "section")
+
+
+def workbench_section(views: CandidateViews) -> View | None:
+    """Its script puts the comments in."""
+    return _view(views, "section", with_comments=False)
 
 
 def interview_section(views: CandidateViews) -> View | None:

@@ -3,14 +3,17 @@
 import json
 import re
 import shlex
+import shutil
 import zipfile
 from pathlib import Path
 from random import Random
 
 import pytest
 from helpers import CHECKS, FIXED_HIDDEN_INPUT, MANIFEST, RIGHT, cli, ids, new_cohort, rows, write
+from playwright.sync_api import expect
 from recording import FIRST, RECORDED, REGRETTED, SECOND, TEST, shout_packet
 from scripted import model
+from serve.visiting import Visit, serving
 
 import reviewkit as rk
 from reviewkit import ScriptedModel
@@ -304,7 +307,14 @@ def cohort(tmp_path_factory):
     checks = f'{CHECKS}    yield Case(check="tidy", public=True)\n{TIDY}'
     late = [ran("echo " + "filler " * 200)] * 200  # Far past what is searched of a file of source.
     private = claude(
-        "Go.", wrote("solution.py", RIGHT), *late, PRIVATE, ran("ls -l", f"alove staff\n{FIXED_HIDDEN_INPUT}")
+        "Go.",
+        wrote("solution.py", RIGHT),
+        *late,
+        PRIVATE,
+        ran("ls -l", f"alove staff\n{FIXED_HIDDEN_INPUT}"),
+        ran("export DB_PASSWORD=open-sesame"),
+        ran("echo $DB_PASSWORD", "open-sesame"),
+        ran("cat .env", "STRIPE=a1b2c3d4e5f6a7b8c9d0e1f2"),
     )
     work = recorded("claude")
     beside = {name if name.endswith(".jsonl") else f"project/{name}": data for name, data in work.items()}
@@ -335,6 +345,7 @@ def test_a_log_costs_nothing_and_is_in_the_export(cohort):
     assert (
         len(re.findall(r"(?:chat.jsonl|jsonl.zst) could not be read as a log", page(cohort, "damaged"))) == 2
     )
+    assert sum("could not be read" in lead["message"] for lead in found["damaged"]["leads"]) == 2
     assert "loses nothing" in page(cohort, "none")
     note = rk.Cohort(cohort).handout["GRADING.md"].decode()
     assert all(each in note for each in ("~/.claude/projects/", "~/.codex/sessions/", "anything private"))
@@ -343,6 +354,8 @@ def test_a_log_costs_nothing_and_is_in_the_export(cohort):
 def test_lines_link_to_their_prompt_and_a_step_takes_a_comment(cohort):
     candidate, log = ids(cohort)["beside"], next(name for name in recorded("claude") if "jsonl" in name)
     rk.comment(cohort, candidate, log, 3, 3, "Why title case?", unit="step", by="Reviewer A")
+    with pytest.raises(rk.InputError, match="has no steps"):
+        rk.comment(cohort, candidate, "solution.py", 3, 3, "Why?", unit="step", by="Reviewer A")
     rk.report(cohort)
     html = page(cohort, "beside")
     second = re.search(rf'id="(step-\d+)"[^>]*>(?:(?!id=).)*{SECOND}', html, re.DOTALL)[1]
@@ -356,7 +369,34 @@ def test_lines_link_to_their_prompt_and_a_step_takes_a_comment(cohort):
     assert "parentUuid" not in html
     assert FIRST in rk.interview(cohort, candidate)
     assert FIRST not in rk.feedback(cohort, candidate)
-    assert SECOND in repr(rk.open_candidate(cohort, candidate).agent_log())
+    text = repr(rk.open_candidate(cohort, candidate).agent_log())
+    assert text.startswith("Coding agent") and SECOND in text
+
+
+@pytest.mark.slow
+@pytest.mark.browser
+def test_in_the_workbench_a_line_leads_to_its_prompt_and_a_step_takes_a_comment(browser, cohort, tmp_path):
+    cohort = shutil.copytree(cohort, tmp_path / "spring")
+    candidate = ids(cohort)["beside"]
+    with serving(tmp_path, "serve", cohort, "--reviewer", "Reviewer C") as links:
+        visit = Visit(browser, *links.values(), cohort)
+        visit.sees("Your review of")
+        visit.go_to(candidate)
+        visit.tab("Source", then="accounts for the marked lines")
+        visit.screen.locator(".origin").first.click()
+        expect(visit.screen.locator(".here")).to_contain_text(FIRST)
+        visit.screen.get_by_role("link", name="Step").first.click()
+        step = visit.screen.locator(".here", has_text="test_solution.py")
+        step.get_by_role("button", name="Comment").click()
+        visit.box("A comment").fill("Why this test?")
+        visit.click("Save comment")
+        expect(visit.screen.locator("#step-16 + .rk-remark")).to_contain_text("Why this test?")
+        expect(visit.screen.get_by_text("Why this test?").filter(visible=True)).to_have_count(1)
+        visit.go_to(ids(cohort)["none"])
+        expect(visit.screen.get_by_role("tab", name="Coding agent")).to_have_count(0)
+        visit.assert_private_and_inert()
+    (saved,) = (each for each in rk.standing(cohort, candidate).comments if each.author == "Reviewer C")
+    assert (saved.lines.unit, saved.lines.first) == ("step", 16)
 
 
 def test_no_view_of_a_log_shows_a_name_a_home_folder_or_a_secret(cohort, tmp_path):
@@ -371,7 +411,9 @@ def test_no_view_of_a_log_shows_a_name_a_home_folder_or_a_secret(cohort, tmp_pat
     asked = "".join(json.dumps(prompt.body) for prompt in judge.prompts)
     for shown in (page(cohort, "Ada Lovelace"), rk.interview(cohort, candidate), copy, asked):
         assert "I am [name]" in shown
-        assert not re.search(f"Lovelace|alove|{KEY}|a hidden", shown.replace("a hidden case", ""))
+        assert not re.search(
+            f"Lovelace|alove|{KEY}|sesame|a1b2c3|a hidden", shown.replace("a hidden case", "")
+        )
     assert "<script>alert" not in page(cohort, "Ada Lovelace")
     assert "holds a hidden case" in page(cohort, "Ada Lovelace")
 
