@@ -39,6 +39,7 @@ from reviewkit.sandbox.folder import Folder
 from reviewkit.sandbox.limits import Breach
 from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.sandbox.shell import mend_scripts
+from reviewkit.sandbox.sources import without_leftovers
 
 if TYPE_CHECKING:
     import httpx
@@ -170,7 +171,8 @@ class Submission:
         self.journal.threads.add(threading.get_ident())
         prepared = self._in_project(self.prepared)
         base = self.built.path if self.built else None
-        files = prepared if base or self.sandbox.image else self.files | prepared
+        sources = {} if base or self.sandbox.image else without_leftovers(self.files, self.handout)
+        files = sources | prepared
         with self.sandbox.folder(files, base=base) as folder:
             mend_scripts(folder, files)
             yield folder

@@ -26,6 +26,8 @@ _ISOLATE = (
 )
 _KERNEL_FOLDERS = f"--proc /proc --dev /dev --size {16 << 20} --tmpfs /dev/shm"
 _LOCK = "--remount-ro /proc --remount-ro /dev"
+MOST_CORES_SHOWN = 8
+"""A program that starts a worker for each core would go over its limits on a large machine."""
 _ETC = {
     "hosts": HOSTS,
     "passwd": b"nobody:x:65534:65534::/tmp:/bin/sh\n",
@@ -58,6 +60,8 @@ class Bubblewrap(LocalBackend):
             for name, content in _ETC.items():
                 argv += ["--file", hand_over(content), f"/etc/{name}"]
             argv += ["--remount-ro", "/"]
+        if (os.cpu_count() or 1) > MOST_CORES_SHOWN:
+            argv += ["--ro-bind-data", hand_over(_with_fewer_cores()), "/proc/stat"]
         argv += [*_LOCK.split(), "--seccomp", hand_over(build_filter()), "--chdir", job.cwd]
         # The sandbox holds both ends of its gate, so that a grader which dies does not thereby open it.
         descriptors.append(held := os.open(f"/proc/self/fd/{gate}", os.O_WRONLY))
@@ -66,6 +70,12 @@ class Bubblewrap(LocalBackend):
         argv += [word for name, value in job.env.items() for word in ("--setenv", name, value)]
         cleanup.enter_context(adopting_orphans())
         return Launch([*argv, "--", *job.argv], descriptors)
+
+
+def _with_fewer_cores() -> bytes:
+    """/proc/stat, by which Python and Node count the cores where there is no /sys."""
+    lines = Path("/proc/stat").read_bytes().splitlines(keepends=True)
+    return b"".join([*lines[: 1 + MOST_CORES_SHOWN], *(line for line in lines if line.startswith(b"btime"))])
 
 
 def _machine_root(job: Job) -> list[str]:

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from reviewkit.sandbox import blame, calls, tasks
+from reviewkit.sandbox import calls, disturbances, tasks
 from reviewkit.sandbox.backend import Job
 from reviewkit.sandbox.clock import INTERVAL, Budget, Clock
 from reviewkit.sandbox.limits import Breach
@@ -65,7 +65,7 @@ class Child:
         """Whether the sandbox ended by itself without having seen the command end."""
         self._run: Execution | None = None
         self._complaints: list[str] = []
-        self._earlier_kills = blame.out_of_memory_kills()
+        self._earlier_kills = disturbances.out_of_memory_kills()
         self._clock = Clock(served=bool(job.services))
         self._watchdog = Watchdog(job.folder, job.limits, self._clock)
         self._whole = self._current = self._missed = Budget(self._clock, job.limits.run_seconds)
@@ -132,7 +132,7 @@ class Child:
         line = bytes(replies[:end])
         del replies[: end + 1]
         if len(self._complaints) < _MOST_COMPLAINTS:
-            self._complaints += blame.complaints_in(line)
+            self._complaints += disturbances.complaints_in(line)
         return line
 
     def close_channel(self) -> None:
@@ -209,7 +209,9 @@ class Child:
     def _describe(self, exit_code: int | None) -> Execution:
         ends, watchdog = self._ends, self._watchdog
         said = (bytes(ends.stdout.data), bytes(ends.stderr.data))
-        complaints = self._complaints + [line for stream in said for line in blame.complaints_in(stream)]
+        complaints = self._complaints + [
+            line for stream in said for line in disturbances.complaints_in(stream)
+        ]
         return Execution(
             exit_code,
             ends.stdout.text,
@@ -228,8 +230,8 @@ class Child:
         late, space = self.breach == "time", (self._watchdog.least_space, self._watchdog.shares["disk"])
         held_up = self._clock.paused or (late and (self._missed.held_up or self._missed.starved))
         suspects = [
-            blame.blame_signal(exit_code, complaints, self.sandbox_died, self._earlier_kills),
-            blame.blame_shortage(complaints, self._job.limits, *space),
+            disturbances.by_signal(exit_code, complaints, self.sandbox_died, self._earlier_kills),
+            disturbances.by_shortage(complaints, self._job.limits, *space),
             Disturbance("limit", certain=True) if self.is_capped and (exit_code or complaints) else None,
             Disturbance("time", certain=late and self._missed.starved) if held_up else None,
         ]

@@ -9,7 +9,13 @@ from pathlib import Path
 
 from reviewkit.files import remove, to_bytes
 from reviewkit.sandbox.folder import Folder
-from reviewkit.sandbox.sources import MAKEFILES, is_shell_script, rewrite_script, scripts_in, set_times
+from reviewkit.sandbox.sources import (
+    MAKEFILES,
+    is_shell_script,
+    rewrite_script,
+    scripts_in,
+    set_times_and_modes,
+)
 
 # On macOS and Fedora `sh` is bash. On macOS and Debian its `echo` reads backslashes.
 _SH = ["bash", "-O", "xpg_echo"]
@@ -56,7 +62,7 @@ def mend_scripts(folder: Folder, files: Mapping[str, str | bytes]) -> None:
     for name in (name for name in files if posixpath.basename(name) in _RECIPES and not folder.image):
         commands[name] = _with_our_programs(to_bytes(files[name]))
         folder.write({name: commands[name]})
-    set_times(work, files)
+    set_times_and_modes(work, files)
     for name, text in commands.items():
         _link_environments(folder, {"", posixpath.dirname(name)}, text)
 

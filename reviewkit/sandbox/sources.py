@@ -79,7 +79,7 @@ def lay_out_source(root: Path, files: Tree, will_build: bool) -> None:
     write_tree(root, files)
     for name, script in scripts_in(files):
         rewrite_script(root / name, script)
-    set_times(root, files)
+    set_times_and_modes(root, files)
 
 
 def scripts_in(files: Mapping[str, str | bytes]) -> Iterator[tuple[str, bytes]]:
@@ -102,9 +102,11 @@ def rewrite_script(path: Path, script: bytes) -> None:
         path.chmod(0o755)
 
 
-def set_times(root: Path, files: Mapping[str, object]) -> None:
-    """Give files one time, and an earlier one where a build would put its products."""
-    for name in files:
+def set_times_and_modes(root: Path, files: Mapping[str, str | bytes]) -> None:
+    """Give files one time, and an earlier one where a build would put its products. Programs may be run."""
+    for name, content in files.items():
         time = SOURCE_TIME if _OUTPUT_FOLDERS.isdisjoint(name.split("/")[:-1]) else PRODUCT_TIME
         if os.path.lexists(path := f"{root}/{name}"):
             os.utime(path, (time, time), follow_symlinks=False)
+            if content[:4] == b"\x7fELF":
+                Path(path).chmod(0o755)

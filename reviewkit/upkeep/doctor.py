@@ -49,7 +49,7 @@ def doctor() -> list[Finding]:
     # The sandboxes can still be tried with this Python when REVIEWKIT_PYTHON names none that works.
     probe = python if isinstance(python, Runtime) else this_python()
     for backend, purpose in zip(
-        BACKENDS.values(), ("the stronger sandbox, and services", "the fallback sandbox"), strict=True
+        BACKENDS.values(), ("the stronger sandbox, services and images", "the fallback sandbox"), strict=True
     ):
         note(backend.name, purpose, sandbox_fault(backend.name, probe))
     try:

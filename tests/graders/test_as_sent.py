@@ -1,6 +1,7 @@
 """What was left in a folder, and whose machine a script was written on, decide nothing."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 from helpers import write
@@ -51,12 +52,12 @@ def test_the_source_is_graded_and_not_an_earlier_build(packet, tmp_path, makefil
     assert found == status, said
 
 
-@pytest.mark.parametrize("line", ["make -s && ./greet", "[ -x greet ] || make -s; ./greet"])
-def test_a_packet_without_a_build_does_not_run_an_earlier_one(tmp_path, line):
+@pytest.mark.parametrize(("before", "sent", "status"), [("ho", "hi", "pass"), ("hi", "ho", "fail")])
+def test_a_packet_without_a_build_does_not_run_an_earlier_one(tmp_path, before, sent, status):
     packet = make_packet(tmp_path / "packet", "a", CHECKS, language="any", entry='file = "run.sh"')
-    files = {"Makefile": "greet: main.o\n\tcc -o $@ $<\n", "main.c": SAYS % "hi", "run.sh": line}
-    subprocess.run(["make"], cwd=write(tmp_path / "work", files), check=True, capture_output=True)
-    assert outcome(packet, rk.read_tree(tmp_path / "work") | {"main.c": SAYS % "ho"})[0] == "fail"
+    files = {"Makefile": "main: main.o\n", "main.c": SAYS % before, "run.sh": "make -s; ./main"}
+    subprocess.run(["make", "main.o"], cwd=write(tmp_path / "work", files), check=True, capture_output=True)
+    assert outcome(packet, rk.read_tree(tmp_path / "work") | {"main.c": SAYS % sent})[0] == status
 
 
 def test_what_was_not_built_from_this_source_stays():
@@ -89,6 +90,7 @@ SCRIPTS = {
         "a.py": PYTHON,
     },
     "Node": {"run.sh": "./a.js", "a.js": "#!/usr/local/bin/node\nconsole.log('hi')"},
+    "a program of someone else's": {"run.sh": "bin/echo hi", "bin/echo": Path("/bin/echo").read_bytes()},
     "sed": {"run.sh": "sed -i '' s/ho/hi/ word; cat word", "word": "ho\n"},
 }
 

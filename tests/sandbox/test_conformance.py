@@ -136,6 +136,14 @@ def test_a_limit_stops_the_run_and_is_named(sandbox, code, breach):
     assert (done.breach, done.exit_code, done.refused) == (breach, None, False)
 
 
+def test_a_large_machine_shows_only_some_of_its_cores(monkeypatch):
+    monkeypatch.setattr("reviewkit.sandbox.bubblewrap.MOST_CORES_SHOWN", 1)
+    sandbox = rk.Sandbox(rk.find_runtime("any"), "bubblewrap")
+    line = "python -c 'import os; print(os.cpu_count())'; node -p 'os.cpus().length'"
+    with sandbox.folder({}) as folder:
+        assert sandbox.run(folder, ["sh", "-c", line]).stdout == "1\n1\n"
+
+
 def test_a_hang_is_stopped(sandbox):
     assert run(sandbox.limited(run_seconds=0.5), "while True: pass").breach == "time"
 

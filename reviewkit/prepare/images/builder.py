@@ -123,7 +123,7 @@ class Builder:
             for removal in (["rmi", name], ["rm", "--volumes", name]):
                 stack.callback(subprocess.run, [program, *removal], env=env, capture_output=True)
             try:
-                call("build", *options, "--force-rm", "-t", name, "-f", "Dockerfile", "context")
+                call("build", *options, "--force-rm", "-t", name, "-f", str(folder / "Dockerfile"), "context")
                 said = end_of(log, _LONGEST_LOG).strip()
                 call("create", "--name", name, "--network", "none", name, "never-started")
                 with reading("image", "inspect", name) as described:

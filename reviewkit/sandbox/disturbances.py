@@ -45,7 +45,7 @@ def out_of_memory_kills() -> int:
     return int(found[1]) if found else 0
 
 
-def blame_signal(
+def by_signal(
     exit_code: int | None, complaints: str, sandbox_died: bool, earlier_kills: int
 ) -> Disturbance | None:
     """A command can kill itself, but not the sandbox around it."""
@@ -57,9 +57,7 @@ def blame_signal(
     return Disturbance("signal") if _CHILD_KILLED.search(complaints) else None
 
 
-def blame_shortage(
-    complaints: str, limits: Limits, least_space: int, disk_share: float
-) -> Disturbance | None:
+def by_shortage(complaints: str, limits: Limits, least_space: int, disk_share: float) -> Disturbance | None:
     """It is the machine's fault if it had less space or memory to give than the limits promise."""
     allowance = (limits.disk_mb << 20) * (1 - disk_share)
     # A command may catch the error and say nothing, so a nearly full disk is blamed without its word.
@@ -68,12 +66,5 @@ def blame_shortage(
     if _NO_SPACE.search(complaints):
         return Disturbance("space", certain=least_space < allowance)
     if _NO_MEMORY.search(complaints):
-        return Disturbance("memory", certain=_memory_to_give() < limits.memory_mb << 20)
+        return Disturbance("memory", certain=psutil.virtual_memory().available < limits.memory_mb << 20)
     return None
-
-
-def _memory_to_give() -> int:
-    """Free memory, or less if the grader was started under a limit that its commands inherit."""
-    inherited = psutil.Process().rlimit(psutil.RLIMIT_AS)[0]
-    available: int = psutil.virtual_memory().available
-    return available if inherited == psutil.RLIM_INFINITY else min(inherited, available)

@@ -95,7 +95,8 @@ def test_a_full_temporary_folder_is_the_machines_fault_even_if_the_program_hides
 
 
 def test_less_memory_than_the_limit_promises_is_the_machines_fault():
-    assert blame_under(["prlimit", f"--as={2 << 30}"], "bytes(3 << 30)") == [1, "memory", True]
+    sandbox = sandbox_of("bubblewrap").limited(memory_mb=1 << 24)
+    assert run(sandbox, "bytes(1 << 43)").disturbed == Disturbance("memory", certain=True)
 
 
 HONEST = {
