@@ -37,7 +37,7 @@ def pin_model(name: str | None, embedding_name: str | None) -> ModelPin:
 
 
 def with_passing_model(sandbox: Sandbox, packet: Packet) -> Sandbox:
-    """For runs outside grading, whose replies are not kept. An author may name the model in the environment."""
+    """For runs outside grading, whose replies are not kept. The environment may name an author's model."""
     assert packet.manifest.model
     pin = packet.model or _pin(os.environ.get("MODEL_NAME", ""), os.environ.get("MODEL_EMBEDDING_NAME"))
     recorder = Recorder(PinnedModel(pin), packet.manifest.model, Shelf(None), Shelf(None))
@@ -66,7 +66,8 @@ def announce_spending(cohort: Cohort, candidates: int) -> None:
     pin, most = cohort.settings.model, _ceiling(cohort)
     if candidates and os.environ.get("MODEL_BASE_URL"):
         log.warning(
-            "This grading may spend at most %s calls and about %s tokens of %s at %s. Stored replies are free.",
+            "This grading may spend at most %s calls and about %s tokens of %s at %s. "
+            "Stored replies are free.",
             f"{most.calls * candidates:,}",
             f"{most.tokens * candidates:,}",
             pin.name,

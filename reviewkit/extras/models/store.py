@@ -36,7 +36,7 @@ class TapedCall(Model):
     digest: str
     """Of its reply."""
     may_stand_in: bool
-    """Whether it may answer a request that is only nearly the same. Not if a call beside it may be missing."""
+    """Whether it may answer a request that is nearly the same. Not if a call beside it may be missing."""
 
 
 class Tape(Record):

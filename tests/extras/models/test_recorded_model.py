@@ -338,7 +338,7 @@ def test_an_author_uses_the_model_that_the_work_or_the_environment_names(tmp_pat
     with model(ScriptedModel(shout)) as endpoint:
         assert "is proved" in cli("packet", "check", packet).stdout
         monkeypatch.setenv("MODEL_NAME", "mine")
-        assert rk.try_solution(packet, solution()).statuses == {"answers": "pass"}
+        assert rk.try_solution(packet, "reference").statuses == {"answers": "pass"}
     assert [endpoint.prompts[end].body["model"] for end in (0, -1)] == ["their-own", "mine"]
 
 
