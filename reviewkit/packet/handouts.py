@@ -111,6 +111,8 @@ def _how_to_call(allowance: ModelAllowance, model: ModelPin | None) -> str:
         "`OPENAI_API_KEY`, so do not write an address into your code. One model answers everyone, whichever "
         f"you name. A run may make {allowance.calls} calls and use {allowance.tokens:,} tokens, and fails if "
         "it goes over. Tools that a vendor runs, such as web search, and links to images or files are refused."
+        " No library can download anything, such as tiktoken's vocabulary, so give LangChain's"
+        " `OpenAIEmbeddings` the setting `check_embedding_ctx_length=False`."
     )
 
 
