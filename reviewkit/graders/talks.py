@@ -9,10 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from reviewkit.files import Tree
 from reviewkit.graders.cases import Case
 from reviewkit.graders.findings import Failure, Undecided, Unobserved, Unproved
-from reviewkit.graders.transcript import (
-    ModelStep,
-    Transcript,
-)
+from reviewkit.graders.transcript import ModelStep, Transcript
 from reviewkit.records import Model, Usage
 
 if TYPE_CHECKING:

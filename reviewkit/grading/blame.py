@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 from reviewkit.graders.findings import Failure, NotStarted, Unproved
 from reviewkit.graders.journal import Trail
 from reviewkit.graders.submission import Submission
-from reviewkit.graders.transcript import RequestStep
-from reviewkit.grading.needs import Needs, mentioned, other_services, wide_sources
+from reviewkit.graders.transcript import ModelStep, RequestStep
+from reviewkit.grading.needs import Needs, mentioned, names_another_model, other_services, wide_sources
 from reviewkit.grading.outcome import OpenQuestion
 from reviewkit.grading.running import CheckRun
 from reviewkit.packet.manifest import Manifest
@@ -51,6 +51,7 @@ _NO_WEIGHTS = re.compile(
     r"huggingface\.co|HF_HUB_OFFLINE|LocalEntryNotFound|openaipublic|Could not load model"
 )
 _OTHER_MODEL = "It seems to download a pretrained model. Add that to `models` in packet.toml."
+_OWN_MODEL = "It never called the model that it was offered, and its source names another model service."
 _LONGEST = 30_000
 _MOST_NAMED = 6
 
@@ -72,6 +73,7 @@ def open_question(
     is_image = bool(submission.start and submission.start.is_image)
     only_standard = manifest.runtime.dependencies == "none" and not is_image
     causes, has_started = _Causes(submission, only_standard), True in submission.journal.starts
+    other_model = _OWN_MODEL if failed and _looks_for_another_model(manifest, runs) else ""
     checks, hints, log = [], list[str](), ""
     for outcome, trail, is_public in failed:
         if isinstance(trail.error, Unproved):
@@ -79,7 +81,7 @@ def open_question(
         elif isinstance(trail.error, NotStarted):
             hint = submission.obstacle or ("" if is_proof else submission.no_start)
         elif trail.needed_a_start:
-            hint = causes.explain(trail, has_started, is_public)
+            hint = causes.explain(trail, has_started, is_public) or other_model
         else:
             continue
         if hint or not (has_started or is_proof or only_standard):
@@ -104,6 +106,13 @@ def open_question(
     ]
     cause = " ".join([*sentences, next_step, _COUNT_IT])
     return OpenQuestion(cause=cause, checks=sorted(set(checks)), log=log)
+
+
+def _looks_for_another_model(manifest: Manifest, runs: Sequence[CheckRun]) -> bool:
+    """Such work may catch the error and answer something, which would say nothing of it."""
+    talks = [step for run in runs for each in run.transcripts.values() for step in each.only(ModelStep)]
+    was_called = any(step.turns for step in talks) or any(it.on_model for run in runs for it in run.outcomes)
+    return bool(manifest.model or talks) and not was_called and names_another_model(runs[0].submission)
 
 
 def _said_in(trail: Trail) -> str:

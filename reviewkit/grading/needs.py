@@ -48,6 +48,10 @@ _PROBES = {
         "sh",
     ],
 }
+_OTHER_MODELS = re.compile(
+    r"(?i)ollama|:11434|:1234/v1|openrouter\.ai|generativelanguage|google[._/-]gen(?:erative-?)?ai|bedrock"
+    r"|\bapi\.(?:openai|anthropic|groq|mistral|cohere|together|deepseek|x)\.\w|InferenceClient|AzureOpenAI"
+)
 _MOST_NAMES = 300
 
 
@@ -68,6 +72,12 @@ def other_services(files: Tree) -> list[str]:
                 services = yaml.safe_load(decode(data))["services"]
                 names += [str(each) for each, its in services.items() if "build" not in its]
     return sorted(set(names))
+
+
+def names_another_model(submission: Submission) -> bool:
+    """Whether the candidate's own code names a service for language models, hosted or local."""
+    own = (each for each in submission.files.items() if each[1] != submission.handout.get(each[0]))
+    return any(_OTHER_MODELS.search(_code_in(name, data)) for name, data in own)
 
 
 def mentioned(names: Iterable[str], text: str) -> list[str]:

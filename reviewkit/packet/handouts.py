@@ -110,9 +110,9 @@ def _how_to_call(allowance: ModelAllowance, model: ModelPin | None) -> str:
         f"{embeddings} offered. The usual clients find it by their variables, such as `OPENAI_BASE_URL` and "
         "`OPENAI_API_KEY`, so do not write an address into your code. One model answers everyone, whichever "
         f"you name. A run may make {allowance.calls} calls and use {allowance.tokens:,} tokens, and fails if "
-        "it goes over. Tools that a vendor runs, such as web search, and links to images or files are refused."
-        " No library can download anything, such as tiktoken's vocabulary, so give LangChain's"
-        " `OpenAIEmbeddings` the setting `check_embedding_ctx_length=False`."
+        "it goes over. Tools that a vendor runs, such as web search, and links to images or files are "
+        "refused. No library can download anything, such as tiktoken's vocabulary, so give LangChain's "
+        "`OpenAIEmbeddings` the setting `check_embedding_ctx_length=False`."
     )
 
 

@@ -32,7 +32,7 @@ def install_packages(packet: Packet, folder: Path) -> None:
     for_npm = [each for each in packages if runtime.language == "node" or each.startswith("npm:")]
     for_pip = [each for each in packages if each not in for_npm]
     try:
-        with installing(folder, packages) as installation:
+        with installing(folder, [*packages, *packet.manifest.runtime.models]) as installation:
             if for_pip:
                 python = runtime if runtime.language == "python" else find_runtime("python")
                 Pip(installation, python).install_trusted(for_pip, packet.path)

@@ -48,7 +48,7 @@ def with_recorded_model(sandbox: Sandbox, cohort: Cohort, candidate: str, is_gra
     """Only grading keeps new replies and sees sealed ones. A person's own inputs leave no trace."""
     settings, layout, allowance = cohort.settings, cohort.layout, cohort.packet.manifest.model
     assert settings.model and allowance
-    cases = cohort.sealed.materials.cases if is_graded else ()
+    cases = cohort.sealed.example_cases() if is_graded else ()
     recorder = Recorder(
         PinnedModel(settings.model, _ceiling(cohort) if is_graded else None),
         allowance,
@@ -56,7 +56,7 @@ def with_recorded_model(sandbox: Sandbox, cohort: Cohort, candidate: str, is_gra
         sealed=Shelf(layout.sealed_replies if is_graded else None, keeps=True),
         owner=candidate,
         packets=[settings.packet_pin, *sorted(settings.packets_that_run_alike - {settings.packet_pin})],
-        hidden={case.model_dump_json() for case in cases if not case.public},
+        examples={case.model_dump_json() for case in cases},
     )
     return replace(sandbox, offered=RecordedLine(recorder))
 

@@ -26,10 +26,7 @@ from reviewkit.graders.cases import Case
 from reviewkit.graders.endpoints import Endpoint, Reply, Request
 from reviewkit.graders.findings import Failure, Note, Sentence, Undecided, Unproved
 from reviewkit.graders.talks import ModelLine, Talk
-from reviewkit.graders.transcript import (
-    ModelStep,
-    Transcript,
-)
+from reviewkit.graders.transcript import ModelStep, Transcript
 from reviewkit.packet.manifest import ModelAllowance
 from reviewkit.pins import digest_json, digest_tree
 from reviewkit.records import Usage
@@ -57,8 +54,8 @@ class Recorder:
     owner: str = ""
     packets: Sequence[str] = ("",)
     """The packet's pin, and those of others that run alike. Under any other, a case may have other inputs."""
-    hidden: Collection[str] = ()
-    """The hidden cases, as JSON."""
+    examples: Collection[str] = ()
+    """The cases that may be shown though they are not public, as JSON."""
     reruns: int = 0
 
 
@@ -69,13 +66,15 @@ class RecordedLine(ModelLine):
         """Where replies are looked for. What is new goes to the first."""
         self.waited = 0.0
         self._open: list[_Sitting] = []
+        self._between = _Sitting(self, [], records=False)
+        """For calls that come while no case is in hand, as a service's may."""
         self._closed: dict[tuple[str, str], _Sitting] = {}
 
     def __call__(self) -> Endpoint:
         return _RunEndpoint(self)
 
     def for_cases(self, files: Tree, cases: Sequence[Case]) -> "RecordedLine":
-        is_hidden = any(case.model_dump_json() in self.recorder.hidden for case in cases)
+        is_hidden = not all(case.public or case.model_dump_json() in self.recorder.examples for case in cases)
         return RecordedLine(self.recorder, digest_tree(files), is_hidden)
 
     @contextlib.contextmanager
@@ -86,9 +85,8 @@ class RecordedLine(ModelLine):
 
     @contextlib.contextmanager
     def replaying(self, recorded: Transcript) -> Iterator[Talk]:
-        with self._sit(
-            [each.recording for each in recorded.only(ModelStep) if each.recording], records=False
-        ) as sitting:
+        tapes = [each.recording for each in recorded.only(ModelStep) if each.recording]
+        with self._sit(tapes, records=False) as sitting:
             yield sitting.talk
 
     def wants_a_rerun(self) -> bool:
@@ -106,9 +104,9 @@ class RecordedLine(ModelLine):
     def replies(self) -> list[str]:
         return [call.digest for each in self._closed.values() for call, _ in each.heard]
 
-    def in_hand(self) -> contextlib.AbstractContextManager["_Sitting"]:
-        latest = self._open[-1:]
-        return contextlib.nullcontext(latest[0]) if latest else contextlib.closing(_Sitting(self, [], False))
+    @property
+    def in_hand(self) -> "_Sitting":
+        return [self._between, *self._open][-1]
 
     @contextlib.contextmanager
     def _sit(self, tapes: Sequence[str], records: bool = True) -> Iterator["_Sitting"]:
@@ -118,6 +116,10 @@ class RecordedLine(ModelLine):
                 yield sitting
             finally:
                 self._open.remove(sitting)
+                between, self._between = self._between, _Sitting(self, [], records=False)
+                between.close()
+                if isinstance(between.talk.ending, Undecided):
+                    sitting.talk.ending = between.talk.ending
 
 
 class _RunEndpoint(Endpoint):
@@ -128,12 +130,12 @@ class _RunEndpoint(Endpoint):
 
     def _relay(self, request: Request) -> Reply:
         self.requests.clear()  # A service may outlast more requests than an endpoint keeps.
-        with self._line.in_hand() as sitting:
-            try:
-                return sitting.answer(self, request)
-            except _Refusal as refusal:
-                # The vendors' clients obey this header.
-                return error_reply(*refusal.args, {"x-should-retry": "false"})
+        try:
+            return self._line.in_hand.answer(self, request)
+        except _Refusal as refusal:
+            status, message = refusal.args
+            # The vendors' clients obey this header.
+            return error_reply(status, message, {"x-should-retry": "false"})
 
 
 class _Refusal(Exception):

@@ -15,10 +15,7 @@ from reviewkit.extras.models.variables import client_variables
 from reviewkit.extras.models.wires import route_of
 from reviewkit.graders.endpoints import Endpoint, Reply, Request
 from reviewkit.graders.findings import Failure, Sentence
-from reviewkit.graders.transcript import (
-    ModelStep,
-    TranscriptStep,
-)
+from reviewkit.graders.transcript import ModelStep, TranscriptStep
 
 Cue = str | int | ToolCall | Turn | Reply
 
@@ -49,8 +46,8 @@ class ScriptedModel(Endpoint):
     def steps(self, first: int) -> Iterator[TranscriptStep]:
         yield from super().steps(first)
         answered = [(each.path, each.body, each.reply) for each in self.requests[first:] if each.reply]
-        if turns := conversation((path, body, it.status, it.content) for path, body, it in answered):
-            yield ModelStep(url=self.url, env=dict(self.variables), turns=turns)
+        turns = conversation((path, body, it.status, it.content) for path, body, it in answered)
+        yield ModelStep(url=self.url, env=dict(self.variables), turns=turns)
 
     def _respond(self, request: Request) -> Reply:
         route = route_of(request.path)

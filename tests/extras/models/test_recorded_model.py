@@ -282,6 +282,7 @@ def test_what_is_not_offered_is_never_sent_and_waits_for_a_person(tmp_path):
         "fetch a URL": f"ask({picture})",
         "format, which is not offered": "post({'messages': [text]}, '/messages')",
         "no embedding model": "post({'input': text}, '/embeddings')",
+        "another model service": "urllib.request.urlopen('http://localhost:11434/api/chat')",
         "a hosted service": "urllib.request.urlopen('https://vendor.invalid/')",
     }
     with model(ScriptedModel(shout)) as endpoint:

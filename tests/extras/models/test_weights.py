@@ -1,6 +1,6 @@
 """Pretrained models, from a hub on loopback into every run."""
 
-import json
+from hashlib import sha256
 
 import pytest
 from helpers import MANIFEST, cli, new_packet, rows, write
@@ -32,7 +32,9 @@ def hub(request):
     name = request.path.removeprefix(f"/owner/tiny/resolve/{REVISION}/")
     if name not in FILES:
         return Reply({"error": "not found"}, 404)
-    return Reply(FILES[name], headers={"x-repo-commit": REVISION, "etag": json.dumps(name)})
+    return Reply(
+        FILES[name], headers={"x-repo-commit": REVISION, "etag": f'"{sha256(name.encode()).hexdigest()}"'}
+    )
 
 
 def init(root, model, code=0):
