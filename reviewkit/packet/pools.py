@@ -182,7 +182,7 @@ class Reserved:
         """Whether a reserved case has this very input."""
         return input_key(case) in self._inputs
 
-    def __contains__(self, case: Case) -> bool:
+    def __contains__(self, case: object) -> bool:
         """Whether its input is a reserved one, or is what is left of a row after a conversion."""
         if self.repeats(case):
             return True
