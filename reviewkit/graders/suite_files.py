@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from reviewkit.files import Tree, decode, is_litter
-from reviewkit.graders.runners import PYTHON_RUNNERS, Runner
+from reviewkit.graders.runners import Runner
 from reviewkit.graders.submission import Submission
 from reviewkit.sandbox.folder import Folder
 
@@ -18,7 +18,7 @@ _CONFIGURATION = re.compile(
 )
 _JAVASCRIPT_CONFIGURATION = re.compile(
     r"(^|/)((jest|vitest|vite|babel|postcss)[.-](config|setup|workspace|projects)\.[\w.]+|setupTests\.\w+"
-    r"|\.(babel|swc|postcss)rc[\w.]*|\.babelignore|tsconfig[\w.-]*\.json)$|(^|/)(__mocks__|__snapshots__)/"
+    r"|\.(babel|swc|postcss)rc[\w.]*|\.babelignore|tsconfig\.json)$|(^|/)(__mocks__|__snapshots__)/"
 )
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 _NAMED_AS_TEST = re.compile(r"(?i)(^|[/._-])(test|spec)s?[._-][^/]*$|(^|/)(test[^/]*|__tests__/.*)$")
@@ -73,6 +73,9 @@ def lay_suite(copy: Folder, submission: Submission, runner: Runner, folder: str,
         is_manifest = PurePosixPath(path).name == "package.json" and "node_modules/" not in path
         if is_manifest and (lies_beside_source(folder, submission) or not is_in(path, folder)):
             ours |= _merged_manifest(path, ours.get(path), copy.read(path))
+    sent = submission.files.get("tsconfig.json")
+    if sent and is_ours("tsconfig.json") and sent != ours.get("tsconfig.json"):
+        ours["tsconfig.sent.json"] = sent  # run_tests.cjs takes from it what their code means.
     copy.write({path: None for path in present if is_ours(path)})
     copy.write(ours)
     return {path: data for path, data in submission.files.items() if not is_ours(path)} | ours
@@ -85,6 +88,8 @@ def _ownership(submission: Submission, runner: Runner, folder: str, tests: Tree)
     modules = {path.rpartition(".")[0] for path in code}
     replaced = tuple(f"{each}/" for each in (modules if lies_beside_source(folder, submission) else [folder]))
 
+    is_configured = runner in ("jest", "vitest")
+
     def is_ours(path: str) -> bool:
         return (
             path.startswith(replaced)
@@ -92,7 +97,8 @@ def _ownership(submission: Submission, runner: Runner, folder: str, tests: Tree)
             or _SCRIPT.sub("", path) in modules
             or any(map(is_litter, path.split("/")))
             or bool(_CONFIGURATION.search(path))
-            or (runner not in (*PYTHON_RUNNERS, "node") and bool(_JAVASCRIPT_CONFIGURATION.search(path)))
+            or (is_configured and bool(_JAVASCRIPT_CONFIGURATION.search(path)))
+            or (is_configured and path in submission.handout and fnmatchcase(f"/{path}", "*/tsconfig*.json"))
         )
 
     return is_ours

@@ -113,7 +113,8 @@ def packages(tmp_path_factory):
     """For a runner, the folder that it is installed in."""
     installed = {"unittest": None}
     presets = ["@exercism/babel-preset-javascript", "@babel/preset-typescript@7"]
-    npm = {"node": [COMPILER.removeprefix("npm:")], "jest": ["jest@29", *presets], "vitest": ["vitest@3"]}
+    compiler = COMPILER.removeprefix("npm:")
+    npm = {"node": [compiler], "jest": ["jest@29", *presets], "vitest": ["vitest@3", compiler]}
 
     def folder_of(runner):
         if runner not in installed:
@@ -360,6 +361,21 @@ def test_typescript_with_enums_and_extensionless_imports(exercise, runner):
     typed = javascript(exercise, runner, body, "calc.test.ts", solution(2))
     assert typed.titles() == {"two"}
     assert typed.reasons(solution(3)) == {"two": FAILED}
+
+
+@pytest.mark.parametrize("runner", ["node", pytest.param("vitest", marks=pytest.mark.slow)])
+def test_typescript_under_a_suite_means_what_its_own_tsconfig_says(exercise, runner):
+    body = 'test("two", () => check(double(2), 4));'
+    typed = javascript(exercise, runner, body, "calc.test.ts", {"calc.ts": ES_RIGHT["calc.js"]})
+    options = {"target": "ES2020", "experimentalDecorators": True, "paths": {"@/*": ["./lib/*"]}}
+    solution = {
+        "tsconfig.json": '{ /* Shared. */ "extends": "./tsconfig.base.json" }',
+        "tsconfig.base.json": json.dumps({"compilerOptions": options}),
+        "lib/two.ts": "export const two = (owner: any, name: string) => { owner[name] = 2; };",
+        "calc.ts": 'import { two } from "@/two"; class A { @two by!: number }\n'
+        "export const double = (n: number) => n * new A().by;",
+    }
+    assert typed.reasons(solution) == {}
 
 
 def test_node_counts_plain_scripts_subtests_and_hooks_and_outlasts_a_timer(exercise):

@@ -9,7 +9,10 @@ const isFunction = (owner, name) => typeof Object.getOwnPropertyDescriptor(owner
 const functionsOf = (owner) => Object.getOwnPropertyNames(owner).filter((name) => isFunction(owner, name));
 
 function isAskedBySubmission() {
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 50;
   const frames = String(new Error().stack).split("\n");
+  Error.stackTraceLimit = stackTraceLimit;
   const nearest = frames.find((frame) => frame.includes(root) && !frame.includes("/node_modules/"));
   return Boolean(nearest) && !suite.some((file) => nearest.includes(`${root}${file}:`));
 }
@@ -60,12 +63,13 @@ function matchesEverything(matcher) {
 function checking(valuesOf) {
   const apply = (matcher, self, args) => {
     const [received, ...expected] = valuesOf(self, args);
-    if (!matchersIn(received).next().done || [...matchersIn(expected)].some(matchesEverything)) {
+    const compared = typeof received === "function" ? received.mock?.calls : received;
+    if (!matchersIn(compared).next().done || [...matchersIn(expected)].some(matchesEverything)) {
       throw new Error("The value under test holds a matcher, which would pass in place of a real value.");
     }
     return Reflect.apply(matcher, self, args);
   };
-  return (original, name) => (/^to[A-Z]|With$/.test(name) ? new Proxy(original, { apply }) : original);
+  return (original, name) => (/Equal$|MatchObject|HaveProperty|With$/.test(name) ? new Proxy(original, { apply }) : original);
 }
 
 protect(assert);

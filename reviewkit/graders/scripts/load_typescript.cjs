@@ -127,8 +127,6 @@ function formatOf(file, isStart) {
 
 const starts = new Set();
 
-exports.findSource = findSource;
-
 exports.resolve = async (specifier, context, next) => {
   const parent = context.parentURL?.startsWith("file:") ? fileURLToPath(context.parentURL) : null;
   const file = findSource(specifier, parent);

@@ -112,6 +112,29 @@ async function runNode(job) {
   for (const file of job.files) await runNodeFile(job, file);
 }
 
+// Jest and Vitest read the hand-out's tsconfig.json. It gains the submission's options that decide what code means.
+// Returns a function that finds a module by the submission's aliases.
+function honourTsconfig() {
+  if (!fs.existsSync("tsconfig.sent.json") || !fs.existsSync(path.join(__dirname, "node_modules/reviewkit-typescript"))) {
+    return () => null;
+  }
+  const ts = require("reviewkit-typescript");
+  const host = { ...ts.sys, onUnRecoverableConfigFileDiagnostic() {} };
+  const sent = ts.getParsedCommandLineOfConfigFile(path.resolve("tsconfig.sent.json"), {}, host)?.options ?? {};
+  const { useDefineForClassFields, experimentalDecorators, emitDecoratorMetadata, downlevelIteration } = sent;
+  const meaning = {
+    ...{ useDefineForClassFields, experimentalDecorators, emitDecoratorMetadata, downlevelIteration },
+    // The tests need at least ES2015.
+    target: sent.target >= ts.ScriptTarget.ES2015 ? ts.ScriptTarget[sent.target].replace("Latest", "ESNext") : undefined,
+    lib: sent.lib?.map((file) => file.slice("lib.".length, -".d.ts".length)),
+  };
+  const { config = {} } = ts.readConfigFile("tsconfig.json", ts.sys.readFile);
+  config.compilerOptions = { ...config.compilerOptions, ...JSON.parse(JSON.stringify(meaning)) };
+  fs.writeFileSync("tsconfig.json", JSON.stringify(config));
+  const options = { ...sent, moduleResolution: ts.ModuleResolutionKind.Bundler };
+  return (name, from) => from && ts.resolveModuleName(name, from, options, ts.sys).resolvedModule?.resolvedFileName;
+}
+
 let jestJob;
 const jestReporter = {
   onRunStart() {
@@ -142,6 +165,7 @@ module.exports = function (globalConfig, config, ...rest) {
 async function runJest(job) {
   jestJob = { ...job, finished: new Set() };
   process.env.NODE_ENV ??= "test";
+  honourTsconfig();
   const options = {
     _: job.files,
     runTestsByPath: true,
@@ -213,7 +237,9 @@ async function runVitest(job) {
   // Vite keeps its scratch files in the nearest node_modules, and the packet's is read-only.
   fs.mkdirSync("node_modules", { recursive: true });
   process.env.CI = "true"; // A missing snapshot then fails, and is not written.
-  const vitest = await startVitest("test", job.files.map((file) => path.resolve(file)), options);
+  // It is asked last, so that an alias cannot hide a module that the tests use.
+  const plugins = [{ name: "aliases", enforce: "post", resolveId: honourTsconfig() }];
+  const vitest = await startVitest("test", job.files.map((file) => path.resolve(file)), options, { plugins });
   const ran = new Map(vitest.state.getFiles().map((task) => [path.relative(".", task.filepath), task]));
   const strays = vitest.config.dangerouslyIgnoreUnhandledErrors ? [] : vitest.state.getUnhandledErrors();
   for (const error of strays) blameStrayError(Object(error), [...ran.values()]);
