@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from reviewkit.authoring.forms.rows import SELF_CHECK_CASES
-from reviewkit.authoring.tried import TriedSolution
-from reviewkit.authoring.trying import grade_files
+from reviewkit.authoring.trying import TriedSolution, grade_files
 from reviewkit.errors import PacketError
 from reviewkit.files import StrPath
 from reviewkit.graders.cases import Case, dump_cases, read_cases

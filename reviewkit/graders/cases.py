@@ -11,8 +11,6 @@ from pydantic import Field, StrictBool
 
 from reviewkit.errors import InputError
 from reviewkit.files import StrPath, read_text
-from reviewkit.graders.comparing import Double as Double
-from reviewkit.graders.comparing import same_json as same_json
 from reviewkit.records import Model
 
 MOST_DIGITS = 100_000

@@ -107,7 +107,7 @@ def run_rows(
     """
     if submission.entry.function is None:
         raise RuntimeError("set function under [entry] to use function rows")
-    return _Server(submission, cases, trace, endpoints).serve()
+    return _RowServer(submission, cases, trace, endpoints).serve()
 
 
 def trace_rows(submission: "Submission", calls: Iterable[Sequence[Any]]) -> list[Answer]:
@@ -120,9 +120,7 @@ def trace_rows(submission: "Submission", calls: Iterable[Sequence[Any]]) -> list
     return [answers[case.id] for case in cases]
 
 
-class _Request(NamedTuple):
-    """A row that has been sent."""
-
+class _SentRow(NamedTuple):
     case: Case
     row: str
     longest_answer: int
@@ -136,7 +134,7 @@ class _ProcessReport(NamedTuple):
     run: Execution
 
 
-class _Server:
+class _RowServer:
     def __init__(
         self, submission: "Submission", cases: Sequence[Case], trace: bool, endpoints: Sequence[Reachable]
     ) -> None:
@@ -241,7 +239,7 @@ class _Server:
 
     def _ask(self, process: Process, loading: Talk) -> Iterator[tuple[Case, Answer]]:
         """The waiting rows with their answers, for as long as this process can give them."""
-        sent: deque[_Request] = deque()
+        sent: deque[_SentRow] = deque()
         while self._has_next(process.seconds):
             case = self._waiting[0]
             with attending(self._submission.sandbox, case.args, case.id) as talk:
@@ -254,16 +252,16 @@ class _Server:
             if answer.ended:
                 return
 
-    def _send(self, process: Process) -> deque[_Request]:
+    def _send(self, process: Process) -> deque[_SentRow]:
         """Send the next rows together. They are answered in turn, so each still has a time of its own."""
         # A getter of a returned JavaScript object counts as a field only where extra fields do no harm.
         getters = self._submission.entry.extra_fields == "ignore"
-        sent, lines, size, batch = deque[_Request](), [], 0, secrets.token_hex(8)
+        sent, lines, size, batch = deque[_SentRow](), [], 0, secrets.token_hex(8)
         for number, case in enumerate(self._waiting):
             if self._is_out_of_time(case.check):
                 continue
             row, most = f"{batch}-{number}-", _LONGEST_ANSWER + 2 * len(json.dumps(case.expect))
-            sent.append(_Request(case, row, most))
+            sent.append(_SentRow(case, row, most))
             lines.append(json.dumps({"row": row, "args": case.args, "getters": getters, "most": most}))
             size += len(lines[-1])
             if size > _BATCH_BYTES or not self._is_batching:
@@ -271,7 +269,7 @@ class _Server:
         process.send("\n".join(lines).encode())
         return sent
 
-    def _await_answer(self, process: Process, request: _Request) -> Answer:
+    def _await_answer(self, process: Process, request: _SentRow) -> Answer:
         started = process.seconds
         answer = self._receive(process, request.row, started + self._row_seconds, request.longest_answer)
         answer.seconds = process.seconds - started

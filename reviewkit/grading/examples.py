@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from reviewkit.files import decode
-from reviewkit.graders.cases import Case, same_json
+from reviewkit.graders.cases import Case
+from reviewkit.graders.comparing import same_json
 from reviewkit.graders.findings import Failure, OverLimit
 from reviewkit.graders.retries import Patience
 from reviewkit.graders.submission import Submission

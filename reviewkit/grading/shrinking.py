@@ -8,7 +8,8 @@ import string
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from reviewkit.graders.cases import Case, same_json
+from reviewkit.graders.cases import Case
+from reviewkit.graders.comparing import same_json
 from reviewkit.graders.submission import Submission
 from reviewkit.grading.excerpts import map_strings
 from reviewkit.leaks import find_markers, strings_in

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from markupsafe import Markup, escape
 
 from reviewkit.files import printable
-from reviewkit.graders.transcript import Transcript
 from reviewkit.grading.example import Sample
 from reviewkit.leaks import Seal
 from reviewkit.packet.rubric import shown_points
@@ -65,8 +64,6 @@ def environment() -> "jinja2.Environment":
         "claim": _with_code,
         "counted": _counted,
         "given": Sample.given,
-        "labelled_parts": lambda step: step.parts,
-        "steps_to_read": lambda stored: Transcript.read(stored).to_read,
         "highlight": highlight,
         "measured": _measured,
         "median": statistics.median,
