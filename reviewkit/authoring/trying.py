@@ -115,8 +115,8 @@ class TriedSolution:
 
     def __repr__(self) -> str:
         checks = [
-            f"{check}: {self._word(check)}, {shown_points(self.points.get(check, 0))} earned. {self._why(check)}".rstrip()
-            for check in self.statuses
+            f"{check}: {self._word(check)}, {shown_points(points)} earned. {self._why(check)}".rstrip()
+            for check, points in self.points.items()
         ]
         failures = [self._tell(each) for each in self.outcomes if each.status != "pass"]
         score = "" if self.ruling.score is None else f", with a score of {shown_points(self.ruling.score)}"
