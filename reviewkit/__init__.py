@@ -14,6 +14,7 @@ extensions.register(
     agent_log_report="reviewkit.extras.logs.report",
     agent_log_text="reviewkit.extras.logs.excerpts:searched_text",
     cluster="reviewkit.extras.cluster:run_on_cluster",
+    model_endpoint="reviewkit.extras.models.scripted:ModelEndpoint",
     models="reviewkit.extras.models.cohorts",
     weights="reviewkit.extras.models.weights",
     reference_for_suites="reviewkit.prepare.submission:reference_for_suites",

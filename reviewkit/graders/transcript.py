@@ -215,9 +215,8 @@ class ModelStep(TranscriptStep):
 
     kind = "model"
     said = ("turns",)
-    env: dict[str, str] = Field(default_factory=dict)
     url: str = ""
-    """These two are a scripted model's. The cohort's has no address of its own."""
+    """A scripted model's address. The cohort's has none of its own."""
     turns: list[tuple[str, str]] = Field(default_factory=list)
     """Who spoke, and what they said."""
     recording: str = ""

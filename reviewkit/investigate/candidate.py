@@ -298,7 +298,7 @@ class OpenCandidate:
             if all(each.whole for each in recorded)
             else "Part of it was too long to record, so it may differ."
         )
-        return replace(self._play(recorded), example=example, notice=cut)
+        return replace(self._play(recorded), example=example, notice=cut, changed=[])  # A check laid them.
 
     def edit(self, number: int = 0) -> View | None:
         """Put an example's call into the notebook's next cell, ready to change and to run."""

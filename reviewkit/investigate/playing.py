@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from reviewkit.extensions import extension
 from reviewkit.graders.endpoints import Endpoint, Reply, Request
 from reviewkit.graders.submission import Submission
 from reviewkit.graders.transcript import (
@@ -60,8 +61,6 @@ def play(submission: Submission, recorded: Transcript) -> None:
             text = text.replace(url, endpoint.url)
         return text
 
-    for talk in (each for each in recorded.only(ModelStep) if each.url in endpoints):
-        endpoints[talk.url].variables = map_strings(talk.env, readdressed)
     copy: Copy | None = None
     client: httpx.Client | None = None
     with contextlib.ExitStack() as copies, contextlib.ExitStack() as service:
@@ -111,4 +110,6 @@ def _repeating(recorded: Transcript, url: str) -> Endpoint:
         delay = found.delay if found.status else float("inf")
         return Reply(found.reply, found.status or 200, found.reply_headers, delay)
 
-    return Endpoint(answer)
+    is_model = any(each.url == url for each in recorded.only(ModelStep))
+    kind: type[Endpoint] = extension("model_endpoint") if is_model else Endpoint
+    return kind(answer)

@@ -23,7 +23,21 @@ _NAME = "scripted"
 _DIMENSIONS = 1536
 
 
-class ScriptedModel(Endpoint):
+class ModelEndpoint(Endpoint):
+    """One that the usual clients find by themselves, and whose requests are read as a conversation."""
+
+    def __init__(self, script: Callable[[Request], Reply]) -> None:
+        super().__init__(script)
+        self.variables = client_variables(self.url)
+
+    def steps(self, first: int) -> Iterator[TranscriptStep]:
+        yield from super().steps(first)
+        answered = [(each.path, each.body, each.reply) for each in self.requests[first:] if each.reply]
+        turns = conversation((path, body, it.status, it.content) for path, body, it in answered)
+        yield ModelStep(url=self.url, turns=turns)
+
+
+class ScriptedModel(ModelEndpoint):
     """Answers each request with the script's next line, and then with its last for ever.
 
     A line is text, a `ToolCall`, a `Turn`, an error's status, a raw `Reply`, or a function from a `Prompt`
@@ -35,19 +49,12 @@ class ScriptedModel(Endpoint):
             raise TypeError("a scripted model needs at least one line")
         super().__init__(self._respond)
         self._lines, self._turn_taking = script, threading.Lock()
-        self.variables = client_variables(self.url)
         self.prompts: list[Prompt] = []
         """What it was asked to answer, in order."""
 
     def was_sent(self, text: str) -> bool:
         """Whether any request held this text, even one for embeddings. Spacing is ignored."""
         return any(text in Prompt.of(request.body) for request in self.requests)
-
-    def steps(self, first: int) -> Iterator[TranscriptStep]:
-        yield from super().steps(first)
-        answered = [(each.path, each.body, each.reply) for each in self.requests[first:] if each.reply]
-        turns = conversation((path, body, it.status, it.content) for path, body, it in answered)
-        yield ModelStep(url=self.url, env=dict(self.variables), turns=turns)
 
     def _respond(self, request: Request) -> Reply:
         route = route_of(request.path)
