@@ -184,6 +184,7 @@ class Reserved:
 
     def __contains__(self, case: object) -> bool:
         """Whether its input is a reserved one, or is what is left of a row after a conversion."""
+        assert isinstance(case, Case)
         if self.repeats(case):
             return True
         if case.spare or not (words := _words(_input(case))):
