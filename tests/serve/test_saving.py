@@ -195,7 +195,7 @@ def test_a_comment_keeps_its_file_and_range_and_can_be_edited(context, served):
 
 
 def test_a_pdf_is_read_commented_on_and_marked_by_keys(context, tmp_path):
-    checks = '{ id = "clear", points = 15, scale = { 0 = "No", 10 = "Partly", 15 = "Yes" }, manual = true, claim = "It is." }'
+    checks = '{ id = "clear", points = 15, manual = true, claim = "So.", scale = { 1 = "No", 15 = "Yes" } }'
     checks += ', { id = "risks", points = 5, manual = true, claim = "It is." }'
     manifest = f'format = 2\nname = "note"\npass_mark = 9\nentry.any_of = ["*.pdf"]\ncheck = [{checks}]'
     packet = write(tmp_path / "packet", {"packet.toml": manifest, "prompt.md": "Design it."})
@@ -227,6 +227,9 @@ def test_on_a_phone_the_id_save_and_a_refusal_stay_in_view(context, served):
     visit.click("Save and next")
     expect(message(visit)).to_contain_text("Not saved. The points for style are missing")
     expect(message(visit)).to_be_in_viewport()
+    assert page.locator(".rk-bar").bounding_box()["height"] < 160
+    page.emulate_media(color_scheme="dark")
+    expect(message(visit)).to_have_css("color", "rgb(228, 232, 239)")
     page.keyboard.type("3h")
     page.keyboard.press("Control+Enter")
     visit.sees(f"Saved. {candidate}: a mark of 3 on style, the recommendation to hold.")
