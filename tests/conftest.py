@@ -20,6 +20,7 @@ def pytest_runtest_makereport(item, call):
 def no_real_endpoint(monkeypatch):
     for name in ("MODEL_BASE_URL", "MODEL_API_KEY", "MODEL_API"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("DOCKER_HOST", "unix:///nonexistent/docker.sock")  # Nor this machine's Docker engine.
 
 
 @pytest.fixture(scope="session")

@@ -106,6 +106,7 @@ def grade_cohort(
                 problems += done.problems
                 unstable |= {done.candidate: done.changed} if done.changed else {}
                 report(count, len(due))
+        sweep()  # A worker ends at once, and leaves the files of its image behind.
         for candidate, checks in sorted(unstable.items()):
             message = (
                 "%s is unstable: the outcome of %s changed, though no pin did. The earlier result is in %s/."

@@ -21,7 +21,7 @@ from reviewkit.graders.transcript import (
 from reviewkit.sandbox.clock import INTERVAL
 from reviewkit.sandbox.limits import Limits
 from reviewkit.sandbox.pipes import is_ready
-from reviewkit.sandbox.process import Server
+from reviewkit.sandbox.process import ListeningProcess
 from reviewkit.sandbox.sandbox import PORT
 
 _LARGEST_REPLY = 16 << 20
@@ -52,7 +52,7 @@ class Service:
 
     def __init__(
         self,
-        process: Server,
+        process: ListeningProcess,
         limits: Limits,
         journal: Journal,
         given: dict[str, Any],

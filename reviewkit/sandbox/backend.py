@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 from reviewkit.sandbox.folder import Folder
 from reviewkit.sandbox.limits import Limits
 from reviewkit.sandbox.mounts import Mounts
-from reviewkit.sandbox.process import Server
+from reviewkit.sandbox.process import ListeningProcess
 
 Isolation = Literal["bubblewrap", "landlock"]
 
@@ -71,5 +71,5 @@ class Backend(Protocol):
     def inside(self, root: Path) -> str:
         """Where a scratch folder appears to the command."""
 
-    def start(self, job: Job) -> AbstractContextManager[Server]:
+    def start(self, job: Job) -> AbstractContextManager[ListeningProcess]:
         """Run the job until the block ends. A fault of the sandbox's own raises `SandboxError`."""

@@ -14,7 +14,7 @@ from reviewkit.sandbox.backend import Job
 from reviewkit.sandbox.child import Child, Ends, Launch
 from reviewkit.sandbox.network import Network
 from reviewkit.sandbox.pipes import Inlet, Outlet
-from reviewkit.sandbox.process import Server
+from reviewkit.sandbox.process import ListeningProcess
 from reviewkit.sandbox.watchdog import impose, resource_limits
 
 _LONGEST_REPLY = 64 << 20
@@ -45,7 +45,7 @@ class LocalBackend(abc.ABC):
         """
 
     @contextlib.contextmanager
-    def start(self, job: Job) -> Iterator[Server]:
+    def start(self, job: Job) -> Iterator[ListeningProcess]:
         with ExitStack() as cleanup, ExitStack() as once_started:
             pipes = _Pipes(cleanup, once_started)
             most = job.limits.whole_output_bytes if job.is_compared else job.limits.output_kb << 10

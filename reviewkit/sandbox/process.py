@@ -110,7 +110,7 @@ class Process(Protocol):
         """End the command and everything that it started."""
 
 
-class Server(Process, Protocol):
+class ListeningProcess(Process, Protocol):
     """A command that listens. It is looked after meanwhile, and any thread may talk to it."""
 
     @property

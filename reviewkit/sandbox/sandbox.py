@@ -21,7 +21,7 @@ from reviewkit.sandbox.image import Image
 from reviewkit.sandbox.landlock import Landlock
 from reviewkit.sandbox.limits import Limits
 from reviewkit.sandbox.mounts import Mounts, mounts_for
-from reviewkit.sandbox.process import Execution, Server
+from reviewkit.sandbox.process import Execution, ListeningProcess
 from reviewkit.sandbox.scratch import scratch_folder
 from reviewkit.sandbox.shell import command_here
 from reviewkit.sandbox.tools import Tool, npm_of
@@ -161,7 +161,7 @@ class Sandbox:
         watch: bool = False,
         channel: bool = False,
         listens: bool = False,
-    ) -> Iterator[Server]:
+    ) -> Iterator[ListeningProcess]:
         """Start a command.
 
         With `channel`, two more arguments name the descriptors to read and to write. With `listens`, the

@@ -9,6 +9,7 @@ from imaging import BASE, own_builder
 import reviewkit as rk
 from reviewkit.graders.entry import Override
 from reviewkit.prepare.entries import locate
+from reviewkit.sandbox.scratch import scratch_folder
 
 MANIFEST = """
 format = 3
@@ -286,6 +287,8 @@ def test_a_dockerfile_is_built_once_and_its_image_is_what_is_graded(tmp_path, mo
     with own_builder(tmp_path / "podman"):
         assert "no-42" in cli("grade", cohort).stdout
     assert [rows(cohort)[name]["score"] for name in solutions] == [1, None, None]
+    with scratch_folder() as scratch:
+        assert not list(scratch.parent.glob("*/srv/made"))
     assert "has no CMD" in rows(cohort)["idle"]["why"] and rk.grade(cohort).graded == []
 
     monkeypatch.setenv("CONTAINERS_STORAGE_CONF", str(tmp_path / "absent"))  # No builder works now.
@@ -297,3 +300,6 @@ def test_a_dockerfile_is_built_once_and_its_image_is_what_is_graded(tmp_path, mo
     assert (cohort / f"images/lists/{image}.json").exists()
     rk.forget(cohort, who["right"], yes=True)
     assert len(list((cohort / "images/lists").iterdir())) == 1
+    assert rk.verify(cohort).problems == []
+    next((cohort / "images/files").iterdir()).unlink()
+    assert "a file of a built image, is missing" in rk.verify(cohort).problems[0]
