@@ -49,7 +49,8 @@ _REST_OF_LINE = re.compile(r"[^\n]*?(?=[ \t]+#|[ \t]*$)", re.MULTILINE)
 _PASSWORD_IN_URL = re.compile(r"://[^\s/:@\"']{0,100}:([^\s/\"']{1,200})@[\w\[]")
 _CURL_PASSWORD = re.compile(r"""curl [^\n]{0,300}?(?<= )(?:-u|--user) ["']?[^\s:]{1,100}:([^\s"']{4,200})""")
 _AFTER_A_SCHEME_OR_FLAG = re.compile(
-    r"""(?:Bearer |Basic |--[a-z-]{0,20}(?:key|token|password|secret)[ =]|(?i:-key): ?)["']?([\w.+/=-]{16,})"""
+    r"(?:Bearer |Basic |--[a-z-]{0,20}(?:key|token|password|secret)[ =]|(?i:-key): ?)"
+    r"""["']?([\w.+/=-]{16,})"""
 )
 
 SpanKind = Literal["hidden", "credential", "name", "email", "predictions"]

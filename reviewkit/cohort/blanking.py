@@ -1,9 +1,10 @@
 """What a reviewer's copy gets in place of a submitted file that holds what only the lead may read."""
 
 import contextlib
+import functools
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from reviewkit.cohort.archived import Unsearchable, files_inside
@@ -19,6 +20,7 @@ from reviewkit.pins import digest_bytes
 _BINARY = "\0"
 _OFFICE_PART = re.compile(r"(?:(?:word|ppt|xl)/.*|content|styles)\.xml")
 _OFFICE_BREAK = re.compile(r"</(?:\w+:p|text:h|si|c)>|<\w+:(?:br|tab)\b[^<>]*>")
+_JSON_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')
 _KINDS = {"credential": "a credential", "hidden": "a hidden value", "predictions": "predictions"}
 
 
@@ -63,9 +65,8 @@ class Blanker:
         why = f"holds {' and '.join(_KINDS[kind] for kind in sorted(kinds))}"
         if inside or (text := as_text(data)) is None or _is_pdf(data):
             return StandIn(_BINARY, why)
-        blanked = (
-            self._notebook(name, data) if read_cells(name, data) else _blank(text, self._spans(name, text))
-        )
+        by_parts = self._by_parts(name, data)
+        blanked = by_parts(name, data, []) if by_parts else _blank(text, self._spans(name, text))
         return StandIn(blanked, f"{why}, so it goes with that blanked")
 
     def _withheld(self, name: str, data: bytes) -> str:
@@ -83,9 +84,9 @@ class Blanker:
             spans = find_credentials(text) + self._in_document(as_read(_OFFICE_BREAK.sub("\n", text)))
         elif as_text(data) is None:
             spans = [*self._secrets(name, text), *self._seal.find(text)]
-        elif read_cells(name, data):
+        elif by_parts := self._by_parts(name, data):
             spans = []
-            self._notebook(name, data, spans)
+            by_parts(name, data, spans)
         else:
             spans = self._spans(name, text)
         if spans:
@@ -105,10 +106,35 @@ class Blanker:
         predicted = self._predictions.find(text) if self._predictions else []
         return [*self._secrets(name, text), *self._seal.find(text), *predicted]
 
-    def _notebook(self, name: str, data: bytes, found: list[Span] | None = None) -> str:
-        """A notebook's JSON splits and escapes its texts, so each is blanked by itself."""
-        spans = [] if found is None else found
+    def _by_parts(self, name: str, data: bytes) -> Callable[[str, bytes, list[Span]], str] | None:
+        """JSON splits and escapes the texts that masks point into, so each is blanked by itself."""
+        return self._log if is_agent_log(data) else self._notebook if read_cells(name, data) else None
 
+    def _log(self, name: str, data: bytes, spans: list[Span]) -> str:
+        known = secrets_in({name: data})
+
+        def in_text(text: str) -> str:
+            spans.extend(own := [*self._spans(name, text), *known(text)])
+            return _blank(text, own)
+
+        @functools.lru_cache(maxsize=1000)  # Keys and folders come again on every line.
+        def in_string(literal: str) -> str:
+            try:
+                text = json.loads(literal)
+            except ValueError:  # The log is cut off here.
+                return in_text(literal)
+            shown = in_json(text) if text.startswith('{"') else in_text(text)  # Such as a tool's arguments.
+            return literal if shown == text else json.dumps(shown)
+
+        def in_json(text: str) -> str:
+            text = _JSON_STRING.sub(lambda literal: in_string(literal[0]), text)
+            by_key = (each for each in self._secrets(name, text) if "\\" not in text[each.start : each.end])
+            spans.extend(own := [*by_key, *self._seal.find(text)])
+            return _blank(text, own)
+
+        return in_json(decode(data))
+
+    def _notebook(self, name: str, data: bytes, spans: list[Span]) -> str:
         def blanked(text: str) -> str:
             spans.extend(own := self._spans(name, text))
             return _blank(text, own)
@@ -151,7 +177,7 @@ def _blank(text: str, spans: Iterable[Span]) -> str:
             if kind == "predictions":
                 secret = TOKEN.sub(lambda token: "x" * len(token[0]) if token["word"] else token[0], secret)
             else:
-                secret = re.sub(r"[^\n]", "x", secret)
+                secret = re.sub(r"[^\r\n]", "x", secret)
             pieces += [text[position:start], secret]
             position = end
     return "".join([*pieces, text[position:]])

@@ -106,8 +106,11 @@ class Masker:
 
 def secrets_in(files: Tree) -> Finder:
     """Finds the secrets of some files again where nothing names them, as when a program prints one."""
-    texts = {name: as_text(data) or "" for name, data in files.items()}
-    return _again((text, span) for name, text in texts.items() for span in find_secrets(text[:SHOWN], name))
+    texts = {
+        name: (shown_text(name, data) or "")[: None if is_agent_log(data) else SHOWN]
+        for name, data in files.items()
+    }
+    return _again((text, span) for name, text in texts.items() for span in find_secrets(text, name))
 
 
 def masked_in(files: Tree, masks: Sequence[FileMask]) -> Finder:

@@ -315,6 +315,7 @@ def cohort(tmp_path_factory):
         ran("export DB_PASSWORD=open-sesame"),
         ran("echo $DB_PASSWORD", "open-sesame"),
         ran("cat .env", "STRIPE=a1b2c3d4e5f6a7b8c9d0e1f2"),
+        "Thanks from Ada.",
     )
     work = recorded("claude")
     beside = {name if name.endswith(".jsonl") else f"project/{name}": data for name, data in work.items()}
@@ -404,13 +405,15 @@ def test_no_view_of_a_log_shows_a_name_a_home_folder_or_a_secret(cohort, tmp_pat
     rk.share(cohort, tmp_path / "copy.zip", reviewer="Reviewer B")
     zipfile.ZipFile(tmp_path / "copy.zip").extractall(tmp_path)
     copy = repr(rk.open_candidate(tmp_path / "spring", candidate).agent_log())
+    sent = b"".join(rk.read_tree(tmp_path / "spring/submissions").values()).decode()
+    assert not re.search(f"{KEY}|sesame|a hidden <row>", sent)
     answer = json.dumps({"points": 2, "reason": "They steered it.", "quotes": ["I am [name]"]})
     with model(judge := ScriptedModel(answer)):
         proposed = rk.judge(cohort, "scripted").proposals
     assert [each.candidate for each in proposed] == [candidate]
     asked = "".join(json.dumps(prompt.body) for prompt in judge.prompts)
     for shown in (page(cohort, "Ada Lovelace"), rk.interview(cohort, candidate), copy, asked):
-        assert "I am [name]" in shown
+        assert "I am [name]" in shown and "Thanks from [name]." in shown
         assert not re.search(
             f"Lovelace|alove|{KEY}|sesame|a1b2c3|a hidden", shown.replace("a hidden case", "")
         )
