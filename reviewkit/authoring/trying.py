@@ -142,7 +142,8 @@ class TriedSolution:
         about = "; ".join(filter(None, [place, case.kind, case.label]))
         values = {
             "args": "" if case.args is None else show_value(case.args),
-            "data": show_value(case.data) if case.data else "",
+            # A suite's case may list hundreds of tests, and `got` names the one that failed.
+            "data": show_value(case.data) if case.data and not case.data.keys() >= {"test", "runs"} else "",
             "expected": outcome.expected,
             # A compiler's output is told once, as evidence, and not for every case.
             "got": "" if any(each.text == outcome.got for each in self.evidence) else outcome.got,
