@@ -74,6 +74,7 @@ def open_question(
     only_standard = manifest.runtime.dependencies == "none" and not is_image
     causes, has_started = _Causes(submission, only_standard), True in submission.journal.starts
     other_model = _OWN_MODEL if failed and _looks_for_another_model(manifest, runs) else ""
+    caveat = other_model or ("" if is_proof else submission.caveat)
     checks, hints, log = [], list[str](), ""
     for outcome, trail, is_public in failed:
         if isinstance(trail.error, Unproved):
@@ -81,7 +82,7 @@ def open_question(
         elif isinstance(trail.error, NotStarted):
             hint = submission.obstacle or ("" if is_proof else submission.no_start)
         elif trail.needed_a_start:
-            hint = causes.explain(trail, has_started, is_public) or other_model
+            hint = causes.explain(trail, has_started, is_public) or caveat
         else:
             continue
         if hint or not (has_started or is_proof or only_standard):

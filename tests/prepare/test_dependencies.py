@@ -343,7 +343,8 @@ def test_a_stale_lock_gives_way_only_where_it_must(resolve, registry):
 def test_what_exists_only_for_another_system_is_left_out(resolve, registry):
     registry.add_wheel("loud", "1.0")
     registry.add_wheel("registrykeys", "1.0", tag="py3-none-win_amd64")
-    found = resolve({"requirements.txt": "loud==1.0\nregistrykeys==1.0\nmath"})
+    registry.add_wheel("wmi", "1.0", requires=["pywin32"])
+    found = resolve({"requirements.txt": "loud==1.0\nregistrykeys==1.0\nmath\nwmi"})
     assert found.listing == ("loud==1.0",), found.cause
 
 
@@ -605,6 +606,7 @@ def test_a_node_package_that_cannot_be_had_is_named(resolve, registry, name, ver
 
 def test_an_addon_is_compiled_in_the_sandbox(resolve, registry):
     code = """#include <node_api.h>
+#include <uv.h>
 NAPI_MODULE_INIT() { napi_value answer; napi_create_int32(env, 42, &answer); return answer; }
 """
     files = {

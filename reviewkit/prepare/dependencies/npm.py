@@ -1,5 +1,6 @@
 """Installing packages with npm, and running their install scripts in the sandbox afterwards."""
 
+import itertools
 import json
 import os
 import shutil
@@ -109,8 +110,10 @@ def _run_scripts(installation: Installation, packages: Mapping[str, Any]) -> Non
     runtime = find_runtime("any")  # node-gyp is written in Python.
     node = runtime.interpreter("node") or find_runtime("node")
     sandbox = installation.sandbox(runtime)
+    prefix = node.executable.parent.parent
     compiling = {
-        "npm_config_nodedir": str(node.executable.parent.parent),
+        "npm_config_nodedir": str(prefix),
+        "CPATH": str(prefix / "include"),  # conda keeps the headers of libuv beside Node's.
         "npm_config_build_from_source": "true",
         "JOBS": "4",
         **dict.fromkeys(("CFLAGS", "CXXFLAGS"), "-O1"),  # SQLite takes minutes at node-gyp's own level.
@@ -130,12 +133,14 @@ def _run_scripts(installation: Installation, packages: Mapping[str, Any]) -> Non
                 if place in addons:
                     raise build_failure(package, node, failure)
                 installation.unfinished.append(package)
-        folder.write({f"{place}/build/Release/{name}": None for place in addons for name in _LEFT_BY_MAKE})
         if not folder.keep(bench / "built"):
             raise installation.bounds.too_large
     if (modules := bench / "built/node_modules").is_symlink() or not modules.is_dir():
         raise refusal(package, "an install script removed the packages")
     _remove_outward_links(modules.rename(bench / "node_modules").resolve())
+    for place, name in itertools.product(addons, _LEFT_BY_MAKE):
+        for left in list((bench / place).glob(f"build*/Release/{name}")):
+            remove(left)
 
 
 def _must_compile(package: Path) -> bool:

@@ -29,7 +29,7 @@ from reviewkit.prepare.dependencies.installing import (
     log,
     refusal,
 )
-from reviewkit.prepare.dependencies.python import read_lines
+from reviewkit.prepare.dependencies.python import OF_OTHER_SYSTEMS, read_lines
 from reviewkit.prepare.dependencies.wanted import MALFORMED, Wanted, shown
 from reviewkit.prepare.dependencies.wheels import OWN, SHARED, make_wheel
 
@@ -218,7 +218,11 @@ class _Request:
         missing = MISSING.search(failure) if isinstance(error, DeclarationError) else None
         name = canonicalize_name(re.split(r"[^\w.-]", missing[1] or "")[0]) if missing else ""
         exists = (pin := self.pin_of(name)) and pin in map(_version, self.seen.get(name, ()))
-        if not (self.leave_out(name) or (exists and self.replace(name))):
+        asker = re.search(r"\(from ([\w.-]+)", missing[0]) if missing else None
+        if not (
+            self.leave_out(name, canonicalize_name(asker[1]) if asker else name)
+            or (exists and self.replace(name))
+        ):
             raise next(
                 (first for each, first in self.failed_builds.items() if each in failure.lower()), error
             )
@@ -272,11 +276,13 @@ class _Request:
             and any(each > version and _is_same_series(each, version) for each in self.usable(name, ".whl"))
         )
 
-    def leave_out(self, name: str) -> bool:
-        """Drop a requirement that is only ever published for Windows or macOS, or is part of Python."""
-        kept = [each for each in self.requirements if each.name != name]
-        is_foreign = name in self.seen and all(map(_FOR_ANOTHER_SYSTEM.search, self.seen[name]))
-        if not (is_foreign or name in sys.stdlib_module_names) or len(kept) == len(self.requirements):
+    def leave_out(self, name: str, asker: str) -> bool:
+        """Drop the requirement that leads to a package only for Windows or macOS, or to a part of Python."""
+        kept = [each for each in self.requirements if each.name != asker]
+        is_foreign = OF_OTHER_SYSTEMS.fullmatch(name) or (
+            name in self.seen and all(map(_FOR_ANOTHER_SYSTEM.search, self.seen[name]))
+        )
+        if not (is_foreign or asker in sys.stdlib_module_names) or len(kept) == len(self.requirements):
             return False
         self.requirements = kept
         return True

@@ -41,7 +41,7 @@ _INSTALLERS = ("pip", "wheel", "poetry", "pipenv", "uv")
 # `pip freeze` gives what conda installed as the folder in which conda built it.
 _BUILT_BY_CONDA = re.compile(r"file:.*_\d{13}/work(?:/.*)?")
 # `pip freeze` lists these without their markers. No release of them is for this system.
-_OF_OTHER_SYSTEMS = re.compile(
+OF_OTHER_SYSTEMS = re.compile(
     r"pywin32|pypiwin32|pywinpty|windows-curses|twisted-iocpsupport|winloop|pyobjc(-.+)?|pkg-resources"
 )
 
@@ -197,7 +197,7 @@ class _Reader:
             self.wanted.refuse(repr(line), "it is not written as pip reads a requirement")
             return
         name = canonicalize_name(requirement.name)
-        if not self.applies(requirement.marker, extras) or _OF_OTHER_SYSTEMS.fullmatch(name):
+        if not self.applies(requirement.marker, extras) or OF_OTHER_SYSTEMS.fullmatch(name):
             return
         requirement.name, requirement.marker = name, None
         if requirement.url and _BUILT_BY_CONDA.fullmatch(requirement.url):
