@@ -1,10 +1,16 @@
 """Putting the programs of scripts/ into a sandbox, with the loader for TypeScript where it is needed."""
 
+import functools
+import importlib.util
+import marshal
 from collections.abc import Iterable
 from pathlib import Path
 
+from reviewkit.pins import this_python
 from reviewkit.sandbox.folder import Folder
+from reviewkit.sandbox.sandbox import Sandbox
 
+_SCRIPTS = Path(__file__).parent / "scripts"
 _SUFFIXES = (".ts", ".mts", ".cts", ".tsx")
 # Under a name of its own, so that a `typescript` among the candidate's dependencies does not replace it.
 _ALIAS = "reviewkit-typescript"
@@ -14,7 +20,18 @@ COMPILER = f"npm:{_ALIAS}@npm:typescript@5.9.3"
 
 def add_script(folder: Folder, name: str) -> str:
     """Returns its path in the sandbox."""
-    return folder.add_tool(name, (Path(__file__).parent / "scripts" / name).read_bytes())
+    return folder.add_tool(name, (_SCRIPTS / name).read_bytes())
+
+
+def runs_this_python(sandbox: Sandbox) -> bool:
+    return not sandbox.image and sandbox.runtime.interpreter("python") == this_python()
+
+
+@functools.cache
+def compiled(name: str) -> bytes:
+    """A script as this Python's `.pyc`, which saves a short function a tenth of its start."""
+    code = compile((_SCRIPTS / name).read_bytes(), name, "exec", optimize=0)
+    return importlib.util.MAGIC_NUMBER + bytes(12) + marshal.dumps(code)
 
 
 def has_typescript(names: Iterable[str]) -> bool:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from reviewkit.graders.cases import Case
 from reviewkit.graders.comparing import Double, same_json
 from reviewkit.graders.findings import Failure, NotBuilt, Note, NotReached, NotStarted, OverLimit, Sentence
-from reviewkit.graders.harnesses import add_script, node_options
+from reviewkit.graders.harnesses import add_script, compiled, node_options, runs_this_python
 from reviewkit.graders.retries import Tries
 from reviewkit.graders.talks import Talk, attending
 from reviewkit.sandbox.backend import Reachable
@@ -226,12 +226,9 @@ class _RowServer:
         entry = self._submission.entry
         arguments = [entry.file, entry.function or "", "trace" if self._trace else "plain"]
         if not self._is_node:
-            return [
-                "python",
-                *(["-u"] if self._trace else []),
-                add_script(folder, "serve_rows.py"),
-                *arguments,
-            ]
+            if self._trace or not runs_this_python(self._submission.sandbox):
+                return ["python", *(["-u"] * self._trace), add_script(folder, "serve_rows.py"), *arguments]
+            return ["python", folder.add_tool("serve_rows.pyc", compiled("serve_rows.py")), *arguments]
         if self._trace:
             add_script(folder, "lines_run.cjs")
         options = node_options(folder, self._submission.files)
