@@ -36,7 +36,9 @@ def find_pools(folder: Path, files: Tree, variables: Iterable[object]) -> list[P
     documents = []
     for name, data in _data_files(files).items():
         with contextlib.suppress(BadTable, ValueError, RecursionError):
-            pools += _read(folder / name, data)
+            pools += (found := [*_read(folder / name, data)])
+            if any(isinstance(row, Case) for pool in found for row in pool):
+                continue  # A file of cases is no input itself.
         if not _is_vocabulary((text := as_text(data) or "").splitlines()):
             documents.append(text)  # A folder of inputs is a pool too.
     return [pool for pool in (*pools, documents) if pool]
