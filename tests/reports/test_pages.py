@@ -25,7 +25,6 @@ from helpers import (
 )
 
 import reviewkit as rk
-from reviewkit.batch.publish import publish_soon
 from reviewkit.cohort.candidates import Baseline
 from reviewkit.cohort.reviews.recording import record
 from reviewkit.reports.views import CandidateViews
@@ -241,13 +240,15 @@ def test_pages_for_the_panel_lead_with_its_decision_and_no_other_page_has_it(gra
 
 def test_reports_catch_up_in_the_background_but_only_beside_sealed(graded, tmp_path):
     candidate = ids(graded)["right"]
-    copy = shutil.copytree(graded, tmp_path / "copy", ignore=shutil.ignore_patterns("sealed", "reports"))
+    own = graded / "reports" / f"{candidate}.html"
+    cli("share", graded, copy := tmp_path / "copy", "--for", "A")
+    cli("note", copy, candidate, "From my laptop.", "--by", "A")
     for reason in ("A first thought.", "A second thought."):
-        for cohort in (copy, graded):
-            rk.decide(cohort, candidate, "hold", by="The chair", reason=reason)
-            publish_soon(cohort)
+        cli("decide", graded, candidate, "hold", "--by", "The chair", "--reason", reason)
     wait_until(lambda: "A second thought." in (graded / "reports/index.html").read_text())
-    assert "A second thought." in (graded / "reports" / f"{candidate}.html").read_text()
+    assert "A second thought." in own.read_text()
+    cli("merge", graded, copy)
+    wait_until(lambda: "From my laptop." in own.read_text())
     assert not (copy / "reports").exists()
 
 
@@ -367,7 +368,8 @@ def test_scores_are_printed_short_and_never_rounded_up_to_the_pass_mark(tmp_path
     solutions = {"long": {"value.txt": "0.81893955"}, "just-short": {"value.txt": "0.7499"}}
     cohort = new_cohort(tmp_path, solutions, packet=write(tmp_path / "packet", files), grade=True)
     assert [row["score"] for row in rows(cohort).values()] == [6.378791, 4.998]
-    for said in (cli("status", cohort).stdout, page(cohort, "index"), rk.export(cohort, "csv").decode()):
+    printed = [cli("status", cohort).stdout, repr(rk.standings(cohort))]
+    for said in (*printed, page(cohort, "index"), rk.export(cohort, "csv").decode()):
         assert re.search(r"(?s)\b6.38\b.*\b4.99\b", said)
         assert "6.378" not in said
 
@@ -464,3 +466,4 @@ def test_pages_say_how_work_starts_and_who_settled_one_that_did_not(tmp_path):
         assert re.search(wanted, page(cohort, who[name]))
         assert re.search(wanted, read(rk.interview(cohort, who[name])))
         assert not re.search("Lead [AB]|README|gives up", rk.feedback(cohort, who[name]))
+    assert "out of ideas" in rk.feedback(cohort, who["broken"])

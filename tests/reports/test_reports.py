@@ -68,7 +68,7 @@ def test_cohorts_are_compared_only_on_checks_that_mean_the_same(graded, tmp_path
     packet = new_packet(tmp_path / "packet", MANIFEST.replace('"style"', '"taste"'), checks)
     autumn = new_cohort(tmp_path, {"right": SOLUTIONS["right"]}, name="autumn", packet=packet, grade=True)
     compared = repr(rk.compare(graded, autumn))
-    assert re.search(r"spring +3 of 4 75% \(95% interval 30.95%\)\s+autumn +1 of 1", compared)
+    assert re.search(r"spring +3 of 4 · 75% \(95% interval 30.95%\)\s+autumn +1 of 1", compared)
     assert "upper-case Its definition differs" in compared
     assert "style It is not in autumn" in compared
     assert "autumn has 1 graded: too few" in compared

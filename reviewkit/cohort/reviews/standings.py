@@ -16,7 +16,7 @@ from reviewkit.cohort.reviews.marking import Marking
 from reviewkit.graders.findings import Lead
 from reviewkit.grading.outcome import CheckResult, OpenQuestion
 from reviewkit.packet.manifest import Check
-from reviewkit.packet.rubric import Line, Ruling, Status, Verdict, rule
+from reviewkit.packet.rubric import Line, Ruling, Status, Verdict, rule, shown_points
 from reviewkit.pins import digest_json
 
 VERDICTS: tuple[Verdict, ...] = ("advance", "needs-review", "below-bar", "gate-failed", "ungraded")
@@ -194,9 +194,8 @@ class Standing:
         return self.ruling if self.score is None else rule(self.checks, pass_mark, self.holds)
 
     def __repr__(self) -> str:
-        return (
-            f"<{self.id}: {self.verdict}{'' if self.score is None else f', {self.score}'}. {self.ruling.why}>"
-        )
+        score = "" if self.score is None else f", {shown_points(self.score)}"
+        return f"<{self.id}: {self.verdict}{score}. {self.ruling.why}>"
 
 
 def staleness(cohort: Cohort, candidate: Candidate, result: Result) -> str | None:
