@@ -101,12 +101,9 @@ def explained(explained_original, tmp_path):
 def test_a_failed_check_leads_with_its_kind_and_example(explained_original):
     candidate = ids(explained_original)["accents"]
     said = page(explained_original, candidate)
-    assert re.search(
-        r'a letter with an accent: 0 of 2 passed Input (zq\w+) é Expected "ZQ\w+ É" Got "\1 é" A text',
-        said,
-    )
+    assert 'a letter with an accent: 0 of 2 passed Input é Expected "É" Got "é"' in said
     assert "plain letters:" not in said
-    assert re.search(r"The nearest input that passes Input zq\w+ e ", said)
+    assert re.search(r"The nearest input that passes Input \w+ e ", said)
     assert "a lead The fault may lie elsewhere" in said
     markup = (explained_original / "reports" / f"{candidate}.html").read_text()
     assert re.findall(r'data-n="(\d)" class="(both|only|twin)"', markup)[-3:] == [
@@ -167,8 +164,8 @@ def test_feedback_has_kinds_and_only_the_comments_and_examples_meant_for_it(expl
     assert done.stderr == ""
     assert all(part in said for part in ("a letter with an accent: 0 of 2", "Readable", "Tidy work."))
     assert "solution.py, line 4 return text Upper-case this too." in said
-    assert not re.search("ourselves|Rash|Reviewer A|zq|not final", said)
-    assert re.search(r"Input zq\w+ é", read(cli("feedback", explained, candidate, "--examples").stdout))
+    assert not re.search("ourselves|Rash|Reviewer A|Input é|not final", said)
+    assert "Input é" in read(cli("feedback", explained, candidate, "--examples").stdout)
 
     report = page(explained, candidate)
     assert re.search(
@@ -241,7 +238,9 @@ def test_pages_for_the_panel_lead_with_its_decision_and_no_other_page_has_it(gra
 def test_reports_catch_up_in_the_background_but_only_beside_sealed(graded, tmp_path):
     candidate = ids(graded)["right"]
     own = graded / "reports" / f"{candidate}.html"
-    cli("share", graded, copy := tmp_path / "copy", "--for", "A")
+    cli("share", graded, tmp_path / "copy.zip", "--for", "A")
+    shutil.unpack_archive(tmp_path / "copy.zip", tmp_path / "laptop")
+    copy = tmp_path / "laptop" / graded.name
     cli("note", copy, candidate, "From my laptop.", "--by", "A")
     for reason in ("A first thought.", "A second thought."):
         cli("decide", graded, candidate, "hold", "--by", "The chair", "--reason", reason)
@@ -282,7 +281,7 @@ def test_a_comparison_is_dated_and_tells_namesakes_apart(graded, tmp_path):
     start = datetime.now(UTC).replace(second=0, microsecond=0)
     rk.report(graded, compare=[earlier])
     said = page(graded, "index")
-    assert re.search(r"spring \(this cohort\) .* last-year/spring 4 graded", said)
+    assert re.search(r"spring \(this cohort\) .* last-year/spring .* 4 graded", said)
     dates = re.findall(r"As it stood on (.{16}) UTC", said)
     assert [datetime.fromisoformat(f"{each}Z") >= start for each in dates] == [True, True]
     assert "last-year/spring" in repr(rk.compare(graded, earlier))
@@ -460,7 +459,7 @@ def test_pages_say_how_work_starts_and_who_settled_one_that_did_not(tmp_path):
     rk.grade(cohort)
     assert re.search("Start chosen by Lead A .* Failure counted by Lead B", page(cohort, "index"))
     for name, wanted in [
-        ("guided", "It starts with python echo.py.* Lead A chose that on .{20}: The README says so."),
+        ("guided", "It starts with python echo.py.* Lead A, .{20}: The README says so."),
         ("broken", "not proved to be the candidate.s, as Lead B chose on .{20}: It gives up."),
     ]:
         assert re.search(wanted, page(cohort, who[name]))
