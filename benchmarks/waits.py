@@ -94,9 +94,8 @@ def main() -> None:
             for title, seconds in waits(root, kind, size):
                 table.setdefault(title, {}).setdefault(kind, []).append(f"{seconds:.{1 + (seconds < 1)}f}")
             shutil.rmtree(root)
-    print(
-        f"| {' / '.join(map(str, options.sizes))} candidates | {' | '.join(kinds)} |\n|{'---|' * (len(kinds) + 1)}"
-    )
+    print(f"| {' / '.join(map(str, options.sizes))} candidates | {' | '.join(kinds)} |")
+    print("|---" * (len(kinds) + 1) + "|")
     for title, row in table.items():
         print(f"| {title} | {' | '.join(' / '.join(row.get(kind, ())) for kind in kinds)} |")
 

@@ -56,7 +56,8 @@ def test_an_outcome_that_changes_under_equal_pins_is_flagged_until_a_pin_changes
 
 
 def test_a_changed_notebook_a_void_and_new_points_run_no_work_again(tmp_path):
-    cohort, switch = moody_cohort(tmp_path, "reviewkit.require(False, 'It ran.')")
+    cohort, switch = moody_cohort(tmp_path, "reviewkit.require('NOTES' not in submission.files, 'It ran.')")
+    rk.add(cohort, write(tmp_path / "one", {"solution.py": RIGHT, "NOTES": "The reference has none."}))
     rk.grade(cohort)
     switch.touch()
     add_cell(cohort, "A remark of the team's", markdown=True)
@@ -167,3 +168,26 @@ def test_examples_are_stored_and_a_failed_search_for_them_changes_no_score(tmp_p
     assert "stopped by TypeError" in opened.result(candidate).leads[-1].message
     (cohort / "sealed/examples.jsonl").write_text("")
     assert "examples.jsonl does not match" in cli("grade", cohort, code=1).stderr
+
+
+def test_candidates_who_share_a_process_share_no_value_and_a_hang_costs_only_one(tmp_path):
+    remembers = """
+import os, time
+from reviewkit import require
+seen = []
+
+def examples(submission, case):
+    'Nothing is left of an earlier candidate.'
+    time.sleep(60 * ("HANG" in submission.files))
+    require(not seen and case.args == ["hi"], "A value was carried over.")
+    seen.append(case.args.append("more") if len(submission.files["solution.py"]) > 60 else 1)
+    submission.lead(f"Process {os.getpid()}")
+"""
+    solutions = {name: {"solution.py": RIGHT + "#" * 60, name: ""} for name in ("a", "b", "HANG", "c")}
+    packet = new_packet(tmp_path / "packet", checks=CHECKS + remembers)
+    cohort = new_cohort(tmp_path, solutions, packet=packet)
+    who = ids(cohort)
+    rk.grade(cohort, [who[name] for name in solutions], jobs=1, timeout=3)
+    assert [rows(cohort)[name]["score"] for name in solutions] == [7, 7, None, 7]
+    first, second, last = (rk.Cohort(cohort).result(who[name]).leads for name in "abc")
+    assert first == second != last
