@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import typing
 
 import typer.main
 
@@ -19,11 +20,12 @@ def parameters(function):
         found = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
         return []
+    unpacked = [each.annotation for each in found if typing.get_origin(each.annotation) is typing.Unpack]
     return [
         f"{'*' * (each.kind is each.KEYWORD_ONLY)}{each.name}{'=' * is_optional(each)}"
         for each in found
-        if not each.name.startswith("_")
-    ]
+        if not each.name.startswith("_") and each.annotation not in unpacked
+    ] + [f"*{name}=" for each in unpacked for name in typing.get_args(each)[0].__annotations__]
 
 
 def is_optional(parameter):

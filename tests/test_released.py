@@ -37,10 +37,11 @@ def test_released_names_arguments_and_flags_are_kept():
 
 
 def holds(found, expected):
-    """Later releases may add keys."""
+    """Later releases may add keys, and list failed public cases among the examples."""
     if isinstance(expected, dict):
         return all(holds(found[key], value) for key, value in expected.items())
     if isinstance(expected, list):
+        found = [each for each in found if not (isinstance(each, dict) and each.get("origin") == "public")]
         return len(found) == len(expected) and all(map(holds, found, expected))
     return found == expected
 

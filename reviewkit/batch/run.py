@@ -23,6 +23,7 @@ from reviewkit.cohort.templates import Template
 from reviewkit.errors import InputError, PinError, ReviewkitError
 from reviewkit.extensions import extension
 from reviewkit.files import read_tree
+from reviewkit.packet.checks import unload_checks_files
 from reviewkit.prepare.images import ImageStore
 from reviewkit.records import build_schemas
 from reviewkit.reports.highlighting import highlight
@@ -71,6 +72,7 @@ def grade_cohort(
     if engine not in ("fork", "kernel") or (jobs is not None and jobs < 1):
         raise InputError("The engine is fork or kernel, and jobs is 1 or more.", "Correct the option.")
     with Cohort.open(cohort).locked() as opened:
+        unload_checks_files()
         check_files(opened, sealed=True)
         chosen = opened.ids() if candidates is None else dict.fromkeys(candidates)
         records = [opened.candidate(each) for each in chosen]
@@ -227,6 +229,7 @@ def _warm_up(cohort: Cohort, template: Template) -> None:
     warm_up()
     extension("similarity")
     cohort.sealed.load_masker()
+    _ = cohort.packet.checks
     entry = cohort.packet.manifest.entry
     highlight("", entry.file)
     build_schemas()

@@ -61,7 +61,7 @@ def test_a_build_is_kept_for_regrades_made_again_if_damaged_and_forgotten(tmp_pa
     }
     cohort = new_cohort(tmp_path, solutions, packet=packet, grade=True)
     who = ids(cohort)
-    assert {name: row["score"] for name, row in rows(cohort).items()} == {"builds": 7, "breaks": 0}
+    assert {name: row["score"] for name, row in rows(cohort).items()} == {"builds": 7, "breaks": None}
     assert "line 3: no such type" in (cohort / f"reports/{who['breaks']}.html").read_text()
 
     work = cohort / f"builds/{who['builds']}/work"

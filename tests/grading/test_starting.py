@@ -133,7 +133,7 @@ def test_what_never_started_waits_for_a_lead_who_starts_it_or_counts_it(tmp_path
     solutions = {
         "right": {"README.md": "", "project/Procfile": "web: python a.py", "project/a.py": ADDS},
         "wrong": {"main.py": "import sys\nprint('sh: 1: deno: not found', file=sys.stderr)"},
-        "unclear": {"a/one.py": ADDS, "a/two.py": ""},
+        "unclear": {"a/one.py": ADDS, "a/two.py": "", "README.md": ""},
         "broken": {"run.sh": 'read line; echo "Please install deno for $line" >&2; exit 1'},
     }
     cohort = rk.init(tmp_path / "spring", packet(tmp_path / "packet")).path

@@ -252,7 +252,9 @@ def test_forget_removes_every_trace_and_merged_reviews_bring_nothing_back(tmp_pa
 
     def traces():
         files = [path for path in cohort.rglob("*") if path.is_file()]
-        everything = "".join(f"{path.relative_to(cohort)}{path.read_text()}" for path in files)
+        everything = "".join(
+            f"{path.relative_to(cohort)}{path.read_text(errors='replace')}" for path in files
+        )
         return [
             each
             for each in (candidate, digest, "their-own", "about-them", *person.values())
@@ -282,7 +284,9 @@ def test_a_forgotten_name_stays_masked_in_others_files_after_a_regrade(tmp_path,
     assert [each.startswith(f"submissions/{who['other']}") for each in outcome.mentions] == [True]
     rk.grade(cohort, force=True)
     assert "thanks to [name]" in (cohort / f"reports/{who['other']}.html").read_text()
-    kept = published(cohort) | {path: data.decode() for path, data in rk.read_tree(cohort / "sealed").items()}
+    kept = published(cohort) | {
+        path: data.decode(errors="replace") for path, data in rk.read_tree(cohort / "sealed").items()
+    }
     assert [path for path, text in kept.items() if name in text] == []
     assert "only their id could be searched for" in cli("forget", cohort, who[name], "--yes").stdout
 

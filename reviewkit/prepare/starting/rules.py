@@ -96,13 +96,18 @@ def find_start(project: Project, within: str = "") -> Start | str:
         return f"Nothing says how it starts. It has {_listed(clues or list(project.files))}."
     everything = [start for found in answers for start in found]
     # Folders side by side may be a service and its front end, and only a person can tell which is which.
-    top = min((start.folder for start in everything), key=len)
-    if all(_holds(top, start.folder) for start in everything):
-        first = next(found for found in answers if any(start.folder == top for start in found))
-        everything = [start for start in first if start.folder == top]
+    top = min(map(_home, everything), key=len)
+    if all(_holds(top, _home(start)) for start in everything):
+        first = next(found for found in answers if any(_home(start) == top for start in found))
+        everything = [start for start in first if _home(start) == top]
         if len(everything) == 1:
             return everything[0]
     return f"It could start in several ways: {_listed(list(map(str, everything)), '; ')}."
+
+
+def _home(start: Start) -> str:
+    """The project that a start speaks for. A Dockerfile at the top may run a folder further down."""
+    return min(start.folder, posixpath.dirname(start.source), key=len)
 
 
 def _holds(folder: str, path: str) -> bool:
