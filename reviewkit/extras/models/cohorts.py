@@ -30,7 +30,7 @@ def pin_model(name: str | None, embedding_name: str | None) -> ModelPin:
     pin = _pin(name, embedding_name)
     log.warning(
         "Hidden inputs will be sent to the model's endpoint at %s, in each candidate's prompts. "
-        "A reference solution is run now, and calls it too.",
+        "If the packet has a reference solution, that is run now, and calls it too.",
         pin.host,
     )
     return pin

@@ -11,6 +11,7 @@ import zipfile
 import pytest
 from helpers import cli, command, ids, markers, new_cohort, published, rows, wait_until, write
 from scripted import KEY, NO_CREDIT, model
+from widgets.using import User
 
 import reviewkit as rk
 from reviewkit import Reply, ScriptedModel, Turn
@@ -187,6 +188,7 @@ def test_reports_and_loaders_give_calls_tokens_the_conversation_and_an_interval(
         assert words in page
     assert "Conversation: a greeting" in page and "<dt>Assistant</dt>" in page
     assert "21 in, 9 out" in (cohort / "reports/index.html").read_text()
+    assert "3 calls tokens: 21 in, 9 out" in User(rk.Panel(cohort)).text
 
 
 def test_a_reviewer_replays_an_example_from_a_copy_and_never_gets_a_sealed_reply(recorded, tmp_path):
