@@ -166,7 +166,7 @@ def _propose(
     reply = client.complete(
         pin.model, prompt, data, pin.settings["max_tokens"], pin.settings.get("temperature")
     )
-    details: dict[str, object] = {
+    details: dict[str, Any] = {
         "check": check.id,
         "out_of": check.points,
         "judge": pin.digest,
