@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from reviewkit.graders.findings import Sentence
 from reviewkit.sandbox.process import Disturbance, Execution
@@ -22,6 +22,11 @@ class Patience:
     """A timeout has repeated, so that the next on a quiet machine needs no second try."""
     has_finished: bool = False
     """Some row or command ended in time."""
+    hung_checks: list[bool] = field(default_factory=list)
+    """For each check that ran out of time, whether it is a gate."""
+    may_glance: bool = False
+    """Whether work that has only ever hung, and so failed a gate, may get a moment for each later check."""
+    has_glanced: bool = False
 
     @property
     def is_over(self) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from reviewkit.graders.cases import Case
 from reviewkit.graders.findings import NotStarted
+from reviewkit.graders.retries import Patience
 from reviewkit.graders.submission import Submission
 from reviewkit.graders.talks import ModelLine
 from reviewkit.grading.blame import open_question
@@ -33,7 +34,7 @@ class Judgement:
         halves = [[case for case in cases if case.public is public] for public in (True, False)]
         is_parallel = cores > 1 and not ModelLine.of(submission.sandbox)
         runs = run_side_by_side(packet, submission, halves, cores) if is_parallel else []
-        runs = runs or [_run(packet, submission, each, seconds) for each in halves]
+        runs = runs or _in_turn(packet, submission, halves, seconds)
         self.runs = self.public, self.hidden = runs
         self.outcomes = [*self.public.outcomes, *self.hidden.outcomes]
         self.checks = [count_check(check, cases, self.outcomes) for check in packet.manifest.checks]
@@ -44,6 +45,19 @@ class Judgement:
         errors = (trail.error for run in self.runs for trail in run.failures.values())
         self.is_blocked = bool(submission.obstacle) and any(isinstance(each, NotStarted) for each in errors)
         """Whether a check had to run code that lacks its dependencies or its image."""
+
+
+def _in_turn(
+    packet: Packet, submission: Submission, halves: Sequence[Sequence[Case]], seconds: float
+) -> list[CheckRun]:
+    """If a glance shows that the work can end after all, every check gets its whole time."""
+    journal = submission.journal
+    for may_glance in (True, False):
+        journal.patience = Patience(may_glance=may_glance)
+        runs = [_run(packet, submission, each, seconds) for each in halves]
+        if not (journal.patience.has_glanced and journal.has_run):
+            break
+    return runs
 
 
 def _run(packet: Packet, submission: Submission, cases: Sequence[Case], seconds: float) -> CheckRun:

@@ -36,6 +36,7 @@ from reviewkit.sandbox.limits import Breach
 
 _UNFIXED = "A case failed. Its reason is not a literal in checks.py, so it is not shown."
 _NO_SPACE = "The grader's disk is full. Free some space, or set TMPDIR, and grade again."
+_SECONDS_FOR_A_GLANCE = 0.5
 _LONGEST_VALUE = 100_000
 
 
@@ -173,15 +174,21 @@ def _try_cases(packet: Packet, submission: Submission, check: Check) -> Iterator
         if bool(check.metric) != bool(journal.trail.measured):
             raise TypeError("a check calls submission.measure() if, and only if, it has a `metric`")
 
+    patience = journal.patience
+    is_lost_cause = len(patience.hung_checks) >= 2 and any(patience.hung_checks) and not journal.has_run
+    if patience.may_glance and is_lost_cause:
+        patience.has_glanced = True
+        submission.sandbox = submission.sandbox.limited(run_seconds=_SECONDS_FOR_A_GLANCE)
     try:
         for case in cases:
             # Once the check is lost, waiting out each of its commands would only hold up the cohort.
-            is_lost = journal.patience.gives_up(timeouts, check.id in journal.partial)
-            journal.case, journal.is_out_of_time = case, is_lost or journal.patience.is_over
+            is_lost = patience.gives_up(timeouts, check.id in journal.partial)
+            journal.case, journal.is_out_of_time = case, is_lost or patience.is_over
             trail = submission.try_with_retries(f"{check.id} {case.id}", try_case)
             timeouts += isinstance(trail.error, OverLimit) and trail.error.breach == "time"
             yield case, trail
     finally:
+        patience.hung_checks += [check.gate] if timeouts else []
         journal.stop_services()
         journal.case, journal.is_out_of_time = None, False
 

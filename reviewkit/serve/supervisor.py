@@ -16,7 +16,7 @@ import webbrowser
 from collections.abc import Iterator
 from pathlib import Path
 
-from reviewkit.batch.lifetime import die_with
+from reviewkit.batch.local import die_with
 from reviewkit.errors import ReviewkitError
 from reviewkit.files import printable, write_tree
 from reviewkit.serve.addresses import LOOPBACK, Address

@@ -191,3 +191,28 @@ def examples(submission, case):
     assert [rows(cohort)[name]["score"] for name in solutions] == [7, 7, None, 7]
     first, second, last = (rk.Cohort(cohort).result(who[name]).leads for name in "abc")
     assert first == second != last
+
+
+@pytest.mark.parametrize(("hangs_on", "passes"), [("abcd", set()), ("ab", {"c", "d"})])
+def test_work_that_hangs_at_first_keeps_the_checks_that_it_can_pass(tmp_path, hangs_on, passes):
+    manifest = 'format = 2\nname = "a"\npass_mark = 1\nentry.file = "a.py"\nlimits.run_seconds = 1\n'
+    manifest += 'runtime = { language = "python", dependencies = "none" }\n'
+    for name in "abcd":
+        manifest += f'[[check]]\nid = "{name}"\npoints = 1\ngate = {str(name == "a").lower()}\n'
+    checks = """
+from reviewkit import Case
+def a(submission, case):
+    'It ends.'
+    submission.run("python", "a.py", case.check)
+b = c = d = a
+def draw(rng):
+    return [Case(check=name, public=True) for name in "abcd"]
+"""
+    # A glance is too short for the third check, unless the last shows that the work can end.
+    slow = "0.6 * (sys.argv[1] == 'c')" if hangs_on == "ab" else "0"
+    work = f"import sys, time\ntime.sleep(60 if sys.argv[1] in {hangs_on!r} else {slow})"
+    packet = write(
+        tmp_path / "packet", {"packet.toml": manifest, "prompt.md": "End.", "sealed/checks.py": checks}
+    )
+    row = rows(new_cohort(tmp_path, {"one": {"a.py": work}}, packet=packet, grade=True))["one"]
+    assert (row["verdict"], row["score"]) == ("gate-failed", len(passes))

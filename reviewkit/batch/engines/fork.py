@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import nbformat
 from papermill.engines import Engine
 
-from reviewkit.batch.lifetime import die_with
+from reviewkit.batch.local import die_with
 from reviewkit.cohort.templates import cells_to_run
 from reviewkit.sandbox.clock import Budget, Clock
 from reviewkit.sandbox.tasks import process_tree
