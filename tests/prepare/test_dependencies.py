@@ -14,6 +14,7 @@ import reviewkit as rk
 from reviewkit.prepare.dependencies.node import read_node
 from reviewkit.prepare.dependencies.python import read_python
 from reviewkit.prepare.dependencies.store import (
+    Resolution,
     declared_dependencies,
     is_public,
     prune_dependencies,
@@ -722,3 +723,6 @@ def test_feedback_holds_nothing_that_work_with_a_private_package_said(registry, 
     page = rk.feedback(cohort, reader, examples=True)
     assert said not in page and "answered is left out" in page and "Expected" in page
     assert "own words" in rk.feedback(cohort, ids(cohort)["plain"])
+    (record,) = (cohort / "dependencies").glob("*.json")
+    Resolution.load_if_whole(record).replace(is_public=True).save(record)
+    assert said in rk.feedback(cohort, reader)
