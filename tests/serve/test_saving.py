@@ -2,13 +2,12 @@
 
 import contextlib
 import re
-import shutil
 
 import psutil
 import pytest
 from helpers import SOLUTIONS, ids, new_cohort, pdf, wait_until, write
 from playwright.sync_api import expect
-from visiting import NOTE, Visit, free_port, serving
+from visiting import NOTE, FirefoxTab, Visit, firefox, serving
 
 import reviewkit as rk
 
@@ -33,7 +32,7 @@ def served(tmp_path_factory):
     """A server for all these tests, each of which reviews a candidate of its own."""
     root = tmp_path_factory.mktemp("saving")
     long = {"solution.py": SOLUTIONS["right"]["solution.py"] + "pass\n" * 200, "notes.txt": "One.\n"}
-    names = ("blocked", "stalled", "reloaded", "chromium", "firefox", "comments", "phone")
+    names = ("blocked", "stalled", "reloaded", "tabs", "firefox", "comments", "phone")
     cohort = new_cohort(root, {name: long | {"id.txt": str(n)} for n, name in enumerate(names)}, grade=True)
     with serving(root, "serve", cohort, "--reviewer", A) as links:
         yield cohort, links[A], root
@@ -125,44 +124,37 @@ def test_a_page_learns_from_the_stored_events_what_another_saved(context, served
     assert stored(served, "reloaded") == 1
 
 
-@pytest.mark.parametrize("name", ["chromium", "firefox"])
-def test_an_older_tab_does_not_replace_a_newer_mark_unseen(browser, served, name, request):
-    if name == "firefox":
-        browser = request.getfixturevalue("firefox")
-    with browser.new_context() as context:
-        older, newer = (reviewing(context, served, name) for _ in range(2))
-        newer.box(NOTE).fill("In both")
-        expect(older.box(NOTE)).to_have_value("In both")
-        newer.choose("3 · A pleasure")
-        newer.click("Save")
-        newer.sees("Saved. ")
-        older.page.bring_to_front()
-        expect(older.box(NOTE)).to_have_value("")
-        older.choose("0 · Hard")
-        older.button("Save and next").dblclick()
-        older.sees("Not saved. You have saved a mark of 3 on style elsewhere")
-        older.sees("You gave 3")
-        assert stored(served, name) == 2
-        older.click("Save")
-        older.sees("a mark of 0 on style")
-    assert said(served, name) == [("note", None, "In both"), ("mark", 0, "")]
+def test_an_older_tab_does_not_replace_a_newer_mark_unseen(context, served):
+    older, newer = (reviewing(context, served, "tabs") for _ in range(2))
+    newer.box(NOTE).fill("In both")
+    expect(older.box(NOTE)).to_have_value("In both")
+    newer.choose("3 · A pleasure")
+    newer.click("Save")
+    newer.sees("Saved. ")
+    older.page.bring_to_front()
+    expect(older.box(NOTE)).to_have_value("")
+    older.choose("0 · Hard")
+    older.button("Save and next").dblclick()
+    older.sees("Not saved. You have saved a mark of 3 on style elsewhere")
+    older.sees("You gave 3")
+    assert stored(served, "tabs") == 2
+    older.click("Save")
+    older.sees("a mark of 0 on style")
+    assert said(served, "tabs") == [("note", None, "In both"), ("mark", 0, "")]
 
 
-@pytest.fixture
-def firefox(playwright):
-    program = shutil.which("firefox-esr")
-    if program is None:
-        pytest.skip("firefox-esr is not on PATH")
-    # Every address but loopback goes to a proxy that is not there, so the browser's own services stay in.
-    offline = {
-        "network.proxy.type": 1,
-        "network.proxy.socks": "127.0.0.1",
-        "network.proxy.socks_port": free_port(),
-    }
-    offline["network.proxy.socks_remote_dns"] = True
-    options = {"channel": "moz-firefox", "executable_path": program, "firefox_user_prefs": offline}
-    with playwright.firefox.launch(**options) as launched:
-        yield launched
+def test_in_firefox_too_an_older_tab_is_refused_once(served, tmp_path):
+    cohort, link, _ = served
+    candidate = ids(cohort)["firefox"]
+    with firefox(tmp_path) as ask:
+        older, newer = (FirefoxTab(ask, link) for _ in range(2))
+        for tab in (older, newer):
+            tab.go_to(candidate)
+        newer.mark_and_save("3", then="a mark of 3 on style.")
+        older.mark_and_save("0", then="Not saved. You have saved a mark of 3 on style elsewhere")
+        assert said(served, "firefox") == [("mark", 3, "")]
+        older.mark_and_save("0", then=f"Saved. {candidate}: a mark of 0 on style.")
+    assert (said(served, "firefox"), stored(served, "firefox")) == ([("mark", 0, "")], 2)
 
 
 def test_a_comment_keeps_its_file_and_range_and_can_be_edited(context, served):

@@ -8,8 +8,11 @@ import shutil
 import signal
 import socket
 import subprocess
+import time
 from urllib.parse import urlsplit
 
+import pytest
+import websocket
 from helpers import FIXED_HIDDEN_INPUT, command, markers, processes_with, wait_until, write
 from playwright.sync_api import expect
 
@@ -108,7 +111,7 @@ class Visit:
     """
 
     def __init__(self, browser, address, cohort, **options):
-        self.hidden, self.host = [*markers(cohort), FIXED_HIDDEN_INPUT], urlsplit(address).hostname
+        self.cohort, self.host = cohort, urlsplit(address).hostname
         self.urls, self.frames, self.answered, self.bodies = [], [], [], []
         options = {"viewport": {"width": 1400, "height": 1100}, "ignore_https_errors": True} | options
         self.page = browser.new_page(**options) if hasattr(browser, "new_context") else browser.new_page()
@@ -147,7 +150,8 @@ class Visit:
 
     def leaks(self):
         """Where a hidden value has been seen."""
-        return {place for place, text in self.received().items() if rk.Seal(self.hidden).find(text)}
+        seal = rk.Seal([*markers(self.cohort), FIXED_HIDDEN_INPUT])
+        return {place for place, text in self.received().items() if seal.find(text)}
 
     def assert_private_and_inert(self):
         assert self.frames and self.leaks() == set()
@@ -185,6 +189,67 @@ class Visit:
         self.answered_all()
         self.screen.get_by_label("Candidate", exact=True).select_option(candidate)
         self.sees(f"{then} {candidate}")
+
+
+@contextlib.contextmanager
+def firefox(profile):
+    """Gives a function that sends a WebDriver BiDi command. Playwright cannot drive Debian's build."""
+    program, port = shutil.which("firefox-esr") or pytest.skip("firefox-esr is not on PATH"), free_port()
+    # Every address but loopback goes to a proxy that is not there, so the browser's own services stay in.
+    proxy = {"type": 1, "socks": "127.0.0.1", "socks_port": free_port(), "socks_remote_dns": True}
+    settings = (f'user_pref("network.proxy.{name}", {json.dumps(value)});' for name, value in proxy.items())
+    write(profile, {"user.js": "\n".join(settings)})
+    argv = [program, "--headless", "--profile", profile, f"--remote-debugging-port={port}"]
+
+    def ask(method, **params):
+        line.send(json.dumps({"id": 1, "method": method, "params": params}))
+        answer = json.loads(line.recv())
+        assert answer["type"] == "success", answer
+        return answer["result"]
+
+    with subprocess.Popen(argv, env=os.environ | {"HOME": str(profile)}) as browser:
+        try:
+            wait_until(lambda: (profile / "WebDriverBiDiServer.json").exists(), PATIENCE / 1000)
+            line = websocket.create_connection(
+                f"ws://127.0.0.1:{port}/session", 300, suppress_origin=True, http_no_proxy=["127.0.0.1"]
+            )
+            with contextlib.closing(line):
+                ask("session.new", capabilities={})
+                yield ask
+        finally:
+            browser.terminate()
+
+
+class FirefoxTab:
+    def __init__(self, ask, address):
+        self.ask, self.id = ask, ask("browsingContext.create", type="tab")["context"]
+        ask("browsingContext.navigate", context=self.id, url=address, wait="interactive")
+        self.sees("Your review of")
+
+    def evaluate(self, code):
+        done = self.ask("script.evaluate", expression=code, target={"context": self.id}, awaitPromise=False)
+        return done["result"].get("value")
+
+    def sees(self, text):
+        shown = "document.querySelector('.rk-ready[aria-busy=false]')?.innerText"
+        wait_until(lambda: time.sleep(0.2) or text in (self.evaluate(shown) or ""), PATIENCE / 1000)
+
+    def go_to(self, candidate):
+        change = "dispatchEvent(new Event('change'))"
+        self.evaluate(
+            f"Object.assign(document.querySelector('[data-do=go]'), {{value: '{candidate}'}}).{change}"
+        )
+        self.sees(f"Your review of {candidate}")
+
+    def mark_and_save(self, digit, then):
+        control = "\ue009"
+        keys = [("keyDown", digit), ("keyUp", digit), ("keyDown", control), ("keyDown", "s")]
+        actions = [{"type": kind, "value": key} for kind, key in (*keys, ("keyUp", "s"), ("keyUp", control))]
+        self.ask("browsingContext.activate", context=self.id)
+        self.ask(
+            "input.performActions", context=self.id, actions=[{"type": "key", "id": "k", "actions": actions}]
+        )
+        self.sees(then)
 
 
 class OpenNotebook:
