@@ -70,7 +70,7 @@ class Pip:
     def install(self, wanted: Wanted, shared: Path | None) -> list[str]:
         """Install what `shared` does not satisfy, and list it."""
         folder = self.installation.folder
-        request = _Request(self, wanted, folder)
+        request = _Resolution(self, wanted, folder)
         if shared:
             request.share(shared)
         request.fulfil()
@@ -135,7 +135,7 @@ class Pip:
             target = Path(tempfile.mkdtemp(dir=self.installation.bench))
             self.depth += 1
             try:
-                _Request(self, wanted, target).fulfil()
+                _Resolution(self, wanted, target).fulfil()
             except DeclarationError as error:
                 cause = f"The dependency {shown(package)} cannot be built without another. {error.cause}"
                 raise DeclarationError(cause, error.next_step) from None
@@ -146,7 +146,7 @@ class Pip:
         return self.environments.get(tuple(wanted.specs))
 
 
-class _Request:
+class _Resolution:
     """One set of requirements. pip is run on it again whenever an obstacle has been cleared."""
 
     def __init__(self, pip: Pip, wanted: Wanted, target: Path) -> None:

@@ -21,7 +21,7 @@ _OF_SETUP = ("name", "install_requires", "extras_require", "entry_points", "pack
 
 
 @dataclass
-class Project:
+class Declared:
     name: str = ""
     version: str = "0"
     requirements: list[str] = field(default_factory=list)
@@ -56,7 +56,7 @@ class Project:
         return self.compiled or make_wheel(self.name, self.version, OWN, "", own)
 
 
-def read_project(files: Tree, folder: str) -> Project:
+def read_project(files: Tree, folder: str) -> Declared:
     """What can be told without running anything."""
     pyproject, setup, settings = (
         decode(files[path]) if (path := find(files, folder, name)) else ""
@@ -69,19 +69,19 @@ def read_project(files: Tree, folder: str) -> Project:
         project.must_build = is_dynamic and not project.requirements and not project.lists
         return project
     if re.search(r"(?m)^\[options", settings):
-        return Project(must_build=True)
+        return Declared(must_build=True)
     # A script that prepares a database may be called setup.py too.
-    return _from_setup(setup) if re.search(r"\b(?:setuptools|distutils)\b", setup) else Project()
+    return _from_setup(setup) if re.search(r"\b(?:setuptools|distutils)\b", setup) else Declared()
 
 
-def read_built_project(files: Tree, folder: str, wheel: tuple[str, bytes]) -> Project:
+def read_built_project(files: Tree, folder: str, wheel: tuple[str, bytes]) -> Declared:
     with zipfile.ZipFile(io.BytesIO(wheel[1])) as archive:
         names = archive.namelist()
         info = [name.partition("/")[0] for name in names if name.endswith(".dist-info/METADATA")]
         if any(each.file_size > 1 << 24 for each in archive.infolist() if each.filename.startswith(info[0])):
             raise ValueError("The metadata is too large.")
         built = PathDistribution(zipfile.Path(archive, f"{info[0]}/"))
-        project = Project(built.name, built.version, built.requires or [])
+        project = Declared(built.name, built.version, built.requires or [])
         project.entry_points = built.read_text("entry_points.txt") or ""
     for module in [name for name in names if name.endswith(".py")][:1]:
         places = [f"/{path}" for path in files if f"/{path}".endswith(f"/{module}")]
@@ -100,11 +100,11 @@ def location_of(source: object) -> str | None:
     return None
 
 
-def _from_pyproject(data: dict[str, Any]) -> Project:
+def _from_pyproject(data: dict[str, Any]) -> Declared:
     given, tool = data.get("project", {}), data.get("tool", {})
     poetry, setuptools = tool.get("poetry", {}), tool.get("setuptools", {})
     described = poetry | given
-    project = Project(described.get("name", ""), described.get("version", "0"))
+    project = Declared(described.get("name", ""), described.get("version", "0"))
     project.is_package = poetry.get("package-mode", "build-system" in data or "scripts" in described)
     project.requirements = given.get("dependencies", []) + []  # noqa: RUF005  (It refuses a string.)
     if not project.requirements:
@@ -153,7 +153,7 @@ def _span(lowest: Any, highest: Any) -> str:
     return ",".join(filter(None, (start, end)))
 
 
-def _from_setup(text: str) -> Project:
+def _from_setup(text: str) -> Declared:
     """A setup.py that spells out its arguments is read. Any other has to be run."""
     try:
         calls = [each for each in ast.walk(ast.parse(text)) if isinstance(each, ast.Call)]
@@ -161,11 +161,11 @@ def _from_setup(text: str) -> Project:
         keywords = {each.arg: each.value for each in call.keywords}
         given = {name: ast.literal_eval(keywords[name]) for name in _OF_SETUP if name in keywords}
     except (SyntaxError, ValueError):
-        return Project(must_build=True)
+        return Declared(must_build=True)
     if None in keywords or "name" not in given:
-        return Project(must_build=True)
+        return Declared(must_build=True)
     version = keywords.get("version")
-    project = Project(given["name"], str(version.value) if isinstance(version, ast.Constant) else "0")
+    project = Declared(given["name"], str(version.value) if isinstance(version, ast.Constant) else "0")
     project.requirements = _as_lines(given.get("install_requires", []))
     project.requirements += _of_extras(given.get("extras_require", {}))
     points = given.get("entry_points", {})

@@ -19,7 +19,7 @@ from packaging.version import Version
 
 from reviewkit.files import Tree, decode
 from reviewkit.pins import digest_tree
-from reviewkit.prepare.dependencies.projects import Project, location_of, read_built_project, read_project
+from reviewkit.prepare.dependencies.projects import Declared, location_of, read_built_project, read_project
 from reviewkit.prepare.dependencies.wanted import FOREIGN, MALFORMED, Wanted, find, inside, shown
 
 Builder = Callable[[str], tuple[str, bytes] | None]
@@ -103,7 +103,7 @@ class _Reader:
         self.wanted = Wanted()
         self.requirements: list[Requirement] = []
         self.remote: list[str] = []
-        self.projects: dict[str, Project] = {}
+        self.projects: dict[str, Declared] = {}
         self.seen: set[object] = set()
 
     def finish(self) -> Wanted:
@@ -202,7 +202,7 @@ class _Reader:
         requirement.name, requirement.marker = name, None
         if requirement.url and _BUILT_BY_CONDA.fullmatch(requirement.url):
             requirement.url = None
-        if source := requirement.url or self.projects.get(folder, Project()).locations.get(name):
+        if source := requirement.url or self.projects.get(folder, Declared()).locations.get(name):
             self.add_location(name, source, folder, requirement.extras)
             return
         if local := re.fullmatch(r"==(([^=,+]+)\+[\w.]+)", str(requirement.specifier)):
@@ -252,7 +252,7 @@ class _Reader:
                 with contextlib.suppress(ValueError):
                     self.vendor(*project.wheel(self.files, folder))
 
-    def describe(self, folder: str) -> Project:
+    def describe(self, folder: str) -> Declared:
         project = read_project(self.files, folder)
         if project.must_build and self.build is None:
             self.wanted.must_build = digest_tree(self.files)
