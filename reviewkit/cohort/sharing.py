@@ -8,10 +8,10 @@ from pathlib import Path
 
 from reviewkit.cohort.blanking import Blanker
 from reviewkit.cohort.cohort import Cohort, CohortLike
-from reviewkit.cohort.copies import owner_record
 from reviewkit.cohort.events import Event
 from reviewkit.cohort.layout import Trait, names_with
 from reviewkit.cohort.results import AttemptMasks, Blanked, BlankedFile
+from reviewkit.cohort.reviews.merging import owner_record
 from reviewkit.cohort.reviews.recording import required
 from reviewkit.cohort.running import check_files
 from reviewkit.cohort.templates import without_outputs

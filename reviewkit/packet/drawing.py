@@ -1,11 +1,13 @@
-"""From what a packet's `draw` yields to a cohort's cases, and to the rows that may be shown instead."""
+"""From what a packet's `draw` yields to a cohort's cases, and which of their strings are hidden."""
 
 import hmac
 import itertools
+import json
 from collections.abc import Callable, Iterable, Sequence
 
 from reviewkit.errors import PacketError
 from reviewkit.graders.cases import Case, dump_cases
+from reviewkit.leaks import SHORTEST_INPUT, find_markers, strings_in
 
 
 def is_hidden(case: Case) -> bool:
@@ -75,3 +77,31 @@ def canonical(value: object) -> str:
     if isinstance(value, list | tuple):
         return "[" + ",".join(map(canonical, value)) + "]"
     return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def hidden_strings(cases: Sequence[Case], literals: frozenset[str]) -> set[str]:
+    """The markers and the long inputs of the hidden cases. `literals` are the strings of checks.py."""
+    values: set[str] = set()
+    for case in filter(is_hidden, cases):
+        # Data that is written out in checks.py is a rule, and the same for every cohort.
+        drawn = set(strings_in(list(case.data.values()))) - literals
+        values |= {text for text in (*_inputs(case), *drawn) if len(text) >= SHORTEST_INPUT}
+        values.update(find_markers(dump_cases([case])))
+    return values
+
+
+def public_text(cases: Sequence[Case]) -> str:
+    """Every string of the public cases."""
+    public = (case for case in cases if case.public)
+    return "\n".join(
+        text for case in public for text in (*_inputs(case), *strings_in([case.expect, case.data]))
+    )
+
+
+def _inputs(case: Case) -> Iterable[str]:
+    for argument in case.args or ():
+        if isinstance(argument, str):
+            yield argument
+            continue
+        yield from (json.dumps(argument), json.dumps(argument, separators=(",", ":")), repr(argument))
+        yield from strings_in(list(argument.values()) if isinstance(argument, dict) else argument)

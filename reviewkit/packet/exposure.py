@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from reviewkit.files import Tree, decode
 from reviewkit.graders.cases import Case
 from reviewkit.leaks import Seal
-from reviewkit.packet.drawing import is_hidden
-from reviewkit.packet.hidden import public_text
+from reviewkit.packet.drawing import is_hidden, public_text
 from reviewkit.packet.packet import REFERENCE, Packet
 from reviewkit.sandbox.sandbox import Sandbox
 

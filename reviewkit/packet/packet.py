@@ -17,9 +17,8 @@ from reviewkit.graders.talks import ModelPin
 from reviewkit.leaks import Seal, planted_key
 from reviewkit.packet.checks import ChecksFile, load_checks_file
 from reviewkit.packet.definitions import define_checks
-from reviewkit.packet.drawing import input_key, is_hidden, scored_cases
+from reviewkit.packet.drawing import hidden_strings, input_key, is_hidden, public_text, scored_cases
 from reviewkit.packet.handouts import make_handout
-from reviewkit.packet.hidden import hidden_strings, public_text
 from reviewkit.packet.hidden_tables import HiddenTable, SealWithTables, find_hidden_tables
 from reviewkit.packet.manifest import Check, Manifest
 from reviewkit.packet.picking import Picker, generated, shared_rows

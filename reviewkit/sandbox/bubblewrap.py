@@ -12,8 +12,7 @@ from reviewkit.sandbox.child import Launch
 from reviewkit.sandbox.folder import make_real_folder
 from reviewkit.sandbox.image import HOSTS, USER_ID
 from reviewkit.sandbox.local import LocalBackend
-from reviewkit.sandbox.mounts import Mounts
-from reviewkit.sandbox.programs import system_program
+from reviewkit.sandbox.mounts import Mounts, system_program
 from reviewkit.sandbox.scratch import scratch_folder
 from reviewkit.sandbox.seccomp import build_filter
 from reviewkit.sandbox.shell import plain_sh

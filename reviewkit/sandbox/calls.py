@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Literal
 
-from reviewkit.sandbox.programs import system_program
+from reviewkit.sandbox.mounts import system_program
 
 MOST_BYTES = 32 << 20
 

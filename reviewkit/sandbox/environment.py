@@ -9,7 +9,7 @@ from pathlib import Path
 from reviewkit.pins import Runtime
 from reviewkit.sandbox.folder import Folder
 from reviewkit.sandbox.limits import Limits
-from reviewkit.sandbox.programs import script
+from reviewkit.sandbox.mounts import script
 from reviewkit.sandbox.shell import SH_SCRIPT, plain_sh
 from reviewkit.sandbox.tools import Tool
 

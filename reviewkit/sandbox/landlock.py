@@ -13,8 +13,7 @@ from reviewkit.errors import SandboxError
 from reviewkit.sandbox.backend import Isolation, Job
 from reviewkit.sandbox.child import Launch
 from reviewkit.sandbox.local import LocalBackend
-from reviewkit.sandbox.mounts import Mounts
-from reviewkit.sandbox.programs import script
+from reviewkit.sandbox.mounts import Mounts, script
 from reviewkit.sandbox.seccomp import build_filter, call_numbers
 
 _DEVICES = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"]

@@ -1,4 +1,4 @@
-"""Which of this machine's files a sandbox may read."""
+"""Which of this machine's files a sandbox may read, and the programs that it is made with."""
 
 import functools
 import os
@@ -8,7 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from reviewkit.errors import SandboxError
 from reviewkit.files import bundled
+from reviewkit.pins import find_programs
 
 _SYSTEM = [
     *(
@@ -84,3 +86,18 @@ def _strays(library: Path) -> list[Path]:
 def _outermost(paths: Iterable[Path]) -> tuple[Path, ...]:
     unique = set(paths)
     return tuple(sorted(path for path in unique if unique.isdisjoint(path.parents)))
+
+
+@functools.cache
+def script(name: str) -> str:
+    """The source of a program that runs outside this package, where nothing of it can be imported."""
+    return (Path(__file__).parent / "scripts" / name).read_text(encoding="utf-8")
+
+
+def system_program(name: str, package: str) -> str:
+    """The distribution's build where there is one: it gets security fixes and AppArmor profiles first."""
+    system = Path("/usr/bin", name)
+    found = system if system.exists() else next(find_programs(name), None)
+    if found is None:
+        raise SandboxError(f"{name} is not installed.", f"Run: sudo apt install {package}")
+    return str(found)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from reviewkit.errors import SandboxError
 from reviewkit.pins import this_python
 from reviewkit.sandbox import tasks
-from reviewkit.sandbox.programs import script
+from reviewkit.sandbox.mounts import script
 
 _LISTENING = re.compile(rb": (\w+):(\w+) \w+:0000 0A \w+:(\w+)")
 _FREEBIND = 15

@@ -12,13 +12,13 @@ from pathlib import Path
 
 from reviewkit.cohort.candidates import ID_PATTERN
 from reviewkit.cohort.cohort import Cohort, CohortLike
-from reviewkit.cohort.copies import owner_in
 from reviewkit.cohort.events import CHOICES, Event, person_key
 from reviewkit.cohort.layout import Layout
 from reviewkit.cohort.reviews.recording import save
 from reviewkit.cohort.reviews.standings import standings
 from reviewkit.errors import InputError
-from reviewkit.files import StrPath, Tree, decode
+from reviewkit.files import StrPath, Tree, decode, write_atomic
+from reviewkit.records import Record
 
 _LARGEST_REVIEW = 1 << 20
 _MOST_REVIEWS = 100_000
@@ -216,3 +216,30 @@ def _refuse_empty(copy: Path, is_a_copy: bool, reviews: int) -> None:
         raise InputError(f"{copy} holds neither a cohort nor reviews.", "Give a reviewer's copy.")
     if reviews > _MOST_REVIEWS:
         raise InputError(f"{copy} holds more than {_MOST_REVIEWS:,} reviews.", "Merge it in parts.")
+
+
+class CopyOwner(Record):
+    """It lies among a copy's reviews, so that it comes back with them."""
+
+    reviewer: str
+    signature: str = ""
+
+
+def owner_record(cohort: Cohort, reviewer: str) -> str:
+    """The record for a new copy. Only the lead's cohort can sign one, and it notes that it has."""
+    owner = CopyOwner(reviewer=reviewer)
+    if not cohort.has_sealed:
+        own = CopyOwner.load_if_whole(cohort.layout.copy_owner)
+        return (own if own and own.reviewer == reviewer else owner).to_text()
+    write_atomic(cohort.layout.copies_are_signed, "")
+    return cohort.sealed.signed(owner)
+
+
+def owner_in(cohort: Cohort, record: bytes) -> str | None:
+    """The reviewer that a copy's record names. None if it is damaged or, where `sealed/` can tell, edited."""
+    try:
+        document = json.loads(decode(record))
+        owner = CopyOwner.parse(document, "")
+    except (ValueError, RecursionError, InputError):
+        return None
+    return owner.reviewer if not cohort.has_sealed or cohort.sealed.has_signed(document) else None

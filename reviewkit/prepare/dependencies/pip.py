@@ -29,9 +29,9 @@ from reviewkit.prepare.dependencies.installing import (
     log,
     refusal,
 )
+from reviewkit.prepare.dependencies.projects import OWN, SHARED, make_wheel
 from reviewkit.prepare.dependencies.python import OF_OTHER_SYSTEMS, read_lines
 from reviewkit.prepare.dependencies.wanted import MALFORMED, Wanted, shown
-from reviewkit.prepare.dependencies.wheels import OWN, SHARED, make_wheel
 
 # A machine's habits about where and how to install. Its choice of registry is left alone.
 _OVERRIDES = {

@@ -1,4 +1,4 @@
-"""What a Python project in a submission says of itself, in pyproject.toml, setup.py or setup.cfg."""
+"""What a Python project in a submission says of itself, and the wheels by which pip learns of it."""
 
 import ast
 import io
@@ -12,10 +12,10 @@ from importlib.metadata import PathDistribution
 from typing import Any
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from reviewkit.files import Tree, decode
 from reviewkit.prepare.dependencies.wanted import find, inside
-from reviewkit.prepare.dependencies.wheels import OWN, make_wheel
 
 _OF_SETUP = ("name", "install_requires", "extras_require", "entry_points", "package_dir", "ext_modules")
 
@@ -202,3 +202,26 @@ def _as_lines(given: Any) -> list[str]:
         re.sub(r"(?:^|\s)#.*", "", line).strip() for each in _as_list(given) for line in each.splitlines()
     )
     return sorted(filter(None, lines))
+
+
+OWN = "reviewkit: the submission's own project"
+SHARED = "reviewkit: installed for the whole packet"
+
+
+def make_wheel(
+    name: str, version: str, summary: str, headers: str, files: Mapping[str, str]
+) -> tuple[str, bytes]:
+    """Its file name and its bytes. `{info}` in a name of `files` is the folder of metadata."""
+    stem = f"{canonicalize_name(name, validate=True).replace('-', '_')}-{Version(version)}"
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\nSummary: {summary}\n{headers}"
+    contents = {
+        **files,
+        "{info}/METADATA": metadata,
+        "{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "{info}/RECORD": "",
+    }
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for path, text in contents.items():
+            archive.writestr(zipfile.ZipInfo(path.format(info=f"{stem}.dist-info")), text)
+    return f"{stem}-py3-none-any.whl", packed.getvalue()
