@@ -14,7 +14,7 @@ from reviewkit.sandbox.sandbox import Sandbox
 _FOLDER = "pretrained-models"
 # A repository often has the same weights again for other frameworks.
 _NEVER_LOADED = ["*.h5", "*.ot", "*.msgpack", "*.tflite", "openvino/*", "coreml/*", ".gitattributes"]
-_BESIDE_SAFETENSORS = ["pytorch_model*.bin", "onnx/*"]
+_BESIDE_SAFETENSORS = ["pytorch_model*.bin", "onnx/model_*.onnx"]  # fastembed loads onnx/model.onnx.
 _CACHES = ("HF_HUB_CACHE", "SENTENCE_TRANSFORMERS_HOME", "FASTEMBED_CACHE_PATH", "LLAMA_INDEX_CACHE_DIR")
 
 
