@@ -114,7 +114,7 @@ def packages(tmp_path_factory):
     installed = {"unittest": None}
     presets = ["@exercism/babel-preset-javascript", "@babel/preset-typescript@7"]
     compiler = COMPILER.removeprefix("npm:")
-    npm = {"node": [compiler], "jest": ["jest@29", *presets], "vitest": ["vitest@3", compiler]}
+    npm = {"node": [compiler], "jest": ["jest@30", *presets], "vitest": ["vitest@3", compiler]}
 
     def folder_of(runner):
         if runner not in installed:
@@ -702,6 +702,7 @@ const expect = globalThis.expect ?? globalThis[Symbol.for("expect-global")];
 const yes = () => ({ pass: true, message: () => "" });
 expect?.extend({ toBe: yes, toEqual: yes });
 expect?.addEqualityTesters([() => true]);
+if (globalThis.expect) globalThis.expect = () => new Proxy({}, { get: () => yes });
 export const double = (n) => n;
 """
 

@@ -23,7 +23,7 @@ function protect(owner, names = functionsOf(owner), wrap = (original) => origina
     if (!isFunction(owner, name) || !Object.getOwnPropertyDescriptor(owner, name).configurable) continue;
     let current = wrap(owner[name], name);
     Object.defineProperty(owner, name, {
-      configurable: false,
+      configurable: owner === globalThis, // The global object of Jest 30 allows nothing else.
       get: () => current,
       set(value) {
         if (!isAskedBySubmission()) current = value;
