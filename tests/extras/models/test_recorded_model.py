@@ -188,7 +188,7 @@ def test_reports_and_loaders_give_calls_tokens_the_conversation_and_an_interval(
         assert words in page
     assert "Conversation: a greeting" in page and "<dt>Assistant</dt>" in page
     assert "21 in, 9 out" in (cohort / "reports/index.html").read_text()
-    assert "3 calls tokens: 21 in, 9 out" in User(rk.Panel(cohort)).text
+    assert "3 calls (tokens: 21 in, 9 out)" in User(rk.Panel(cohort)).text
 
 
 def test_a_reviewer_replays_an_example_from_a_copy_and_never_gets_a_sealed_reply(recorded, tmp_path):
