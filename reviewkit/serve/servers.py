@@ -13,13 +13,12 @@ from reviewkit.cohort.reviews.recording import required
 from reviewkit.errors import InputError
 from reviewkit.files import bundled, read_text, read_tree, write_atomic, write_tree
 from reviewkit.investigate.reviewer import MEMBER, REVIEWER, SERVED
+from reviewkit.notebooks import Notebook, read_notebook
 from reviewkit.reports.rendering import stylesheet
 from reviewkit.reports.summary import cohort_labels
 from reviewkit.serve.addresses import LOOPBACK, Address
 from reviewkit.serve.links import issue_token, token_path
 from reviewkit.serve.supervisor import Server, private_server
-
-Notebook = dict[str, Any]
 
 _HOSTING = Path(__file__).parent / "hosting"
 _OUR_KERNEL_ONLY = {"KernelSpecManager": {"allowed_kernelspecs": ["python3"]}}
@@ -216,8 +215,6 @@ def _open_all(cohorts: Sequence[CohortLike]) -> list[Cohort]:
 
 def _read_notebook(path: Path) -> Notebook:
     try:
-        notebook = dict(json.loads(read_text(path)))
-        notebook["cells"] = [dict(cell) for cell in notebook["cells"]]
-    except (ValueError, TypeError, KeyError):
+        return read_notebook(read_text(path))
+    except ValueError:
         raise InputError(f"{path} is not a notebook.", "Remove it, to use the built-in one.") from None
-    return notebook
