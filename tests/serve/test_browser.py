@@ -205,7 +205,7 @@ def test_a_panel_filters_compares_and_decides(browser, cohort, tmp_path):
         files.select_option(label="README.md")
         expect(page.get_by_role("heading", name="The plan")).to_be_visible()
         files.select_option(label="essay.pdf")
-        page.get_by_text("It cannot be masked").click()
+        page.get_by_text("The file itself is not masked").click()
         with page.expect_download() as download:
             page.get_by_role("link", name="Download essay.pdf").click()
         assert download.value.path().read_bytes() == b"%PDF-1.4\0" and page.title() != "ran"

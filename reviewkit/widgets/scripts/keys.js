@@ -51,6 +51,9 @@ function takeKeys(screen, signal) {
     const around = !typing && (target === document.body || target.closest(".jp-Cell")?.contains(screen));
     if (!screen.offsetParent || !(screen.contains(target) || around) || event.altKey || !key) return;
     const withControl = event.ctrlKey || event.metaKey;
+    // JupyterLab keeps Enter from submitting a form.
+    const submit = key === "Enter" && !withControl && !event.isComposing && target.matches("input") && target.form?.querySelector("button:not([type])");
+    if (submit) return event.preventDefault(), event.stopPropagation(), submit.click();
     if (typing && key === "Escape") screen.focus({ preventScroll: true });
     else if (!withControl && ((typing && !(target.name === "points" && key === "m")) || key.length > 1)) return;
     event.stopPropagation();
