@@ -161,7 +161,7 @@ class Guard(ast.NodeTransformer):
         return node  # A pattern cannot hold a call.
 
 
-def parts_of(value: Any) -> Iterable[object]:
+def parts_of(value: Any) -> Any:
     """What a comparison of this value may go on to compare."""
     if isinstance(value, dict):
         return dict.values(value)
