@@ -78,7 +78,7 @@ class Blanker:
         if self._withheld(name, data):
             spans = [Span(0, len(text), "predictions")]
         elif _is_pdf(data):
-            pages = found.pages if (found := pdf_text(data)) else []
+            pages = [*found.pages, found.rest] if (found := pdf_text(data)) else []
             spans = [*self._secrets(name, text), *self._seal.find(text), *self._in_document("\n".join(pages))]
         elif _OFFICE_PART.fullmatch(name):
             spans = find_credentials(text) + self._in_document(as_read(_OFFICE_BREAK.sub("\n", text)))

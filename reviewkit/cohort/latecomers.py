@@ -16,8 +16,8 @@ from reviewkit.leaks import Span, as_read, mask, strings_in
 from reviewkit.notebooks import read_notebook
 from reviewkit.records import json_text
 
-_QUOTING = ("cause", "checks", "public_failures", "leads", "evidence", "live", "examples")
-"""The parts of a result that can hold a candidate's words."""
+_NOT_QUOTING = ("candidate", "pins", "files", "signature")
+"""Any other part of a result may hold a candidate's words."""
 
 
 def mask_latecomers(cohort: Cohort, added: Collection[str]) -> None:
@@ -46,12 +46,14 @@ def mask_latecomers(cohort: Cohort, added: Collection[str]) -> None:
         if in_files:
             cohort.store_masks(other.id)
         with contextlib.suppress(PinError):  # What is damaged is not shown, and grading writes it again.
-            if (attempts := masked(other.to_data()["attempts"])) != other.to_data()["attempts"]:
-                cohort.save_candidate(Candidate.parse(other.to_data() | {"attempts": attempts}, other.id))
+            record = other.to_data()
+            choices = [each | {"reason": masked(each["reason"])} for each in record["choices"]]
+            if (words := record | {"attempts": masked(record["attempts"]), "choices": choices}) != record:
+                cohort.save_candidate(Candidate.parse(words, other.id))
             if result := cohort.result(other.id):
                 data = result.to_data()
                 fresh = Result.parse(
-                    data | masked({key: data[key] for key in _QUOTING if key in data}), other.id
+                    data | masked({key: data[key] for key in data if key not in _NOT_QUOTING}), other.id
                 )
                 if in_files and result.files and (tree := trees.get(result.pins.submission)):
                     fresh = fresh.replace(files=cohort.sealed.file_masks(other.id, tree))

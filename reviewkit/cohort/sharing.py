@@ -63,7 +63,8 @@ def _contents(cohort: Cohort, reviewer: str, left_out: list[str]) -> Iterator[tu
     secrets, kept_back = set[str](), set[str]()
     for candidate in cohort.ids():
         yield from _submission(cohort, candidate, secrets, kept_back, left_out)
-    yield from _dependencies(cohort, secrets, kept_back, left_out)
+    known = Needles(secret for secret in secrets if len(secret) >= _SHORTEST_DISTINCT)
+    yield from _dependencies(cohort, known, kept_back, left_out)
     yield layout.copy_owner, to_bytes(owner_record(cohort, reviewer))
     outdated = {layout.notebook(each) for each in cohort.ids() if _was_masked_less(cohort, each)}
     for path in _files(cohort):
@@ -75,7 +76,10 @@ def _contents(cohort: Cohort, reviewer: str, left_out: list[str]) -> Iterator[tu
             data = to_bytes(without_outputs(path))  # A workbench that was saved shows its user's marks.
         # What is pinned and came from the packet or a registry is public, and the copy needs it whole.
         is_public = layout.name_of(path).split("/")[0] in names_with(Trait.UNAUDITED | Trait.NAMELESS)
-        if is_public or not (find_credentials(text := decode(data)) or cohort.seal.leaks(path.name, text)):
+        text = "" if is_public else decode(data)
+        # Prompts and replies are stored as they were said, and not masked.
+        is_repeated = layout.replies in path.parents and any(known.find(text))
+        if not (is_repeated or find_credentials(text) or cohort.seal.leaks(path.name, text)):
             yield path, data
         else:
             name = cohort.redactor("team").redact(layout.name_of(path))
@@ -109,7 +113,7 @@ def _files(cohort: Cohort) -> Iterator[Path]:
         if top.is_file():
             yield top
         elif top.is_dir() and top not in apart:
-            yield from sorted(set(_below(top)) - forgotten)
+            yield from (path for path in _below(top) if forgotten.isdisjoint([path, path.parent]))
 
 
 def _below(folder: Path) -> list[Path]:
@@ -125,6 +129,8 @@ def _submission(
     yield layout.candidate(candidate), layout.candidate(candidate).read_bytes()
     masks = {each.digest: cohort.masks(candidate, each.digest) or [] for each in record.attempts}
     yield layout.masks(candidate), to_bytes(AttemptMasks(attempts=masks).to_text())
+    if (path := layout.document_masks(candidate)).is_file():
+        yield path, path.read_bytes()
     for digest, its_masks in masks.items():
         earlier = Blanked.load_if_whole(layout.blanked(candidate, digest))
         blanked = dict(earlier.files) if earlier else {}
@@ -144,10 +150,9 @@ def _submission(
 
 
 def _dependencies(
-    cohort: Cohort, secrets: set[str], kept_back: set[str], left_out: list[str]
+    cohort: Cohort, known: Needles, kept_back: set[str], left_out: list[str]
 ) -> Iterator[tuple[Path, bytes]]:
     """Each installed set is pinned whole, so one that holds a secret is left out whole."""
-    known = Needles(secret for secret in secrets if len(secret) >= _SHORTEST_DISTINCT)
 
     def holds_a_secret(data: bytes) -> bool:
         text = decode(data)

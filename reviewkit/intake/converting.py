@@ -31,6 +31,8 @@ _FONTS = Path("/usr/share/fonts")
 class PdfText(Model):
     pages: list[str]
     """The first pages' text. It is empty for a page that has none that can be read."""
+    rest: str = ""
+    """The text of later pages."""
     count: int
 
 

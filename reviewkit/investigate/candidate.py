@@ -368,7 +368,7 @@ class OpenCandidate:
         laid = {name for each in planned.only(ProgramStep) if not each.empty for name in each.files}
         sent = self._cohort.files(self.id, self._standing.candidate.digest) if laid else {}
         asked = (
-            each.with_inputs if isinstance(each, ProgramStep) and each.files else each.given
+            each.with_inputs if isinstance(each, ProgramStep) and (each.files or each.env) else each.given
             for each in planned
         )
         return self._run(

@@ -14,6 +14,9 @@ from reviewkit.prepare.dependencies.installing import DeclarationError, InstallE
 from reviewkit.prepare.dependencies.pip import Pip
 from reviewkit.sandbox.scratch import scratch_folder
 
+ALL_PUBLIC = ".all-public"
+"""The name of an empty file among packages that anyone could have fetched."""
+
 
 def packages_of(packet: Packet) -> list[str]:
     """What the packet lists, and the compiler if its entry or its files are TypeScript."""
@@ -38,6 +41,8 @@ def install_packages(packet: Packet, folder: Path) -> None:
                 Pip(installation, python).install_trusted(for_pip, packet.path)
             if for_npm:
                 npm.install_trusted(installation, [_npm_spec(each, packet) for each in for_npm])
+            if installation.is_public:
+                (folder / ALL_PUBLIC).touch()
     except DeclarationError as error:
         raise PacketError(error.cause, "Check runtime.packages in packet.toml.") from None
     except InstallError as error:

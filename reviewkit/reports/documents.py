@@ -12,12 +12,14 @@ from urllib.parse import unquote
 
 from markupsafe import Markup
 
+from reviewkit.cohort.blanking import Blanker
 from reviewkit.cohort.candidates import Candidate
 from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.events import Event
 from reviewkit.cohort.masking import SourceFile, keeps_document_back
-from reviewkit.derived import reusing
-from reviewkit.files import decode, to_bytes
+from reviewkit.derived import derived, reusing
+from reviewkit.errors import PinError
+from reviewkit.files import Tree, decode, to_bytes
 from reviewkit.intake.converting import pdf_pictures, pdf_text, word_text
 from reviewkit.leaks import Span, mask
 from reviewkit.notebooks import NEEDS_A_SCRIPT, SCRIPT_OR_STYLE, read_cells
@@ -173,9 +175,27 @@ class Reader:
             body, spans = self._converted(file, word.html, word.lost_parts)
         else:
             body = render("documents.unreadable") if suffix == ".docx" else Markup()
-        has_secret = any(map(keeps_document_back, spans))
+        has_secret = any(map(keeps_document_back, spans)) or self._has_secret_in_a_part(file)
         address = None if has_secret else self.embedder.add(file.data, suffix)
         return body + render("documents.download", file, _DOWNLOADS[suffix], address)
+
+    def _has_secret_in_a_part(self, file: SourceFile) -> bool:
+        """In what is not shown: a PDF's later pages, or an office file's comments, slides and sheets."""
+        if _suffix(file) == ".pdf":
+            found = pdf_text(file.data)
+            return bool(found and found.rest and any(map(keeps_document_back, self._spans(found.rest)[0])))
+
+        def search() -> Tree:
+            files = self._cohort.files(self._candidate.id, self._candidate.digest)
+            stand_in = Blanker(self._cohort, files).stand_in(file.name, file.data)
+            return {"why": to_bytes(stand_in.why if stand_in else "")}
+
+        settings = self._cohort.settings
+        try:
+            pins = [self._candidate.digest, settings.packet_pin, settings.case_file_pin]
+            return bool(derived(["secrets", file.data, *pins], search)["why"])
+        except PinError:
+            return True
 
     def _pdf(self, file: SourceFile, comments: Sequence[Event]) -> tuple[Markup, list[Span]]:
         if not (found := pdf_text(file.data)):

@@ -13,6 +13,7 @@ from reviewkit.errors import InputError
 from reviewkit.grading.example import Example
 from reviewkit.grading.running import show_value
 from reviewkit.prepare.dependencies.store import is_public
+from reviewkit.prepare.packages import ALL_PUBLIC
 from reviewkit.records import now
 from reviewkit.reports.documents import Reader
 from reviewkit.reports.loaders import examples_of
@@ -75,10 +76,12 @@ def feedback(cohort: CohortLike, candidate: str, *, examples: bool = False) -> s
 
 
 def _could_read_private_code(cohort: Cohort, own: Standing) -> bool:
-    """A candidate can name any package of the team's registry, and a Dockerfile's build can fetch one."""
+    """A packet or a candidate can name any package of the team's registry, and a build can fetch one."""
     assert own.result
-    pins = own.result.pins
-    if pins.image or (own.result.question and cohort.packet.manifest.runtime.dockerfile):
+    pins, runtime = own.result.pins, cohort.packet.manifest.runtime
+    if pins.image or own.result.blocked or (own.result.question and runtime.dockerfile):
+        return True
+    if runtime.packages and not (cohort.layout.packages / ALL_PUBLIC).exists():
         return True
     return pins.dependencies is not None and not is_public(cohort.layout.dependencies, pins.dependencies)
 

@@ -4,7 +4,7 @@ import shutil
 import unicodedata
 
 import pytest
-from helpers import MANIFEST, RIGHT, new_packet, write
+from helpers import MANIFEST, RIGHT, new_cohort, new_packet, write
 
 import reviewkit as rk
 from reviewkit.cohort.candidates import Person
@@ -106,3 +106,20 @@ def test_a_route_is_no_home_folder(masked, text):
 def test_a_name_is_masked_though_its_roster_was_read_in_the_wrong_code_page(masked):
     garbled = "Иван Петров".encode("cp1251").decode("cp1252")
     assert masked(garbled, "Автор: Иван Петров", own=False) == "Автор: [name]"
+
+
+def test_someone_who_is_added_later_is_masked_in_all_of_a_result_and_in_a_leads_reason(tmp_path):
+    code = "raise SystemExit('Ask Tess Sample')"
+    manifest = MANIFEST.replace('language = "python"', 'language = "python"\ndependencies = "submission"')
+    cohort = new_cohort(
+        tmp_path, {"first": {"solution.py": code}}, packet=new_packet(tmp_path / "p", manifest)
+    )
+    rk.grade(cohort)
+    (first,) = rk.Cohort(cohort).ids()
+    rk.choose(cohort, first, by="Lead", reason="As for Tess Sample.", count_failure=True)
+    assert "Tess Sample" in rk.standing(cohort, first).result.question.log
+    rk.add(cohort, [rk.Source(str(write(tmp_path / "b", {"solution.py": RIGHT})), "Tess Sample")])
+    rk.report(cohort)
+    for name in (f"results/{first}.json", f"reports/{first}.html", f"submissions/{first}/candidate.json"):
+        assert "Tess Sample" not in (cohort / name).read_text()
+    assert rk.standing(cohort, first).score == 0

@@ -726,3 +726,26 @@ def test_feedback_holds_nothing_that_work_with_a_private_package_said(registry, 
     (record,) = (cohort / "dependencies").glob("*.json")
     Resolution.load_if_whole(record).replace(is_public=True).save(record)
     assert said in rk.feedback(cohort, reader)
+
+
+def test_feedback_holds_nothing_that_was_said_beside_a_private_package_of_the_packets(registry, tmp_path):
+    registry.add_wheel("billing", "1.0", files={"billing.py": "MARGIN = 'kept-in-house'"})
+    manifest = MANIFEST.replace('language = "python"', 'language = "python"\npackages = ["billing"]')
+    reader = {"solution.py": "import billing\nshout = lambda text: open(billing.__file__).read()"}
+    packet = new_packet(tmp_path / "packet", manifest)
+    cohort = new_cohort(tmp_path, {"reader": reader}, packet=packet, grade=True)
+    (candidate,) = ids(cohort).values()
+    assert "kept-in-house" in (cohort / "reports" / f"{candidate}.html").read_text()
+    assert "kept-in-house" not in rk.feedback(cohort, candidate)
+    (cohort / "packages/.all-public").touch()
+    assert "kept-in-house" in rk.feedback(cohort, candidate)
+
+
+def test_feedback_holds_nothing_that_a_failed_install_said(registry, tmp_path):
+    registry.add_source("loud", "1.0", source_with("raise OSError('kept-in-house')"))
+    solution = {"solution.py": "from loud import shout", "requirements.txt": "loud"}
+    cohort = new_cohort(tmp_path, {"reader": solution}, packet=new_packet(tmp_path / "packet", OWN_PACKAGES))
+    (candidate,) = ids(cohort).values()
+    assert "kept-in-house" in rk.grade(cohort).problems[0]
+    rk.choose(cohort, candidate, by="Lead", reason="It does not install.", count_failure=True)
+    assert "kept-in-house" not in rk.feedback(cohort, candidate)

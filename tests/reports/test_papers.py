@@ -20,12 +20,13 @@ from reviewkit.reports.views import CandidateViews
 KEY = rk.planted_key(random.Random(0))
 
 
-def docx(body):
+def docx(body, **parts):
     main = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
     maths = "http://schemas.openxmlformats.org/officeDocument/2006/math"
     with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         text = f'<w:document xmlns:w="{main}" xmlns:m="{maths}"><w:body>{body}</w:body></w:document>'
-        archive.writestr("word/document.xml", text)
+        for name, content in (parts | {"document": text}).items():
+            archive.writestr(f"word/{name}.xml", content)
     return data.getvalue()
 
 
@@ -48,7 +49,10 @@ def cohort(tmp_path_factory):
             [each.replace("zq@", "ab@").replace("Quill", "qUILL") for each in secrets], rotate=90
         ),
         "other.pdf": pdf([each.replace("By", "Of") for each in secrets], rotate=90),
-        "long.pdf": pdf(*[[]] * 41).replace(b"400 300", b"400 003"),
+        "long.pdf": pdf(*[[]] * 40, [KEY]).replace(b"400 300", b"400 003"),
+        "noted.docx": docx(runs("Plain."), comments=runs(KEY)),
+        "plain.docx": docx(runs("Plain.")),
+        "slides.pptx": docx("", notes=runs(hidden)),
         "memo.docx": docx(runs("From Zoë Quill", "feather", ", a &lt;b&gt; memo") + runs(KEY) + "<m:oMath/>"),
     }
     rk.add(made, [rk.Source(str(write(root / "sent", files)), "Zoë Quillfeather")])
@@ -84,6 +88,19 @@ def test_a_copy_that_cannot_know_what_to_mask_asks_first(cohort, tmp_path):
     copy = shutil.copytree(cohort, tmp_path / "copy", ignore=skipped)
     for name in ("design.pdf", "memo.docx"):
         assert "does not know what to mask" in document(copy, name)
+
+
+def test_a_shared_copy_knows_what_to_mask_and_lacks_a_pdf_with_a_secret_on_a_late_page(cohort, tmp_path):
+    shared = rk.share(cohort, tmp_path / "copy.zip", reviewer="A")
+    shutil.unpack_archive(shared.path, tmp_path)
+    body = document(tmp_path / "spring", "design.pdf")
+    assert "A chart by [name]" in body and "does not know" not in body
+    assert any(each.startswith("long.pdf") for each in shared.left_out)
+
+
+@pytest.mark.parametrize("name", ["long.pdf", "noted.docx", "slides.pptx", "plain.docx"])
+def test_no_download_holds_a_secret_in_a_part_that_is_not_shown(cohort, name):
+    assert ("download=" in document(cohort, name)) == (name == "plain.docx")
 
 
 def test_a_word_file_is_read_as_text_and_masked_across_its_runs(cohort):

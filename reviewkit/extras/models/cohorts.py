@@ -1,6 +1,8 @@
 """What the core asks of this part: pinning a model, giving runs a line to it, and saying what it may cost."""
 
+import functools
 import os
+import re
 from dataclasses import replace
 from typing import get_args
 
@@ -11,11 +13,16 @@ from reviewkit.extras.models.pinned import PinnedModel, host_of
 from reviewkit.extras.models.recording import RecordedLine, Recorder
 from reviewkit.extras.models.store import Shelf, owners_of_damaged, prune_replies
 from reviewkit.extras.models.wires import Wire
+from reviewkit.files import as_text, decode
+from reviewkit.graders.cases import dump_cases
 from reviewkit.graders.talks import ModelPin
+from reviewkit.leaks import Seal
 from reviewkit.packet.manifest import ModelAllowance
 from reviewkit.packet.packet import Packet
 from reviewkit.records import suggest
 from reviewkit.sandbox.sandbox import Sandbox
+
+_PASSAGE = re.compile(r"\w.{39}")
 
 
 def pin_model(name: str | None, embedding_name: str | None) -> ModelPin:
@@ -49,6 +56,7 @@ def with_recorded_model(sandbox: Sandbox, cohort: Cohort, candidate: str, is_gra
     settings, layout, allowance = cohort.settings, cohort.layout, cohort.packet.manifest.model
     assert settings.model and allowance
     cases = cohort.sealed.example_cases() if is_graded else ()
+    passages = functools.cache(lambda: _sealed_passages(cohort))
     recorder = Recorder(
         PinnedModel(settings.model, _ceiling(cohort) if is_graded else None),
         allowance,
@@ -57,8 +65,18 @@ def with_recorded_model(sandbox: Sandbox, cohort: Cohort, candidate: str, is_gra
         owner=candidate,
         packets=[settings.packet_pin, *sorted(settings.packets_that_run_alike - {settings.packet_pin})],
         examples={case.model_dump_json() for case in cases},
+        is_sealed=lambda request: cohort.seal.holds(request) or passages().holds(request),
     )
     return replace(sandbox, offered=RecordedLine(recorder))
+
+
+def _sealed_passages(cohort: Cohort) -> Seal:
+    """Pieces of the sealed files that a check might give to the work, of which a prompt may hold any part."""
+    packet, cases = cohort.packet, [*cohort.public_cases(), *cohort.sealed.example_cases()]
+    files = packet.sealed_files
+    given = (files[name] for name in files if name != "checks.py" and not name.startswith("solutions/"))
+    pieces = (piece for data in given for piece in _PASSAGE.findall(as_text(data) or ""))
+    return Seal(pieces, "\n".join([dump_cases(cases), *map(decode, packet.public_files.values())]))
 
 
 def announce_spending(cohort: Cohort, candidates: int) -> None:

@@ -6,7 +6,7 @@ import json
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from reviewkit.errors import EndpointError
@@ -40,6 +40,7 @@ _OTHER_PATH = Sentence("The submission asks the model's endpoint for something t
 _NO_EMBEDDINGS = Sentence("The submission asks for embeddings, and the cohort has no embedding model.")
 _UNSUPPORTED = Sentence("The submission uses a setting that the cohort's model does not support.")
 _IMPATIENT = Sentence("The submission stopped waiting for the model. Its reply is kept, so grade again.")
+_SEALED = Sentence("This is no example, since its prompt quotes what is sealed.")
 _DAMAGED = Sentence("A stored reply of the model is missing or has changed. Restore it from a backup.")
 
 
@@ -56,12 +57,17 @@ class Recorder:
     """The packet's pin, and those of others that run alike. Under any other, a case may have other inputs."""
     examples: Collection[str] = ()
     """The cases that may be shown though they are not public, as JSON."""
+    is_sealed: Callable[[str], bool] = lambda request: False
+    """Whether the request of such a case holds what may not be stored outside `sealed/`."""
     reruns: int = 0
 
 
 class RecordedLine(ModelLine):
-    def __init__(self, recorder: Recorder, work: str = "", is_hidden: bool = False) -> None:
+    def __init__(self, recorder: Recorder, work: str = "", cases: Sequence[Case] = ()) -> None:
         self.recorder, self._work = recorder, work
+        not_public = [case for case in cases if not case.public]
+        is_hidden = any(case.model_dump_json() not in recorder.examples for case in not_public)
+        self.is_of_examples = bool(not_public) and not is_hidden
         self.shelves = [recorder.sealed, recorder.public] if is_hidden else [recorder.public]
         """Where replies are looked for. What is new goes to the first."""
         self.waited = 0.0
@@ -74,8 +80,7 @@ class RecordedLine(ModelLine):
         return _RunEndpoint(self)
 
     def for_cases(self, files: Tree, cases: Sequence[Case]) -> "RecordedLine":
-        is_hidden = not all(case.public or case.model_dump_json() in self.recorder.examples for case in cases)
-        return RecordedLine(self.recorder, digest_tree(files), is_hidden)
+        return RecordedLine(self.recorder, digest_tree(files), cases)
 
     @contextlib.contextmanager
     def attending(self, subject: str, name: str) -> Iterator[Talk]:
@@ -231,6 +236,8 @@ class _Sitting:
     def _reply_to(self, endpoint: Endpoint, request: Request, route: Route, prompt: Prompt) -> Reply:
         headers, text = passed_headers(request), json.dumps(prompt.body, ensure_ascii=False)
         text = text.encode(errors="backslashreplace").decode()
+        if self._line.is_of_examples and self._recorder.is_sealed(text):
+            raise self._end(Undecided(_SEALED))
         key = digest_json([route, json.dumps(prompt.body, sort_keys=True), headers.get("anthropic-beta")])
         with self._changed:
             run = self._runs[endpoint]

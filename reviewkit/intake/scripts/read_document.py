@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-MOST_PAGES = 40
+MOST_PAGES, MOST_SEARCHED_PAGES = 40, 500
 MOST_CHARACTERS = 50_000
 WIDTH, TALLEST = 1200, 3600
 INK = (60, 66, 78)
@@ -57,6 +57,15 @@ def text_of(page: Any) -> str:
     text = "".join("\ufffd" if 0xD800 <= code < 0xE000 or code > 0x10FFFF else chr(code) for code in codes)
     unknown = sum(raw.FPDFText_HasUnicodeMapError(found.raw, index) == 1 for index in range(count))
     return text if unknown < count / 2 and any(map(str.isalnum, text)) else ""
+
+
+def text_of_the_rest(pdf: Any) -> str:
+    """Pages that are not shown go with the file all the same, so they are searched too."""
+    texts = []
+    for index in range(MOST_PAGES, min(len(pdf), MOST_SEARCHED_PAGES)):
+        with contextlib.closing(pdf[index]) as page:
+            texts.append(page.get_textpage().get_text_range())
+    return "\n".join(texts)
 
 
 def draw(page: Any, spans: list[list[int]], name: str) -> None:
@@ -115,7 +124,8 @@ def main(task: str, memory_mb: str) -> None:
     pdf = pypdfium2.PdfDocument("document")
     pdf.init_forms()  # Some programs leave it to the reader to draw what was typed into a field.
     if task == "text":
-        Path("text.json").write_text(json.dumps({"pages": [*map(text_of, pages(pdf))], "count": len(pdf)}))
+        read = {"pages": [*map(text_of, pages(pdf))], "rest": text_of_the_rest(pdf), "count": len(pdf)}
+        Path("text.json").write_text(json.dumps(read))
     else:
         draw_all(pdf, json.loads(Path("painted.json").read_text()))
 

@@ -6,7 +6,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -65,6 +65,11 @@ class Installation:
     def is_public(self) -> bool:
         """Whether anyone could have fetched the same. Otherwise, the installers' guards leave this file."""
         return not (self.bench / "may-be-private").exists()
+
+    def note_origins(self, addresses: Iterable[str], public: str) -> None:
+        """For an installer that runs without a guard. `public` is how a public registry's addresses start."""
+        if not all(address.startswith(public) for address in addresses):
+            (self.bench / "may-be-private").touch()
 
     def run(self, command: Sequence[str], cwd: Path, environment: Mapping[str, str]) -> str | None:
         """Run an installer as this machine has it set up. Returns what it printed, if it failed."""

@@ -35,7 +35,10 @@ _LEFT_BY_MAKE = ("obj", "obj.target", ".deps")
 
 def install_trusted(installation: Installation, specs: Sequence[str]) -> None:
     """Install an author's packages, which may be paths or URLs."""
-    _install(installation, specs, {}, ", ".join(specs), {})
+    packages = _install(installation, specs, {}, ", ".join(specs), {})
+    addresses = [each.get("resolved", "") for each in packages.values() if not each.get("inBundle")]
+    scoped = [each for each in specs if each.startswith("@")]  # npm's own registry has private ones of these.
+    installation.note_origins([*addresses, *scoped], "https://registry.npmjs.org/")
 
 
 def install(installation: Installation, wanted: Wanted) -> list[str]:

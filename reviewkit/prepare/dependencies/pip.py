@@ -59,12 +59,14 @@ class Pip:
 
     def install_trusted(self, specs: Sequence[str], cwd: Path) -> None:
         """Install an author's wheels, which may be paths or URLs."""
-        folder = self.installation.folder
-        command = self.command(["-m", "pip"], folder, ["--only-binary=:all:"], specs)
+        folder, report = self.installation.folder, self.installation.bench / "report.json"
+        command = self.command(["-m", "pip"], folder, ["--only-binary=:all:", f"--report={report}"], specs)
         if failure := self.installation.run(command, cwd, _OVERRIDES):
             raise explain(
                 failure, ", ".join(specs), f"the registry has no wheel of it for Python {self.python.major}"
             )
+        addresses = (each["download_info"]["url"] for each in json.loads(report.read_bytes())["install"])
+        self.installation.note_origins(addresses, "https://files.pythonhosted.org/")
         self.finish()
 
     def install(self, wanted: Wanted, shared: Path | None) -> list[str]:

@@ -161,6 +161,38 @@ def test_hidden_prompts_and_replies_are_only_under_sealed(recorded_once, tmp_pat
     assert rk.verify(cohort).problems == []
 
 
+def test_the_search_for_examples_stores_no_passage_of_a_sealed_file_outside_sealed(tmp_path):
+    policy = "Refunds above the limit need the written word of a second manager, and are paid within a week."
+    laid = 'files={} if case.public else {"policy.md": Path(__file__).with_name("policy.md").read_text()},'
+    packet = new_packet(tmp_path, as_command=True)
+    checks = "from pathlib import Path\n" + COMMANDS.replace("stdin=", f"{laid} stdin=")
+    write(packet / "sealed", {"checks.py": checks, "policy.md": f"# Policy\n\n{policy}\n"})
+    work = {"quotes": "ask(text, open('policy.md').read()[15:] if text != 'hello' else 'Shout.').rstrip('?')"}
+    with model(ScriptedModel(shout)):
+        cohort = cohort_of(tmp_path, work, packet, grade=True)
+    assert scores(cohort) == {"quotes": 6}
+    assert b"second manager" in b"".join(rk.read_tree(cohort / "sealed/replies").values())
+    assert [name for name, text in published(cohort).items() if "second manager" in text] == []
+
+
+def test_a_copy_lacks_prompts_with_a_password_and_those_of_someone_half_forgotten(tmp_path):
+    password = "-".join(["correct", "horse", "42"])
+    solutions = {
+        "careless": solution("ask(text, open('.env').read().partition('=')[2])")
+        | {".env": f"PASSWORD={password}"},
+        "gone": solution("ask(text, 'A prompt that nobody else wrote.')"),
+    }
+    with model(ScriptedModel(shout)):
+        cohort = new_cohort(tmp_path, solutions, packet=new_packet(tmp_path), model="pinned", grade=True)
+    gone = ids(cohort)["gone"]
+    forgotten = shutil.copytree(cohort, tmp_path / "other")
+    rk.forget(forgotten, gone, yes=True)
+    shutil.copytree(forgotten / "reviews", cohort / "reviews", dirs_exist_ok=True)
+    with zipfile.ZipFile(rk.share(cohort, tmp_path / "copy.zip", reviewer="Reviewer").path) as copy:
+        everything = b"".join(map(copy.read, copy.namelist())).decode("latin-1")
+    assert password not in everything and "nobody else wrote" not in everything
+
+
 def test_a_regrade_needs_no_endpoint_and_gives_the_same_bytes_though_prompts_hold_the_time(recorded):
     before = {name: rk.read_tree(recorded / name) for name in ("results", "replies", "sealed/replies")}
     assert rk.grade(recorded, force=True).problems == []
