@@ -199,7 +199,7 @@ def test_commands_and_requests_replay_on_a_copy(tmp_path):
     saved = both.save("Both replies", by="Reviewer A").evidence.table
     assert both.value == "last"
     assert [text for label, text in saved if label == "It answered"] == ["200 mine", "200 last"]
-    modes = [them.send("POST /echo x", env={"MODE": mode}).save(by="Reviewer A") for mode in "aba"]
+    modes = [them.send("POST /echo x", env={"MODE": mode}).save(by="Reviewer A").time for mode in "aba"]
     assert modes[0] == modes[2] != modes[1]
     asked = rk.ask_everyone(cohort, "POST /echo to all")
     assert asked[["value", "status"]].to_numpy().tolist() == [["to", 200]]
