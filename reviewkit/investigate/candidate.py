@@ -354,7 +354,9 @@ class OpenCandidate:
             raise InputError(unseen.reason, "Run it on another machine.") from None
         ready.journal.trail.hear(talk)
         error = overruled(error, [talk])
-        return self._run_of(planned, ready.journal.trail.transcript or planned, error and _said(error))
+        return self._run_of(
+            planned, ready.journal.trail.transcript or planned, _said(error) if error else None
+        )
 
     def _run_of(self, planned: Transcript, made: Transcript, error: str | None) -> Run:
         made = Transcript(map(_with_few_files, made))

@@ -97,7 +97,7 @@ class Speech:
         }
 
     def _chunks(self) -> Iterator[_Json]:
-        whole = self._completion() | {"object": "chat.completion.chunk"}
+        whole: _Json = self._completion() | {"object": "chat.completion.chunk"}
         deltas: list[_Json] = [{"role": "assistant", "content": ""}]
         deltas += [{"content": piece} for piece in _pieces(self._turn.text)]
         for index, (id, call) in enumerate(self._calls.items()):
@@ -147,11 +147,12 @@ class Speech:
 
     def _response_events(self) -> Iterator[_Json]:
         whole = self._response()
-        begun = {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+        begun: _Json = {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
         yield {"type": "response.created", "response": whole | begun}
         for index, item in enumerate(whole["output"]):
             is_text = item["type"] == "message"
-            empty = item | {"status": "in_progress"} | ({"content": []} if is_text else {"arguments": ""})
+            blank: _Json = {"content": []} if is_text else {"arguments": ""}
+            empty = item | {"status": "in_progress"} | blank
             yield {"type": "response.output_item.added", "output_index": index, "item": empty}
             for event in _text_events(item["content"][0]) if is_text else _argument_events(item):
                 yield event | {"item_id": item["id"], "output_index": index}
