@@ -309,7 +309,7 @@ def test_marking_needs_nothing_of_linux(graded):
     shutil.rmtree(graded / "sealed")
     script = f"""
 import os, signal, sys
-import helpers
+import helpers, multiprocessing.connection, psutil  # These choose their ways by the real system.
 import reviewkit as rk
 from widgets.using import User
 for name in [name for name in sys.modules if name.startswith("reviewkit.")]:
