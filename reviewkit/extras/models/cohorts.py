@@ -66,6 +66,7 @@ def with_recorded_model(sandbox: Sandbox, cohort: Cohort, candidate: str, is_gra
         packets=[settings.packet_pin, *sorted(settings.packets_that_run_alike - {settings.packet_pin})],
         examples={case.model_dump_json() for case in cases},
         is_sealed=lambda request: cohort.seal.holds(request) or passages().holds(request),
+        has_hidden_labels=is_graded and bool(cohort.sealed.materials.packet.labels),
     )
     return replace(sandbox, offered=RecordedLine(recorder))
 

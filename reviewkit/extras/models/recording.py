@@ -35,6 +35,7 @@ _NOTICEABLE_WAIT = 0.5
 _MOST_RERUNS = 12
 _MOST_BYTES_IN_A_TOKEN = 10
 
+_PREDICTIONS = ("note", "The conversation is not shown, since good predictions are the hidden labels.")
 _HOSTED = Sentence("The submission tried to reach a hosted service, and the sandbox has no network.")
 _OTHER_PATH = Sentence("The submission asks the model's endpoint for something that is not offered.")
 _NO_EMBEDDINGS = Sentence("The submission asks for embeddings, and the cohort has no embedding model.")
@@ -59,6 +60,8 @@ class Recorder:
     """The cases that may be shown though they are not public, as JSON."""
     is_sealed: Callable[[str], bool] = lambda request: False
     """Whether the request of such a case holds what may not be stored outside `sealed/`."""
+    has_hidden_labels: bool = False
+    """What a model says of the public cases is then a prediction of them, and is sealed too."""
     reruns: int = 0
 
 
@@ -68,7 +71,9 @@ class RecordedLine(ModelLine):
         not_public = [case for case in cases if not case.public]
         is_hidden = any(case.model_dump_json() not in recorder.examples for case in not_public)
         self.is_of_examples = bool(not_public) and not is_hidden
-        self.shelves = [recorder.sealed, recorder.public] if is_hidden else [recorder.public]
+        self.predicts = recorder.has_hidden_labels and any(case.public for case in cases)
+        is_sealed = is_hidden or self.predicts
+        self.shelves = [recorder.sealed, recorder.public] if is_sealed else [recorder.public]
         """Where replies are looked for. What is new goes to the first."""
         self.waited = 0.0
         self._open: list[_Sitting] = []
@@ -218,7 +223,8 @@ class _Sitting:
             for it, reply in self.heard
         )
         if turns := conversation(calls):
-            self.talk.steps.append(ModelStep(turns=turns, recording=self._name))
+            shown = [_PREDICTIONS] if self._line.predicts else turns
+            self.talk.steps.append(ModelStep(turns=shown, recording=self._name))
 
     def _model_for(self, route: Route) -> str:
         pin = self._recorder.model.pin

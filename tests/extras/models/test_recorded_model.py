@@ -193,6 +193,33 @@ def test_a_copy_lacks_prompts_with_a_password_and_those_of_someone_half_forgotte
     assert password not in everything and "nobody else wrote" not in everything
 
 
+def test_what_a_model_predicts_of_hidden_labels_is_sealed_and_on_no_page(tmp_path):
+    checks = """
+from pathlib import Path
+from reviewkit import Case, Labels
+
+LABELS = Labels(Path(__file__).with_name("labels.csv"), "accuracy", id="id", column="label")
+
+def draw(rng):
+    return [Case(check="answers", public=True)]
+
+def answers(submission, case):
+    'The birds are named.'
+    submission.measure(*LABELS.score(submission.run().stdout))
+"""
+    packet = new_packet(tmp_path, as_command=True)
+    manifest = (
+        (packet / "packet.toml").read_text().replace('credit = "share"', "metric = { zero = 0, full = 1 }")
+    )
+    labels = "id,label\n1,gannet\n2,puffin\n"
+    write(packet, {"packet.toml": manifest, "sealed/checks.py": checks, "sealed/labels.csv": labels})
+    work = {"asks": "'id,label' + ''.join(chr(10) + n + ',' + ask(n) for n in '12')"}
+    with model(ScriptedModel("gannet", "puffin")):
+        cohort = cohort_of(tmp_path, work, packet, grade=True)
+    assert rk.grade(cohort, force=True).problems == [] and scores(cohort) == {"asks": 9}
+    assert [name for name, text in published(cohort).items() if "puffin" in text] == []
+
+
 def test_a_regrade_needs_no_endpoint_and_gives_the_same_bytes_though_prompts_hold_the_time(recorded):
     before = {name: rk.read_tree(recorded / name) for name in ("results", "replies", "sealed/replies")}
     assert rk.grade(recorded, force=True).problems == []
