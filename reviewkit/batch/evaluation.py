@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from collections.abc import Sequence
 
 from reviewkit.cohort.candidates import Candidate
@@ -23,6 +24,8 @@ from reviewkit.sandbox.limits import BREACHES
 from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.version import __version__
 
+_DEEP_FRAMES = re.compile(r"(?m)(^[ \t]+at .*\n)(?:[ \t]+at .*(?:\n|\Z))+")
+"""Of Node or Java. They would crowd the error itself out of the end of a log."""
 _LONGEST_LOG = 3000
 _MOST_PUBLIC_FAILURES = 200
 _MOST_EVIDENCE_ROWS = 200
@@ -57,7 +60,14 @@ class Evaluation:
         self.cohort, self.candidate = cohort, candidate
         self._obstacle, self._keeps_build = obstacle, keeps_build
         self._located = located(cohort, candidate)
-        self.masked = functools.partial(cohort.redactor("panel", candidate).redact, longest=20_000)
+        self._redactor = cohort.redactor("panel", candidate)
+        self._installed = re.compile(
+            rf"(?:file://)?{re.escape(str(cohort.path))}/(?:dependencies/\w+|packages)/"
+        )
+
+    def masked(self, text: str, longest: int = 20_000) -> str:
+        """Where the cohort lies is left out too, so that equal work gives equal results."""
+        return self._redactor.redact(self._installed.sub("", text), longest=longest)
 
     @functools.cached_property
     def _judgement(self) -> Judgement | None:
@@ -168,7 +178,7 @@ class Evaluation:
         )
 
     def _masked_question(self, question: OpenQuestion) -> OpenQuestion:
-        log = self.masked(question.log[-20_000:])[-_LONGEST_LOG:]
+        log = self.masked(_DEEP_FRAMES.sub(r"\1", question.log)[-20_000:])[-_LONGEST_LOG:]
         return question.replace(cause=self.masked(question.cause), log=log)
 
     def masked_evidence(self, evidence: Evidence) -> Evidence:

@@ -175,13 +175,14 @@ class Submission:
         files = sources | prepared
         with self.sandbox.folder(files, base=base) as folder:
             mend_scripts(folder, files)
+            folder.link_modules(sources if self.start else ())
             yield folder
 
     @contextlib.contextmanager
     def copy(self, files: Overlay | None = None, *, empty: bool = False) -> Iterator[Copy]:
         """A fresh copy with `files` laid over it; None removes a path. With `empty`, it has only `files`."""
         with self.sandbox.folder({}) if empty else self.folder() as folder:
-            stamps = folder.stamps() if self.built else {}
+            stamps = folder.stamps() if self.built or self.start else {}
             sources = self.files.keys() | self._in_project(self.prepared).keys()
             products = {name: stamps[name] for name in stamps.keys() - sources}
             folder.write((files or {}) if empty else self._in_project(files or {}))

@@ -144,12 +144,12 @@ class _Causes:
             return f"Its compose file also has {_listed(self._services)}, and other services are not started."
         if (start := self._submission.start) and start.is_image:  # What it holds was the candidate's choice.
             return _NO_IMAGE if is_build else ""
-        if lack := self._lack(said, is_public or is_build):
+        downloads = _DOWNLOAD.search(said) and not self._only_standard_library
+        if not (is_build and downloads) and (lack := self._lack(said, is_public or is_build)):
             return lack
         if _NO_WEIGHTS.search(said) and any(map(_MODEL_LIBRARIES.search, self._needs.wanted["python"])):
             return _OTHER_MODEL
         hints = (hint for sign, hint in _TOOLCHAIN_HINTS.items() if re.search(sign, said))
-        downloads = _DOWNLOAD.search(said) and not self._only_standard_library
         return "" if has_started else next(hints, _NO_NETWORK if downloads else "")
 
     def _lack(self, said: str, may_quote: bool) -> str:

@@ -43,6 +43,7 @@ def build(
         while True:
             with roomy.folder(files) as folder:
                 mend_scripts(folder, files)
+                folder.link_modules(files)
                 for name in products:
                     os.utime(folder.root / "work" / name, (PRODUCT_TIME, PRODUCT_TIME))
                 run = roomy.seeded(b"build").run(folder, command)

@@ -5,12 +5,14 @@ import math
 import os
 import shutil
 import stat
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from reviewkit.files import Tree, remove, stays_inside, walk, write_tree
 from reviewkit.sandbox.image import Image
+
+_MOST_PROJECTS = 3
 
 
 def _never(name: str) -> bool:
@@ -110,6 +112,16 @@ class Folder:
         write_tree(
             self.root / "work", {name: content for name, content in files.items() if content is not None}
         )
+
+    def link_modules(self, names: Iterable[str]) -> None:
+        """Give the outermost projects among these files the node_modules that their tools read and write."""
+        modules = self.root / "tools/node_modules"
+        manifests = (name for name in names if PurePosixPath(name).name == "package.json")
+        for manifest in sorted(manifests, key=len)[:_MOST_PROJECTS] if modules.is_dir() else ():
+            if not os.path.lexists(own := (self.root / "work" / manifest).with_name("node_modules")):
+                own.mkdir()
+                for module in modules.iterdir():
+                    (own / module.name).symlink_to(os.path.relpath(module, own))
 
     def add_tool(self, name: str, content: str | bytes) -> str:
         """Add a file that commands can read but not change, and return the path at which they see it."""

@@ -749,3 +749,35 @@ def test_feedback_holds_nothing_that_a_failed_install_said(registry, tmp_path):
     assert "kept-in-house" in rk.grade(cohort).problems[0]
     rk.choose(cohort, candidate, by="Lead", reason="It does not install.", count_failure=True)
     assert "kept-in-house" not in rk.feedback(cohort, candidate)
+
+
+def test_a_node_project_finds_and_can_write_its_own_node_modules(tmp_path, registry):
+    registry.add_npm("loud", "1.0.0")
+    manifest = (
+        'format = 3\nname = "a"\npass_mark = 1\nentry.start = "any"\ncheck = [{ id = "a", points = 1 }]\n'
+    )
+    manifest += 'runtime = { language = "node", dependencies = "submission" }'
+    checks = """
+from reviewkit import Case, require
+def a(submission, case):
+    'It ends well.'
+    run = submission.run()
+    require(run.succeeded and not any("node_modules/loud" in name for name in run.files), "No.", got=run.output)
+def draw(rng):
+    yield Case(check="a", public=True)
+"""
+    uses = "mkdir -p node_modules/.cache && node node_modules/loud/index.js"
+
+    def project(**scripts):
+        own = json.dumps({"dependencies": {"loud": "1"}, "scripts": scripts})
+        return {"api/package.json": own, "README.md": ""}
+
+    solutions = {
+        "built": project(build=uses, start=uses),
+        "plain": project(start=uses),
+        "fails": project(start="node -e \"console.error(require.resolve('loud')); process.exit(1)\""),
+    }
+    own = {"packet.toml": manifest, "prompt.md": "End.", "sealed/checks.py": checks}
+    cohort = new_cohort(tmp_path, solutions, packet=write(tmp_path / "packet", own), grade=True)
+    assert [rows(cohort)[name]["score"] for name in solutions] == [1, 1, None]
+    assert rk.standing(cohort, ids(cohort)["fails"]).question.log == "node_modules/loud/index.js"
