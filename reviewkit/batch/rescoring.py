@@ -13,7 +13,7 @@ from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.version import __version__
 
 _OF_THE_SCORE = {"format", "title", "pass_mark", "total", "not_proved", "questions", "known_bad"}
-_OF_A_CHECKS_SCORE = {"points", "gate", "scale", "claim"}
+_OF_A_CHECKS_SCORE = {"points", "scale", "claim"}  # A gate decides how long a hang is waited for.
 
 
 def run_alike(one: Packet, other: Packet) -> bool:
@@ -88,6 +88,8 @@ def _without_voided(cohort: Cohort, result: Result, evidence: HiddenEvidence) ->
             passes = (Outcome(case=case.id, check=check.id, status="pass") for case in kept)
             stored = count_check(check, kept, [missed.get(each.case, each) for each in passes])
         checks.append(stored)
+    if not (manifest.entry.function or any(check.passed for check in checks)):
+        return None  # A voided case may be the only one in which the work started.
     failing = {check.id for check in checks if check.hidden_failed}
     return result.replace(
         checks=checks,

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import posixpath
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from reviewkit.graders.services import Service
     from reviewkit.graders.submission import Submission
 
+_UTILITY = re.compile("cat|chmod|cp|diff|echo|find|git|grep|ln|ls|mkdir|mv|rm|touch")
 _CANNOT_SERVE = Sentence("A service cannot be kept apart from this machine's network here. Use bubblewrap.")
 
 
@@ -99,10 +101,25 @@ class Copy:
             CommandStep.of(stdin=stdin, **given, **outcome),
             *heard(),
         ]
+        self._note_start(argv, run)
         if run.breach:
             raise OverLimit(run.breach)
         self._journal.patience.has_finished = True
         return run
+
+    def _note_start(self, argv: Sequence[str], run: CommandRun) -> None:
+        entry, words = self._submission.entry, [*map(str, argv)]
+        if words and _UTILITY.fullmatch(words[0]):
+            return
+        if not entry.start:
+            self._journal.note_start(not run.refused)  # One that was stopped at a limit was running.
+        elif not run.succeeded:
+            # What never ends may be a watcher, a server or a compiler, and so the wrong command.
+            self._journal.note_start(False)
+        elif not words or entry.arguments_in(words) is not None:
+            self._journal.note_start(True)
+        else:
+            self._journal.trail.needed_a_start = True
 
     @contextlib.contextmanager
     def serve(

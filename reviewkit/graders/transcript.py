@@ -1,7 +1,6 @@
 """What a run did, as typed steps, in enough detail to show it and to play it again."""
 
 import json
-import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self, TypeVar
@@ -21,7 +20,6 @@ Parts = list[tuple[str, str]]
 _LONGEST = 100_000
 _MOST_FILES = 50
 _MOST_IN_A_SETTING = 40
-_UTILITY = re.compile("cat|chmod|cp|diff|echo|find|git|grep|ln|ls|mkdir|mv|rm|touch")
 _SENT_ANYWAY = {"host", "accept-encoding", "connection", "content-length", "transfer-encoding", "user-agent"}
 _IN_EVERY_REPLY = _SENT_ANYWAY | {"content-type", "date", "keep-alive", "server"}
 
@@ -66,7 +64,7 @@ class TranscriptStep(Model):
 
     @property
     def shows_a_start(self) -> bool | None:
-        """Whether this shows the work running. None if it says nothing of that."""
+        """Whether this shows a service running. None if it says nothing of that."""
         return None
 
 
@@ -134,11 +132,6 @@ class CommandStep(ProgramStep):
     @property
     def given(self) -> str:
         return self.with_inputs
-
-    @property
-    def shows_a_start(self) -> bool | None:
-        # One that was stopped at a limit has no exit code, and was running.
-        return None if self.argv and _UTILITY.fullmatch(self.argv[0]) else not self.exit_code
 
 
 class ServiceStep(ProgramStep):

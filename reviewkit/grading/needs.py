@@ -21,12 +21,17 @@ _NODE_IMPORT = re.compile(r"""\b(?:require|import|from) ?\(? ?\\?["']((?:@[\w.-]
 _QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\$`]|\\.|\$(?!\())*"|(?:^|\s)#.*""")
 _IN_A_SHELL = re.compile(
     r"(?:^|[;|&(`]|\b(?:then|do|else|if)\b)[ \t@]*"
-    r"(?:(?:exec|eval|env|command -v|\w+=\S*) +)*(\w[\w.+-]*)(?![\w=(:/])",
+    r"(?:(?:exec|eval|env|command -v|\w+=\S*) +)*(\w[\w.+-]*)(?![\w=(:/.+-]| +[:?+]?=|\) )",
     re.MULTILINE,
 )
+_HERE_DOCUMENT = re.compile(r"""<<-? ?["']?(\w+)["']?(.*)\n(?:.*\n)*?\t*\1$""", re.MULTILINE)
+_SHELL_FUNCTION = re.compile(r"^[ \t]*(?:function +([\w-]+)|([\w-]+) *\(\))", re.MULTILINE)
+# A database has `run` and `exec` too.
+_SPAWNS = re.compile(r"subprocess|child_process|shutil|\bos\b|process::|stdlib\b|\A#!")
+_FRAME = re.compile(r'^([ |]+)File ".*(?:\n\1 .*)*|^ +at .*', re.MULTILINE)
 _SPAWNED = re.compile(
-    r"""(?:\b(?:run|call|check_call|check_output|[Pp]open|system|which|(?:exec|spawn)\w*|Command(?:::new)?)"""
-    r"""\(\s*\[?\s*f?\\?["'`]|\A#!\S*env )(\w[\w.+-]*)"""
+    r"""(?:\b(?:run|call|check_call|check_output|[Pp]open|system|which|exec(?!ute)\w*|spawn\w*|Command(?:::new)?)"""
+    r"""\(\s*\[?\s*f?\\?["'`]|\A#!\S*env )([a-z][\w.+-]*+)(?!:)"""
 )
 # Each prints those of its arguments that it cannot find. None runs anything of the submission's.
 _PROBES = {
@@ -81,7 +86,8 @@ def names_another_model(submission: Submission) -> bool:
 
 
 def mentioned(names: Iterable[str], text: str) -> list[str]:
-    words = {word.strip(".-") for word in re.findall(r"(?:@[\w.-]+/)?[\w.+-]+", text)}
+    """A traceback's frames do not count, since they quote whatever source the error passed through."""
+    words = {word.strip(".-") for word in re.findall(r"(?:@[\w.-]+/)?[\w.+-]+", _FRAME.sub("", text))}
     words |= {word.partition(".")[0] for word in words}
     return [name for name in names if name in words]
 
@@ -104,24 +110,19 @@ class Needs:
             if data != submission.handout.get(name)
         }
         texts["start.sh"] = f"{submission.start.line}\n{submission.start.build}" if submission.start else ""
+        sources = [*filter(_SOURCE.search, [*submission.files, *submission.handout])]
+        own = {part for name in sources for part in _SOURCE.sub("", name).split("/")}
         for name, text in texts.items():
             is_shell = name.endswith((".sh", "Makefile")) or re.match(r"#!.*sh\b", text)
+            beside = own - {PurePosixPath(name).stem}  # A wrapper is often named after its package.
             if is_shell or not re.search(r"\.[cm]?[jt]sx?$", name):
                 for source, listed, *others in _PYTHON_IMPORT.findall(text):
-                    wanted["python"] |= {source, *others, *re.findall(r"(?:^|,) *(\w+)", listed)}
+                    wanted["python"] |= {source, *others, *re.findall(r"(?:^|,) *(\w+)", listed)} - beside
             if not name.endswith((".py", ".ipynb", ".go")):
-                wanted["node"] |= set(_NODE_IMPORT.findall(text))
-            wanted["program"] |= set(_SPAWNED.findall(text))
-            wanted["program"] |= set(_IN_A_SHELL.findall(_QUOTED.sub(" ", text))) if is_shell else set()
-        home = submission.start.folder if submission.start else PurePosixPath(submission.entry.file).parent
-        roots = ("", "src/", f"{home}/", f"{home}/src/")
-        sources = filter(_SOURCE.search, [*submission.files, *submission.handout])
-        beside = {
-            _SOURCE.sub("", name.removeprefix(root).partition("/")[0]) for name in sources for root in roots
-        }
-        return {
-            probe: names - {""} - (set() if probe == "program" else beside) for probe, names in wanted.items()
-        }
+                wanted["node"] |= set(_NODE_IMPORT.findall(text)) - beside
+            wanted["program"] |= set(_SPAWNED.findall(text)) if _SPAWNS.search(text) else set()
+            wanted["program"] |= _run_by(text) if is_shell else set()
+        return {probe: names - {""} for probe, names in wanted.items()}
 
     def _missing(self, probe: str) -> list[str]:
         """Those of the wanted names that the sandbox lacks, found by looking in it."""
@@ -130,6 +131,11 @@ class Needs:
             return []
         with sandbox.folder({}) as folder:
             return sandbox.run(folder, [*_PROBES[probe], *names]).stdout.split()
+
+
+def _run_by(script: str) -> set[str]:
+    commands = _IN_A_SHELL.findall(_QUOTED.sub(" ", _HERE_DOCUMENT.sub(r"\2", script)))
+    return set(commands) - set(map("".join, _SHELL_FUNCTION.findall(script)))
 
 
 def _code_in(name: str, data: bytes) -> str:

@@ -9,6 +9,7 @@ from reviewkit.extensions import extension
 from reviewkit.files import Tree, decode
 from reviewkit.graders.entry import Entry, Override, Start
 from reviewkit.packet.manifest import Manifest
+from reviewkit.sandbox.sources import without_leftovers
 
 _PROGRAMS = {"python": ("python",), "node": ("node", "npm", "npx")}
 _DOCKERFILE = re.compile("(?i)dockerfile|containerfile")
@@ -43,7 +44,8 @@ def locate(manifest: Manifest, handout: Tree, files: Tree, override: Override) -
         runtime = manifest.runtime
         languages = list(_PROGRAMS) if runtime.language == "any" else [runtime.language]
         programs = {"sh", "bash", *runtime.tools, *(name for each in languages for name in _PROGRAMS[each])}
-        found = find_start(Project(files, handout, programs, runtime.dockerfile), override.folder)
+        sources = without_leftovers(files, handout)
+        found = find_start(Project(sources, handout, programs, runtime.dockerfile), override.folder)
         if isinstance(found, str):
             return Located(files, entry.replace(command=[]), no_start=found)
         start = (

@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import functools
 import hmac
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,11 +23,12 @@ from reviewkit.prepare.dependencies.store import Dependencies, digest_packages, 
 from reviewkit.prepare.entries import Located, locate
 from reviewkit.prepare.images import ImageNotBuilt, NoBuilderError, image_for
 from reviewkit.prepare.sandboxes import packet_sandbox
+from reviewkit.prepare.starting.project import as_the_work
 from reviewkit.records import Record
 from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.sandbox.scratch import scratch_folder
 
-_NO_COMMAND = "Its Dockerfile has no CMD or ENTRYPOINT."
+_NO_COMMAND = "Its Dockerfile has no CMD or ENTRYPOINT that starts the work."
 
 
 class CannotRunError(ReviewkitError):
@@ -101,7 +103,8 @@ def prepare(
         submission.built = Build(False, failure.log, Path())
         return submission
     if image := submission.sandbox.image:
-        submission.entry = located.entry.replace(command=located.entry.command or image.command)
+        command = located.entry.command or shlex.split(as_the_work(shlex.join(image.command)))
+        submission.entry = located.entry.replace(command=command)
         submission.no_start = "" if submission.entry.command else _NO_COMMAND
     elif located.entry.build:
         submission.built = _build_once(replace(submission.sandbox, offered=None), located, stores)

@@ -22,6 +22,14 @@ _NO_INSTALL = """case "$1" in install|i|ci)
     echo "Packages are installed beforehand, so npm does nothing." >&2; exit;;
 esac
 """
+# For a script of package.json that calls another through Yarn or pnpm.
+_THROUGH_NPM = """#!/bin/sh
+[ "$1" = run ] && shift
+case "$1" in ""|install|i) exit;; esac
+name=$1; shift
+node -e 'process.exit(+!require("./package.json").scripts?.[process.argv[1]])' -- "$name" || exec "$name" "$@"
+exec npm run --silent "$name" -- "$@"
+"""
 
 
 def furnish(
@@ -38,6 +46,8 @@ def furnish(
             folder.add_tool(f"bin/{name}", f'#!/bin/sh\nexec {shlex.quote(str(path))} {words} "$@"\n')
         elif name == "npm" and modules:
             folder.add_tool("bin/npm", f'#!/bin/sh\n{_NO_INSTALL}exec {shlex.quote(str(path))} "$@"\n')
+            for other in {"yarn", "pnpm"} - programs.keys():
+                folder.add_tool(f"bin/{other}", _THROUGH_NPM)
         else:
             (folder.root / "tools/bin" / name).symlink_to(path)
     if python := runtime.interpreter("python"):

@@ -57,6 +57,14 @@ def test_a_harmless_complaint_does_not_excuse_a_wrong_file(tmp_path):
     assert tried(tmp_path, 'file = "run.sh"', checks, files).statuses == {"a": "fail"}
 
 
+def test_a_scripts_own_words_are_not_missing_programs(tmp_path):
+    checks = "def a(submission, case): require(submission.run('sh', 'run.sh', case.label).succeeded, 'No.')\n"
+    checks += "def draw(rng): return [Case(check='a', label=each, public=True) for each in ('add', 'sub')]"
+    script = "usage() {\ncat >&2 <<END\nusage: run add\nTry add\nEND\nexit 1\n}\n"
+    script += "case $1 in\nadd) true;;\n*)\nusage\nesac"
+    assert tried(tmp_path, 'file = "run.sh"', checks, {"run.sh": script}).statuses == {"a": "fail"}
+
+
 def test_a_harmless_line_in_a_log_does_not_excuse_a_wrong_reply(tmp_path):
     checks = "def a(submission, case):\n    with submission.serve('sh', 'run.sh') as client:\n"
     checks += "        require(client.get('/absent').status_code == 200, 'Wrong.')\n"

@@ -1,6 +1,7 @@
 """Work is started as it was sent, and what never started waits for a person."""
 
 import json
+import re
 
 import pytest
 from helpers import cli, ids, new_cohort, rows, write
@@ -110,6 +111,48 @@ def docker(*lines):
         ({"add.py": "import helper", "helper.py": "", "test_add.py": ""}, "`python add.py`"),
         ({"go.mod": "", "cmd/api/main.go": GO, "a_test.go": GO}, "after `go build -o .main ./cmd/api`"),
         ({"Cargo.toml": "package.name = 'sums'", "src/main.rs": ""}, "`target/release/sums`"),
+        ({"Cargo.toml": "package.name = 'a'", "src/bin/b.rs": ""}, "`target/release/b`"),
+        ({"Cargo.toml": "package.name = 'a'", "src/main.rs": "", "Dockerfile": docker("CMD a")}, "`target/"),
+        ({"main.go": GO, "main": "\x7fELF", "Dockerfile": docker("CMD ./main")}, "go build"),
+        (
+            {"a/a.go": GO, "b/b.go": GO, "Dockerfile": docker("RUN go build ./b", "CMD ./c")},
+            "in b/, from b/b.go",
+        ),
+        ({"x/run.sh": STUB, "x/main.py": "", "README.md": ""}, "`python main.py` in x/"),
+        ({"Dockerfile": docker("CMD bash"), "main.py": ""}, "from main.py"),
+        ({"Dockerfile": docker("CMD npm test"), "package.json": node(test="a", start="b")}, "npm start"),
+        (
+            {"Dockerfile": docker("ENTRYPOINT python a.py --help"), "a.py": ""},
+            "`python a.py`, from Dockerfile",
+        ),
+        (
+            {
+                "Dockerfile.a.dev": docker("CMD sh a"),
+                "Dockerfile.a.prod": docker("CMD sh b"),
+                "a": "",
+                "b": "",
+            },
+            "`sh b`",
+        ),
+        (
+            {
+                "Dockerfile": docker("CMD a -v"),
+                "pyproject.toml": "project.scripts = { a = 'b:go' }",
+                "b.py": "",
+            },
+            "from b import go; raise SystemExit(go())' -v`, from Dockerfile",
+        ),
+        ({"pyproject.toml": "project.scripts = { t = 'pytest:main' }", "main.py": ""}, "from main.py"),
+        ({"main.py": "def go(): pass", "cli.py": "import main\nmain.go()"}, "`python cli.py`"),
+        ({"main.py": 'print("Hello from sums!")', "sums.py": ADDS}, "`python sums.py`"),
+        ({"add.py": ADDS, "make_input.py": RUNS}, "several ways"),
+        ({"main.py": "print 1", "make_input.py": RUNS}, "`python main.py`"),
+        ({"Dockerfile": docker("CMD yarn go"), "package.json": node(go="tsc && a")}, "`a` after `tsc`"),
+        (
+            {"package.json": node(build="tsc", start="npm run build && npm link && node a")},
+            "`node a` after `npm run build`",
+        ),
+        ({"package.json": node(prestart="tsc", start="node a")}, "`node a` after `npm run prestart`"),
         (
             {"a.py": FLASK + RUNS, "b.py": FLASK},
             "several ways: `python a.py`, from a.py; `python -m flask --app b",
@@ -127,13 +170,14 @@ def test_the_first_rule_that_applies_says_how_work_starts(tmp_path, files, expec
     work = locate(made.manifest, made.handout("any"), tree, Override())
     said = work.no_start or str(work.start)
     assert all(part in said for part in expected.split(", "))
+    assert bool(work.no_start) == bool(re.search("several ways|It has", expected))
 
 
 def test_what_never_started_waits_for_a_lead_who_starts_it_or_counts_it(tmp_path):
     solutions = {
         "right": {"README.md": "", "project/Procfile": "web: python a.py", "project/a.py": ADDS},
         "wrong": {"main.py": "import sys\nprint('sh: 1: deno: not found', file=sys.stderr)"},
-        "unclear": {"a/one.py": ADDS, "a/two.py": "", "README.md": ""},
+        "unclear": {"a/one.py": ADDS, "a/two.py": "print(2)", "README.md": ""},
         "broken": {"run.sh": 'read line; echo "Please install deno for $line" >&2; exit 1'},
     }
     cohort = rk.init(tmp_path / "spring", packet(tmp_path / "packet")).path
@@ -177,6 +221,18 @@ def test_what_never_started_waits_for_a_lead_who_starts_it_or_counts_it(tmp_path
     cli("choose", cohort, who["broken"], "--start", "false", *why)
     rk.grade(cohort)
     assert rows(cohort)["broken"]["score"] is None
+
+
+def test_what_a_start_script_builds_through_yarn_is_no_part_of_its_output(tmp_path):
+    manifest = MANIFEST.replace('"any" }\nentry', '"any", dependencies = "submission" }\nentry')
+    scripts = {"prestart": "yarn make", "make": "echo Building && pnpm cp a b", "start": "python b"}
+    files = {
+        "package.json": json.dumps({"scripts": scripts, "dependencies": {"own": "file:own"}}),
+        "own/package.json": '{"name": "own", "version": "1.0.0"}',
+        "a": ADDS,
+    }
+    tried = rk.try_solution(packet(tmp_path / "packet", manifest), write(tmp_path / "work", files))
+    assert tried.ruling.score == 1
 
 
 def test_a_chosen_start_replaces_the_packets_own_command(tmp_path):
@@ -235,13 +291,25 @@ def test_a_service_has_started_once_it_answers(tmp_path, statuses, more, verdict
         ("packet", "import subprocess; subprocess.run(['no-such-tool'])", "ungraded"),
         ("packet", "import json; raise ModuleNotFoundError(\"No module named 'json'\")", "below-bar"),
         ("packet", "raise SystemExit('sh: 1: deno: command not found')", "below-bar"),
+        ("packet", "import sqlite3; sqlite3.connect('').execute('insert into b')", "below-bar"),
+        ("packet", "import subprocess; uvicorn.run('main:app')", "below-bar"),
+        ("packet", "import sys; sys.path += ['a/b']\n    import models", "below-bar"),
         ("none", "import no_such_package", "below-bar"),
     ],
 )
 def test_started_work_is_excused_only_for_what_is_seen_to_be_missing(tmp_path, dependencies, later, verdict):
     manifest = MANIFEST.replace('"any" }\nentry', f'"any", dependencies = "{dependencies}" }}\nentry')
-    files = write(tmp_path / "work", {"main.py": f"if input() != '1 2':\n    {later}\nprint(13)"})
+    source = f"if input() != '1 2':\n    {later}\nprint(13)"
+    files = write(tmp_path / "work", {"main.py": source, "a/b/models.py": "A = 1 / 0"})
     assert rk.try_solution(packet(tmp_path / "packet", manifest), files).ruling.verdict == verdict
+
+
+@pytest.mark.parametrize("start", ["exit 3", "cat; sleep 60"], ids=["fails", "never ends"])
+def test_only_a_start_command_that_ends_well_shows_a_start(tmp_path, start):
+    checks = CHECKS.replace("    run = ", "    submission.run('sh', '-c', 'true')\n    run = ")
+    made = packet(tmp_path / "packet", MANIFEST + "limits = { run_seconds = 1 }", checks)
+    ruling = rk.try_solution(made, write(tmp_path / "work", {"Procfile": f"web: {start}"})).ruling
+    assert ruling.verdict == "ungraded" and "choose --start" in ruling.why
 
 
 def test_not_starting_is_a_failure_in_a_proof_and_with_only_the_standard_library(tmp_path):
@@ -278,7 +346,7 @@ def test_a_dockerfile_is_built_once_and_its_image_is_what_is_graded(tmp_path, mo
     recipe = f"FROM {BASE}\nWORKDIR /srv\nCOPY source made\n"
     solutions = {
         "right": {"api/dockerfile": recipe + "CMD sh made", "api/source": adds, "README.md": ""},
-        "idle": {"Dockerfile": recipe, "source": adds},
+        "idle": {"Dockerfile": recipe + 'CMD ["/bin/sh"]', "source": adds},
         "broken": {"Dockerfile": recipe + "RUN echo no-$((6 * 7)); false", "source": ""},
     }
     started = cli("init", cohort := tmp_path / "spring", "--packet", packet(tmp_path / "packet", manifest))

@@ -8,15 +8,17 @@ import shlex
 from collections.abc import Iterator
 
 from reviewkit.graders.entry import Start
-from reviewkit.prepare.starting.project import MANIFESTS, Project, folders_above
+from reviewkit.prepare.starting.project import MANIFESTS, Project, as_the_work, folders_above
 
-DOCKERFILE = r"(?i:(?:docker|container)file(?:\.(?!md$|dockerignore$)[\w-]+)?|[\w.-]+\.dockerfile)"
+DOCKERFILE = r"(?i:(?:docker|container)file(?:\.(?!md$|dockerignore$)[\w-]+)*|[\w.-]+\.dockerfile)"
 
 _RUNS_THE_REST = re.compile(
     r"^(?:exec |(?:poetry|pipenv|uv|pdm) run (?:--[\w-]+ )*"
     r"|(?:\S*/)?(?:tini|dumb-init) (?:-- )?)+"
 )
+_FOR_ITS_AUTHOR = re.compile(r"(?i)(?:^|[/.])(?:dev|development|local|tests?|ci|lint)(?:\.[^/]*)?$")
 _OF_THE_IMAGE = {"PATH", "HOME", "VIRTUAL_ENV", "PYTHONHOME", "NODE_PATH", "TMPDIR", "LANG", "LC_ALL"}
+_OWN_NAMES = r'"(?:name|bin)" *: *(?:".*?"|\{[^}]*\})'
 _SCRIPT = re.compile(r"[\w./-]+\.(?:py|[cm]?[jt]s|sh|jar)")
 _APP = re.compile(r"(?!localhost:)([A-Za-z_][\w.]*):[A-Za-z_]\w*(?:\(.*\))?")
 
@@ -24,7 +26,7 @@ _APP = re.compile(r"(?!localhost:)([A-Za-z_][\w.]*):[A-Za-z_]\w*(?:\(.*\))?")
 def dockerfiles(project: Project) -> Iterator[Start]:
     names = list(project.named(DOCKERFILE))
     plain = [name for name in names if "." not in posixpath.basename(name)]
-    for name in plain or names:
+    for name in plain or [name for name in names if not _FOR_ITS_AUTHOR.search(name)] or names:
         folder = posixpath.dirname(name)
         # One that lies in a folder such as docker/ is for the project above it.
         is_apart = posixpath.basename(folder).lower() in ("docker", "deploy", "deployment", "build", "infra")
@@ -46,11 +48,15 @@ def _suggestion(project: Project, name: str, home: str) -> Start | None:
         stage = dict(steps[max(n for n, (instruction, _) in enumerate(steps) if instruction == "FROM") :])
         workdir = stage.get("WORKDIR", "").rstrip("/")
         line = _as_run_here(_command_line(stage.get("ENTRYPOINT", ""), stage.get("CMD", "")), workdir)
+        program = line.partition(" ")[0]
+        if script := project.console_scripts(home).get(program):  # Only some packets install the project.
+            line, variables["PYTHONPATH"] = script + line.removeprefix(program), ".:src"
         words = shlex.split(line)
     except ValueError:
         return None
     env = {key: _relative(value, workdir) for key, value in variables.items() if key not in _OF_THE_IMAGE}
-    if not (words and _is_here(project, words[0])):
+    # These two would compile in every run, and their own rules build once.
+    if not words or words[0] in ("go", "cargo") or not _is_here(project, words[0]):
         return None
     copied = [
         word for instruction, value in steps if instruction in ("COPY", "ADD") for word in value.split()[:-1]
@@ -60,6 +66,9 @@ def _suggestion(project: Project, name: str, home: str) -> Start | None:
         if project.has(folder, ".") and all(
             any(project.has(folder, path) for path in paths) for paths in _needs(project, words, env, folder)
         ):
+            if words[:3] == ["npm", "run", "--silent"] and words[4:] == ["--"]:
+                start = project.npm_start(name, folder, words[3], line)
+                return start.replace(env=start.env | env)
             build = project.npm_build(folder) if words[0] in ("npm", "node") else ""
             return Start(source=name, line=line, build=build, folder=folder, env=env)
     return None
@@ -87,7 +96,7 @@ def _words(value: str) -> list[str] | None:
 
 
 def _as_run_here(line: str, workdir: str) -> str:
-    line = _RUNS_THE_REST.sub("", _relative(line, workdir))
+    line = as_the_work(_RUNS_THE_REST.sub("", _relative(line, workdir)))
     line = re.sub(r"^(?:\S*/bin/)?python[\d.]*(?= )", "python", line)
     line = re.sub(r"^(?:/\S*|\S*venv)/bin/(?=\w)", "", line)
     return re.sub(r"^(?:npm|yarn|pnpm) (?:run )?([\w:-]+)$", r"npm run --silent \1 --", line)
@@ -101,9 +110,10 @@ def _relative(text: str, workdir: str) -> str:
 
 def _is_here(project: Project, program: str) -> bool:
     """Whether the packet has a program, or the work declares it or holds it."""
-    declared = " ".join(map(project.text, project.named(MANIFESTS))).lower()
+    lists = (name for name in project.named(MANIFESTS) if not name.endswith(("go.mod", "Cargo.toml")))
+    declared = re.sub(_OWN_NAMES, "", " ".join(map(project.text, lists)).lower())
     package = re.escape(program.lower().removesuffix("-serve"))
-    is_declared = re.search(rf"(?<![\w/.-]){package}(?![\w/-])", declared) and program not in ("go", "cargo")
+    is_declared = re.search(rf"(?<![\w/.-]){package}(?![\w/-])", declared)
     return program in project.programs or program.startswith("./") or bool(is_declared)
 
 

@@ -1,15 +1,20 @@
 """A submission's files, as the rules for starting it see them."""
 
 import functools
+import itertools
 import json
 import posixpath
 import re
+import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
 from reviewkit.files import Tree, decode
+from reviewkit.graders.entry import Start
+from reviewkit.prepare.dependencies.projects import read_project
+from reviewkit.prepare.dependencies.wanted import MALFORMED
 
 MANIFESTS = (
     r"requirements[\w.-]*\.txt|pyproject\.toml|setup\.py|setup\.cfg|Pipfile"
@@ -19,6 +24,10 @@ MANIFESTS = (
 _BESIDE_THE_WORK = re.compile(
     r"(?:^|/)(?:\.[^/]+|(?:__)?tests?(?:__)?|e2e|examples?|docs?|migrations|alembic|vendor|benchmarks?)/",
     re.I,
+)
+_BUILDS = re.compile(
+    r"(?:npm|yarn|pnpm) (?:run )?(?:build|compile|clean|lint|test|install|ci|i|link)\b"
+    r"|(?:npx )?(?:tsc|tsup|webpack|babel|esbuild|rollup|rimraf|nest build|prisma generate)(?: |$)"
 )
 
 
@@ -42,7 +51,9 @@ class Project:
         return decode(self.files.get(name, b""))
 
     def is_untouched(self, name: str) -> bool:
-        return name in self.handout and self.text(name).split() == decode(self.handout[name]).split()
+        """Whether it is a file of the hand-out, which may have been unpacked into a folder."""
+        stubs = (data for stub, data in self.handout.items() if f"/{name}".endswith(f"/{stub}"))
+        return any(self.text(name).split() == decode(data).split() for data in stubs)
 
     def has(self, folder: str, path: str) -> bool:
         """Whether a file or a folder is there."""
@@ -62,6 +73,35 @@ class Project:
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             return {}
 
+    def console_scripts(self, folder: str) -> dict[str, str]:
+        """By name, a line that runs each command which a Python project makes of its own modules."""
+        try:
+            points = read_project(self.files, folder).entry_points
+        except MALFORMED:
+            return {}
+        section = points.partition("[console_scripts]")[2].partition("\n[")[0]
+        return {
+            name: shlex.join(["python", "-c", f"from {module} import {call}; raise SystemExit({call}())"])
+            for name, module, call in re.findall(r"([\w.-]+) *= *([\w.]+):(\w+) *$", section, re.MULTILINE)
+            for path in [module.replace(".", "/")]
+            if any(self.has(folder, root + path + end) for root in ("", "src/") for end in ("", ".py"))
+        }
+
+    def npm_start(self, source: str, folder: str, script: str, line: str) -> Start:
+        """`line` runs the script. What that builds first is done once, so no run has its time or output."""
+        scripts, build = self.scripts(folder), self.npm_build(folder)
+        steps = [step.strip() for step in scripts.get(script, "").split("&&")]
+        first = [*itertools.takewhile(_BUILDS.match, steps[:-1])]
+        if before := [f"npm run pre{script}"] * (f"pre{script}" in scripts) + first:
+            line = " && ".join(steps[len(first) :]) or line
+            build = " && ".join(
+                dict.fromkeys(each for each in (build, *before) if each not in ("", "npm link"))
+            )
+        # npm would print its own lines among a program's.
+        return Start(
+            source=source, line=line, build=build, folder=folder, env={"npm_config_loglevel": "silent"}
+        )
+
     def npm_build(self, folder: str) -> str:
         scripts = self.scripts(folder)
         if "build" in scripts:
@@ -75,6 +115,16 @@ class Project:
 def folders_above(name: str) -> list[str]:
     """From the nearest to the root, which is the empty string."""
     return [str(folder) if folder.parts else "" for folder in PurePosixPath(name).parents]
+
+
+def as_the_work(line: str) -> str:
+    """A Dockerfile's command, less a request for help. Nothing, if it only opens a prompt or runs tests."""
+    idle = r"(?:\S*/)?(?:(?:ba|a|z)?sh|python[\d.]*|node|irb|jshell|(?:tail -f|sleep) .*)"
+    tests = r"(?:\S+ ){0,3}(?:\S*/)?(?:pytest|unittest|jest|vitest|mocha|tox|rspec)(?: .*)?"
+    tasks = r"(?:\S*/)?(?:npm|yarn|pnpm|go|cargo|make|mvnw?|gradlew?|lein|dotnet|deno)(?: run)? test\b.*"
+    wrapper = r"(?:\S*entrypoint\S* |(?:/bin/)?(?:ba)?sh -c ')?"
+    is_other = re.fullmatch(f"{wrapper}(?:{idle}|{tests}|{tasks})", line.removesuffix("'"))
+    return "" if is_other else re.sub(r" (?:--help|-h)$", "", line)
 
 
 def starts_a_container(script: str) -> bool:

@@ -1,10 +1,10 @@
 """The evident app of a Python project."""
 
 import ast
+import functools
 import posixpath
 import re
 import shlex
-import tomllib
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ _SERVERS = {
 _SERVING_CALL = re.compile(
     r"(?!subprocess\.|asyncio\.)(?:.*\.)?(?:run|serve|run_app|run_simple|serve_forever)"
 )
+_SERVES = re.compile(r"http|socket|wsgi|corn|bottle|tornado|cherrypy|waitress|sanic|falcon|connexion|server")
+_TEMPLATE = re.compile(r"""print\("Hello from [\w-]+!"\)|print_hi\('PyCharm'\)""")  # Of uv and PyCharm.
 _NOT_TESTS = r"(?!test_|tests?\.py|conftest\.py|setup\.py|.*_tests?\.py).*\.py"
 
 
@@ -35,12 +37,18 @@ class _Module:
         )
 
     @property
+    def acts(self) -> bool:
+        """Whether running the file does more than define things."""
+        doing = ast.Expr | ast.If | ast.For | ast.While | ast.With | ast.Try | ast.Raise
+        return any(isinstance(node, doing) and _calls_in(node) for node in self.tree.body)
+
+    @property
     def serves_itself(self) -> bool:
         """Whether running the file starts a server."""
         run = self.tree.body if self.is_script else [n for n in self.tree.body if isinstance(n, ast.Expr)]
         return any(_SERVING_CALL.fullmatch(name) for node in run for name in _calls_in(node))
 
-    @property
+    @functools.cached_property
     def imports(self) -> set[str]:
         """Dotted names. A relative one starts with a dot, and a server's "module:app" counts too."""
         names = set()
@@ -55,32 +63,46 @@ class _Module:
         return names
 
     def uses(self, other: "_Module") -> bool:
-        dotted = "." + other.path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-        return other is not self and any(dotted.endswith("." + name.lstrip(".")) for name in self.imports)
+        return other is not self and other.is_among(self.imports)
+
+    def is_among(self, imports: set[str]) -> bool:
+        dotted = "." + self.path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        return any(dotted.endswith("." + name.lstrip(".")) for name in imports)
 
 
 def python_apps(project: Project) -> Iterator[Start]:
     """Those of the first kind that the project has."""
-    modules = [module for name in project.named(_NOT_TESTS) if (module := _parse(project, name))]
-    own = [module for module in modules if not project.is_untouched(module.path)]
+    modules = [_parse(project, name) for name in project.named(_NOT_TESTS)]
     kinds = (
         _django(project),
         _web_apps(project, modules),
         _console_scripts(project),
-        (_as_script(project, each) for each in modules if re.search(r"(^|/)(__)?main(__)?\.py$", each.path)),
-        (_as_script(project, each) for each in own if each.serves_itself),
-        (_as_script(project, each) for each in own if each.is_script),
-        (_as_script(project, each) for each in own if not any(other.uses(each) for other in own)),
+        _scripts(project, modules),
     )
     return iter(next(filter(None, map(list, kinds)), []))
 
 
-def _parse(project: Project, name: str) -> _Module | None:
+def _scripts(project: Project, modules: list[_Module]) -> Iterator[Start]:
+    texts = {each: project.text(each.path) for each in modules if not project.is_untouched(each.path)}
+    own = [each for each, text in texts.items() if not _TEMPLATE.search(text)]
+    imported = {name for each in own for name in each.imports}
+    unused = [each for each in own if not each.is_among(imported)]
+    scripts = [each for each in own if each.is_script or (each in unused and each.acts)]
+    mains = [each for each in modules if re.search(r"(^|/)(__)?main(__)?\.py$", each.path)]
+    # A main.py gives way to a script if it is only a library, or a stub that leads nowhere.
+    leading = [each for each in mains if each.acts and (each in own or any(map(each.uses, own)))]
+    servers = [each for each in scripts if each.serves_itself and any(map(_SERVES.search, each.imports))]
+    yield from (_as_script(project, each) for each in leading or servers or scripts or mains or unused)
+
+
+def _parse(project: Project, name: str) -> _Module:
     with warnings.catch_warnings(action="ignore"):
         try:
             return _Module(name, ast.parse(project.text(name)))
         except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return _Module(name, ast.Module([], []))  # Running it will show the error.
+            return _Module(
+                name, ast.parse("fail()")
+            )  # It may be the app, and running it will show the error.
 
 
 def _calls_in(node: ast.AST) -> list[str]:
@@ -135,18 +157,10 @@ def _web_apps(project: Project, modules: list[_Module]) -> Iterator[Start]:
 
 
 def _console_scripts(project: Project) -> Iterator[Start]:
-    for name in project.named(r"pyproject\.toml"):
-        try:
-            settings = tomllib.loads(project.text(name))
-            tables = (settings.get("project", {}), settings.get("tool", {}).get("poetry", {}))
-            targets = [str(each) for table in tables for each in table.get("scripts", {}).values()]
-        except (ValueError, AttributeError):
-            continue
-        for module, function in re.findall(r"^([\w.]+):(\w+)$", "\n".join(targets), re.MULTILINE):
-            line = shlex.join(
-                ["python", "-c", f"from {module} import {function}; raise SystemExit({function}())"]
-            )
-            yield Start(source=name, line=line, folder=posixpath.dirname(name), env={"PYTHONPATH": ".:src"})
+    manifests = {posixpath.dirname(name): name for name in project.named(r"pyproject\.toml|setup\.py")}
+    for folder, name in manifests.items():
+        for line in project.console_scripts(folder).values():
+            yield Start(source=name, line=line, folder=folder, env={"PYTHONPATH": ".:src"})
 
 
 def _as_script(project: Project, module: _Module) -> Start:

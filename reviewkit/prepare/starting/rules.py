@@ -17,6 +17,7 @@ _MOST_LISTED = 8
 _FRONT_END = re.compile(
     r"\b(?:react-scripts|ng serve|vue-cli-service|webpack[ -](?:serve|dev)|vite(?![\w-]))"
 )
+_GO_MAIN = re.compile(r"(?ms)^package main\b.*func main\(")
 
 
 def _run_scripts(project: Project) -> Iterator[Start]:
@@ -44,30 +45,32 @@ def _node_packages(project: Project) -> Iterator[Start]:
         script = project.scripts(folder).get("start", "node server.js" * project.has(folder, "server.js"))
         has_page = any(_holds(folder, page) for page in project.named(r"index\.html"))
         if script and not ((has_page and _FRONT_END.search(script)) or starts_a_container(script)):
-            # npm would print its own lines among a program's.
-            yield Start(
-                source=name, line="npm start --silent --", build=project.npm_build(folder), folder=folder
-            )
+            yield project.npm_start(name, folder, "start", "npm start --silent --")
 
 
 def _go_packages(project: Project) -> Iterator[Start]:
-    for name in project.named(r".*(?<!_test)\.go"):
-        text = project.text(name)
-        if re.search(r"^package main\b", text, re.MULTILINE) and "func main(" in text:
-            module = next((each for each in folders_above(name) if project.has(each, "go.mod")), None)
-            folder = posixpath.dirname(name) if module is None else module
-            package = "./" + posixpath.dirname(name).removeprefix(folder).strip("/")
-            build = f"{'GO111MODULE=off ' * (module is None)}go build -o .main {shlex.quote(package)}"
-            yield Start(source=name, line="./.main", build=build, folder=folder)
+    """Of several, those that a Dockerfile names."""
+    texts = {name: project.text(name) for name in project.named(r".*(?<!_test)\.go")}
+    mains = [name for name, text in texts.items() if _GO_MAIN.search(text) and "go:build ignore" not in text]
+    words = re.findall(r"[\w./-]+", " ".join(map(project.text, project.named(DOCKERFILE))))
+    named = set(map(posixpath.normpath, words))
+    for name in [name for name in mains if named & {name, posixpath.dirname(name)}] or mains:
+        module = next((each for each in folders_above(name) if project.has(each, "go.mod")), None)
+        folder = posixpath.dirname(name) if module is None else module
+        package = "./" + posixpath.dirname(name).removeprefix(folder).strip("/")
+        build = f"{'GO111MODULE=off ' * (module is None)}go build -o .main {shlex.quote(package)}"
+        yield Start(source=name, line="./.main", build=build, folder=folder)
 
 
 def _cargo_packages(project: Project) -> Iterator[Start]:
     for name in project.named(r"Cargo\.toml"):
         folder = posixpath.dirname(name)
+        inside = "\n".join(posixpath.relpath(each, folder or ".") for each in project.named(r".*\.rs"))
         try:
             crate = tomllib.loads(project.text(name))
             own = [crate["package"]] * project.has(folder, "src/main.rs")
             binaries = [str(each["name"]) for each in crate.get("bin", own)]
+            binaries = binaries or re.findall(r"(?m)^src/bin/([\w-]+)(?:/main)?\.rs$", inside)
         except (ValueError, LookupError, TypeError):
             continue
         for binary in binaries:
