@@ -754,7 +754,8 @@ def test_feedback_holds_nothing_that_a_failed_install_said(registry, tmp_path):
 def test_a_node_project_finds_and_can_write_its_own_node_modules(tmp_path, registry):
     registry.add_npm("loud", "1.0.0")
     manifest = (
-        'format = 3\nname = "a"\npass_mark = 1\nentry.start = "any"\ncheck = [{ id = "a", points = 1 }]\n'
+        'format = 3\nname = "a"\npass_mark = 1\nentry.start = "any"\n'
+    manifest += 'check = [{ id = "a", points = 1 }]\n'
     )
     manifest += 'runtime = { language = "node", dependencies = "submission" }'
     checks = """
