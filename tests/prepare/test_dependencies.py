@@ -753,17 +753,15 @@ def test_feedback_holds_nothing_that_a_failed_install_said(registry, tmp_path):
 
 def test_a_node_project_finds_and_can_write_its_own_node_modules(tmp_path, registry):
     registry.add_npm("loud", "1.0.0")
-    manifest = (
-        'format = 3\nname = "a"\npass_mark = 1\nentry.start = "any"\n'
+    manifest = 'format = 3\nname = "a"\npass_mark = 1\nentry.start = "any"\n'
     manifest += 'check = [{ id = "a", points = 1 }]\n'
-    )
     manifest += 'runtime = { language = "node", dependencies = "submission" }'
     checks = """
 from reviewkit import Case, require
 def a(submission, case):
     'It ends well.'
     run = submission.run()
-    require(run.succeeded and not any("node_modules/loud" in name for name in run.files), "No.", got=run.output)
+    require(run.succeeded and not any("node_modules/loud" in name for name in run.files), "No.")
 def draw(rng):
     yield Case(check="a", public=True)
 """
