@@ -134,7 +134,9 @@ class Visit:
         """All that has reached the browser, as text, by where it came."""
         while self.answered:
             request = self.answered.pop()
-            is_data = request.resource_type in ("document", "fetch", "xhr")
+            # The page keeps asking after its kernel, and a navigation takes the last answer with it.
+            is_poll = re.search(r"/api/kernels/[\w-]+$", request.url)
+            is_data = request.resource_type in ("document", "fetch", "xhr") and not is_poll
             if is_data and (response := request.response()) and response.status == 200:
                 self.bodies.append(response.body())
         seen = {"page": [self.page.content()], "frame": self.frames, "response": self.bodies}
