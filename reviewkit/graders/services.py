@@ -210,6 +210,17 @@ class _Transport(httpx.BaseTransport):
         self._service, self._record = service, record
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
+        """Frameworks redirect to a route's own spelling of the last slash, and usual clients follow that."""
+        response, (path, mark, query) = self._send(request), request.url.raw_path.partition(b"?")
+        respelt = (path[:-1] if path.endswith(b"/") else path + b"/") + mark + query
+        location = response.headers.get("location", "").removeprefix(f"http://127.0.0.1:{PORT}")
+        if response.status_code not in (307, 308) or location.encode() != respelt:
+            return response
+        response.close()
+        request.url = request.url.copy_with(raw_path=respelt)
+        return self._send(request)
+
+    def _send(self, request: httpx.Request) -> httpx.Response:
         """While several ports may be the service, the first that knows a request is taken for it."""
         service, ports, speaking_http = self._service, self._service.ports, []
         for port in ports if len(ports) > 1 else ():

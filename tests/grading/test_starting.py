@@ -371,3 +371,12 @@ def test_a_dockerfile_is_built_once_and_its_image_is_what_is_graded(tmp_path, mo
     assert rk.verify(cohort).problems == []
     next((cohort / "images/files").iterdir()).unlink()
     assert "a file of a built image, is missing" in rk.verify(cohort).problems[0]
+
+
+@pytest.mark.parametrize(("suffix", "verdict"), [("/", "advance"), ("/else/", "below-bar")])
+def test_only_a_redirect_to_the_same_path_with_a_slash_is_followed(tmp_path, suffix, verdict):
+    redirects = (
+        f"(200 if self.path[-1] == '/' else 307); self.send_header('Location', self.path + {suffix!r})"
+    )
+    files = write(tmp_path / "work", {"main.py": SERVER.replace("(%s[self.path == '/b'])", redirects)})
+    assert rk.try_solution(packet(tmp_path / "packet", checks=SERVES), files).ruling.verdict == verdict
