@@ -26,7 +26,7 @@ from reviewkit.prepare.dependencies.wanted import Wanted, shown
 _OPTIONS = (
     *("--ignore-scripts", "--install-links", "--no-audit", "--no-fund", "--no-update-notifier"),
     *("--global=false", "--include=dev", "--include=optional", "--color=false"),
-    *("--save", "--package-lock", "--lockfile-version=3"),
+    *("--save", "--package-lock", "--lockfile-version=3", "--omit-lockfile-registry-resolved=false"),
 )
 # Yarn, pnpm and `--legacy-peer-deps` accept peers that conflict, and a Mac accepts `fsevents`.
 _CAN_BE_FORCED = ("code ERESOLVE", "code EBADPLATFORM")
