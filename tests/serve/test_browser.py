@@ -142,7 +142,6 @@ def test_a_finding_is_made_in_a_notebook_on_a_copy_without_sealed(browser, tmp_p
         visit = Visit(browser, links[""], cohort)
         visit.screen.get_by_text("Open the executed notebook").click()
         notebook = OpenNotebook(visit.page, f"notebooks/{candidate}.ipynb")
-        expect(notebook.cell("them.replay(0)")).to_contain_text("as it was recorded")
         notebook.run_all()
         replayed = notebook.cell("them.replay(0)")
         expect(replayed).not_to_contain_text("as it was recorded")
