@@ -109,9 +109,9 @@ def _keep_one_stylesheet(notebook: dict[str, Any]) -> None:
     """Every view brings the styles, and one copy serves a whole notebook."""
     style = f"<style>{stylesheet()}</style>"
     bundles = (each.get("data", {}) for cell in notebook["cells"] for each in cell.get("outputs", ()))
-    styled = [data for data in bundles if "".join(data.get("text/html", "")).startswith(style)]
+    styled = [data for data in bundles if str(data.get("text/html")).startswith(style)]
     for data in styled[1:]:
-        data["text/html"] = "".join(data["text/html"]).removeprefix(style)
+        data["text/html"] = data["text/html"].removeprefix(style)
 
 
 @contextlib.contextmanager

@@ -75,7 +75,7 @@ def report(
                 [each for each in _others(opened) if not any(map(each.is_namesake, fresh))] if fresh else []
             )
             Compared(cohorts=[*kept, *fresh]).save(opened.layout.compared)
-        return publish(opened, force=force)
+        return publish(opened, force=force, analyses=True)
 
 
 def publish_soon(cohort: CohortLike) -> None:
@@ -111,10 +111,12 @@ def publish(
     engine: EngineName = "fork",
     force: bool = False,
     reviews_only: bool = False,
+    analyses: bool = False,
 ) -> Published:
     """Render each page whose inputs have changed. Call it under the cohort's lock.
 
     The cohort's notebook is saved without marks, so for `reviews_only` it runs only if it adds to the index.
+    While it is unedited, the cells that analyse the cohort run only with `analyses`.
     """
     seal = cohort.sealed.materials.seal if cohort.has_sealed else Seal()
     views = CohortViews(cohort, link="{}.html")
@@ -141,14 +143,17 @@ def publish(
     alike = [match.model_dump() for match in views.matches]
     spent = {subject: usage.model_dump() for subject, usage in unstored_usage(cohort).items()}
     stamp = digest_json([shared, stamps, template.digest, alike, spent, [each.to_text() for each in others]])
+    brief = template.is_shipped and not analyses
+    own_stamp = stamp + "brief" * brief
     render = functools.partial(index_page, views, others)
     if reviews_only and not adds_to_reports(template.path):
         problems += _write_page(cohort, seal, index, render, None, "")
-    elif force or stamp_of(index) != stamp:
-        preload(template)
+    elif force or stamp_of(index) not in (stamp, own_stamp):
+        preload(template, brief)
         warm_up()
-        ((notebook, faults),) = run_locally(lambda _: _run_report(cohort, seal, template, engine), ["index"])
-        problems += faults + _write_page(cohort, seal, index, render, notebook, "" if faults else stamp)
+        run = functools.partial(_run_report, cohort, seal, template, engine, brief)
+        ((notebook, faults),) = run_locally(lambda _: run(), ["index"])
+        problems += faults + _write_page(cohort, seal, index, render, notebook, "" if faults else own_stamp)
     return Published(index, [*problems, *cohort.unfinished_deletions().values()], views.standings)
 
 
@@ -237,11 +242,13 @@ def _write_page(
 
 
 def _run_report(
-    cohort: Cohort, seal: Seal, template: Template, engine: EngineName
+    cohort: Cohort, seal: Seal, template: Template, engine: EngineName, brief: bool
 ) -> tuple[str | None, list[str]]:
     saved = cohort.layout.cohort_report
     name = cohort.layout.name_of(saved)
-    executed = execute(template, {"cohort": ".."}, folder=saved.parent, engine=engine, seconds=_INDEX_SECONDS)
+    executed = execute(
+        template, {"cohort": ".."}, folder=saved.parent, engine=engine, seconds=_INDEX_SECONDS, brief=brief
+    )
     try:
         seal.audit(name, executed.text)
     except SealError as leak:

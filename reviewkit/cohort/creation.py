@@ -26,7 +26,7 @@ from reviewkit.prepare.images import WHAT_A_BUILD_CAN_REACH
 from reviewkit.prepare.packages import install_packages, packages_of
 from reviewkit.prepare.sandboxes import make_sandbox, prove_tools
 from reviewkit.records import suggest
-from reviewkit.sandbox.backend import Isolation
+from reviewkit.sandbox.limits import Isolation
 from reviewkit.sandbox.sandbox import Sandbox
 
 

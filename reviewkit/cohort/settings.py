@@ -9,7 +9,7 @@ from reviewkit.graders.talks import ModelPin
 from reviewkit.hosted import Pin
 from reviewkit.pins import Language, digest_json
 from reviewkit.records import Model, Record, Since, now
-from reviewkit.sandbox.backend import Isolation
+from reviewkit.sandbox.limits import Isolation
 
 MarkRule = Literal["agree", "median"]
 """How differing marks are settled: by an adjudication, or by their median if at most one step apart."""

@@ -9,7 +9,7 @@ from reviewkit.extensions import extension
 from reviewkit.packet.packet import Packet
 from reviewkit.prepare.building import with_room_to_build
 from reviewkit.prepare.packages import temporary_packages
-from reviewkit.sandbox.backend import Isolation
+from reviewkit.sandbox.limits import Isolation
 from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.sandbox.tools import find_tools
 

@@ -5,14 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Protocol
 
 from reviewkit.sandbox.folder import Folder
-from reviewkit.sandbox.limits import Limits
+from reviewkit.sandbox.limits import Isolation, Limits
 from reviewkit.sandbox.mounts import Mounts
 from reviewkit.sandbox.process import ListeningProcess
-
-Isolation = Literal["bubblewrap", "landlock"]
 
 
 class Reachable(Protocol):

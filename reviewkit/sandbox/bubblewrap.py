@@ -7,10 +7,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from reviewkit.pins import find_programs
-from reviewkit.sandbox.backend import Isolation, Job
+from reviewkit.sandbox.backend import Job
 from reviewkit.sandbox.child import Launch
 from reviewkit.sandbox.folder import make_real_folder
 from reviewkit.sandbox.image import HOSTS, USER_ID
+from reviewkit.sandbox.limits import Isolation
 from reviewkit.sandbox.local import LocalBackend
 from reviewkit.sandbox.mounts import Mounts, system_program
 from reviewkit.sandbox.scratch import scratch_folder

@@ -10,8 +10,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from reviewkit.errors import SandboxError
-from reviewkit.sandbox.backend import Isolation, Job
+from reviewkit.sandbox.backend import Job
 from reviewkit.sandbox.child import Launch
+from reviewkit.sandbox.limits import Isolation
 from reviewkit.sandbox.local import LocalBackend
 from reviewkit.sandbox.mounts import Mounts, script
 from reviewkit.sandbox.seccomp import build_filter, call_numbers

@@ -12,6 +12,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from reviewkit.records import Model
 
+Isolation = Literal["bubblewrap", "landlock"]
 Breach = Literal["time", "memory", "processes", "disk", "output", "calls"]
 
 BREACHES: dict[Breach, str] = {

@@ -14,12 +14,12 @@ from reviewkit.errors import InputError, SandboxError
 from reviewkit.files import to_bytes
 from reviewkit.pins import Runtime
 from reviewkit.sandbox import environment
-from reviewkit.sandbox.backend import Backend, Isolation, Job, Reachable
+from reviewkit.sandbox.backend import Backend, Job, Reachable
 from reviewkit.sandbox.bubblewrap import Bubblewrap, has_overlays
 from reviewkit.sandbox.folder import Folder, copy_folder
 from reviewkit.sandbox.image import Image
 from reviewkit.sandbox.landlock import Landlock
-from reviewkit.sandbox.limits import Limits
+from reviewkit.sandbox.limits import Isolation, Limits
 from reviewkit.sandbox.mounts import Mounts, mounts_for
 from reviewkit.sandbox.process import Execution, ListeningProcess
 from reviewkit.sandbox.scratch import scratch_folder

@@ -191,7 +191,7 @@ def _run_child(parent: int, orders: int, channel: int, stdout: int, stderr: int)
         for sources, folder, env in map(json.loads, os.fdopen(orders)):
             os.chdir(folder)
             os.environ.update({"MPLBACKEND": "module://matplotlib_inline.backend_inline", **env})
-            shell.reset()  # type: ignore[no-untyped-call]
+            shell.forget()
             shell.run_cells(sources, messages)
     finally:
         os._exit(0)

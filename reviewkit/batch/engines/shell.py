@@ -1,6 +1,7 @@
 """An IPython shell that reports what a Jupyter kernel would, without being one."""
 
 import base64
+import builtins
 import io
 import json
 import sys
@@ -71,6 +72,15 @@ class Shell(InteractiveShell):
         config = Config({"HistoryManager": {"enabled": False}})
         shell: Shell = cls.instance(config=config, displayhook_class=_Results, display_pub_class=_Displays)
         return shell
+
+    def forget(self) -> None:
+        """Drop what earlier cells defined and returned. `reset` would also collect all garbage, slowly."""
+        hook: Any = self.displayhook
+        hook._ = hook.__ = hook.___ = ""
+        self.history_manager.reset(new_session=False)  # type: ignore[union-attr]
+        self.user_ns.clear()
+        self.user_ns.update(__name__="__main__", __builtins__=builtins)
+        self.init_user_ns()  # type: ignore[no-untyped-call]
 
     def run_cells(self, sources: Sequence[str], channel: BinaryIO) -> None:
         """Run cells in order, until one raises."""

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from reviewkit.cohort.results import FileMask
 from reviewkit.extras.logs.claude import ClaudeReader
@@ -13,7 +14,9 @@ from reviewkit.extras.logs.replaying import EditedHandout, Places
 from reviewkit.extras.logs.steps import LogStep, take_lines
 from reviewkit.files import Tree
 from reviewkit.graders.findings import Lead
-from reviewkit.graders.submission import Submission
+
+if TYPE_CHECKING:
+    from reviewkit.graders.submission import Submission
 
 _MOST_NAMED = 3
 
@@ -66,7 +69,7 @@ def read_steps(data: bytes) -> tuple[list[LogStep], int]:
     return reader.steps, damaged
 
 
-def read_agent_log(submission: Submission) -> AgentLog | None:
+def read_agent_log(submission: "Submission") -> AgentLog | None:
     """The steps of a submission's logs, for a check. None if it has none that can be read."""
     log = read_logs(dict(sorted((submission.files | submission.logs).items())), submission.handout)
     return log if log and log.steps else None

@@ -4,7 +4,7 @@ import contextlib
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from reviewkit.cohort.candidates import Candidate
 from reviewkit.cohort.cohort import Cohort
@@ -16,7 +16,9 @@ from reviewkit.extras.logs.reading import AgentLog, read_logs
 from reviewkit.extras.logs.recognising import is_named_like_a_log
 from reviewkit.extras.logs.steps import LogStep
 from reviewkit.reports.rendering import View, render
-from reviewkit.reports.views import CandidateViews
+
+if TYPE_CHECKING:  # An export does without the views, which are slow to load.
+    from reviewkit.reports.views import CandidateViews
 
 
 class FileName(NamedTuple):
@@ -54,7 +56,7 @@ def _sent(cohort: Cohort, candidate: Candidate) -> _Sent | None:
     return None
 
 
-def _may_have_log(views: CandidateViews) -> bool:
+def _may_have_log(views: "CandidateViews") -> bool:
     """Without reading the files again."""
     return any(file.text is None or is_named_like_a_log(file.name) for file in views.files)
 
@@ -93,7 +95,7 @@ def _by_prompt(log: AgentLog, shown: list[LogStep]) -> list[PromptAndWork]:
     return list(groups.values())
 
 
-def _view(views: CandidateViews, macro: str, with_comments: bool = True) -> View | None:
+def _view(views: "CandidateViews", macro: str, with_comments: bool = True) -> View | None:
     cohort, standing = views.cohort, views.standing
     if not (sent := _may_have_log(views) and _sent(cohort, standing.candidate)):
         asked = cohort.packet.manifest.agent_log and views.files
@@ -107,20 +109,20 @@ def _view(views: CandidateViews, macro: str, with_comments: bool = True) -> View
     return View(render(f"extras/logs/log.{macro}", sent.log, sent.names, groups, comments, left_out))
 
 
-def page_section(views: CandidateViews) -> View | None:
+def page_section(views: "CandidateViews") -> View | None:
     return _view(views, "section")
 
 
-def workbench_section(views: CandidateViews) -> View | None:
+def workbench_section(views: "CandidateViews") -> View | None:
     """Its script puts the comments in."""
     return _view(views, "section", with_comments=False)
 
 
-def interview_section(views: CandidateViews) -> View | None:
+def interview_section(views: "CandidateViews") -> View | None:
     return _view(views, "interview")
 
 
-def line_links(views: CandidateViews) -> dict[int, dict[int, tuple[str, str]]]:
+def line_links(views: "CandidateViews") -> dict[int, dict[int, tuple[str, str]]]:
     """By file and line, the address and the name of the prompt that led to each line that the log wrote."""
     if not (sent := _may_have_log(views) and _sent(views.cohort, views.standing.candidate)):
         return {}
