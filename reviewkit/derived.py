@@ -16,7 +16,7 @@ from reviewkit.files import Tree, to_bytes, write_atomic
 from reviewkit.version import __version__
 
 
-class _Shelf:
+class _Parts:
     """A zip file with a folder for each part."""
 
     def __init__(self, stored: zipfile.ZipFile | None) -> None:
@@ -47,29 +47,29 @@ class _Shelf:
         return packed.getvalue()
 
 
-_shelf: ContextVar[_Shelf | None] = ContextVar("shelf", default=None)
+_in_use: ContextVar[_Parts | None] = ContextVar("parts", default=None)
 
 
 @contextlib.contextmanager
 def reusing(path: Path, saves: bool = False) -> Iterator[None]:
     """In this block, `derived` looks in that file first. With `saves`, the file then has what was used."""
-    if _shelf.get():
+    if _in_use.get():
         yield
         return
     with contextlib.ExitStack() as stack:
         try:
-            shelf = _Shelf(stack.enter_context(zipfile.ZipFile(path)))
+            parts = _Parts(stack.enter_context(zipfile.ZipFile(path)))
         except (zipfile.BadZipFile, OSError):
-            shelf = _Shelf(None)
-        stack.callback(_shelf.reset, _shelf.set(shelf))
+            parts = _Parts(None)
+        stack.callback(_in_use.reset, _in_use.set(parts))
         yield
-    if saves and shelf.has_grown:
-        write_atomic(path, shelf.packed())
+    if saves and parts.has_grown:
+        write_atomic(path, parts.packed())
 
 
 def derived(inputs: Sequence[str | bytes], make: Callable[[], Tree]) -> Tree:
     """What `make` gives for these inputs. If that is nothing, it is asked again the next time."""
-    if (shelf := _shelf.get()) is None:
+    if (parts := _in_use.get()) is None:
         return make()
     digests = b"".join(hashlib.sha256(to_bytes(each)).digest() for each in (__version__, *inputs))
-    return shelf.get(hashlib.sha256(digests).hexdigest(), make)
+    return parts.get(hashlib.sha256(digests).hexdigest(), make)

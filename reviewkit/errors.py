@@ -9,6 +9,11 @@ ReviewkitError            exit 1
 └── EndpointError         a real endpoint failed
 """
 
+import logging
+
+log = logging.getLogger("reviewkit")
+"""For notices, which stop nothing."""
+
 
 class ReviewkitError(Exception):
     """Something went wrong for a known cause, and there is a next step."""

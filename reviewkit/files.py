@@ -1,6 +1,7 @@
 """Reading and writing files so that nothing is half written and no link is followed."""
 
 import codecs
+import contextlib
 import os
 import re
 import secrets
@@ -19,6 +20,7 @@ Tree = dict[str, bytes]
 PARTIAL = ".partial-"
 """How the name of an unfinished file or folder starts. Readers skip these, and writers sweep them."""
 
+UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _LITTER = {".git", ".DS_Store", "__MACOSX", "__pycache__", ".ipynb_checkpoints", "Thumbs.db", "desktop.ini"}
 
@@ -39,27 +41,39 @@ def partial_path(path: Path) -> Path:
     return path.with_name(PARTIAL + secrets.token_hex(6))
 
 
+@contextlib.contextmanager
+def partial_beside(path: Path) -> Iterator[Path]:
+    """A `partial_path`. Whatever has not been renamed when the block ends is removed."""
+    partial = partial_path(path)
+    try:
+        yield partial
+    finally:
+        remove(partial)
+
+
 def write_atomic(path: Path, content: str | bytes) -> None:
     """Replace `path` whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = partial_path(path)
-    try:
+    with partial_beside(path) as partial:
         with partial.open("xb") as file:
             file.write(to_bytes(content))
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def to_bytes(content: str | bytes) -> bytes:
     return content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
 
 
+def encodable(text: str) -> str:
+    """Text that can be saved as UTF-8: half of a surrogate pair is spelt out."""
+    return to_bytes(text).decode()
+
+
 def decode(data: bytes, errors: str = "replace") -> str:
     """Text as editors save it: UTF-8 or UTF-16, with or without a BOM, and with LF for CRLF."""
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    wide = data.startswith(UTF16_MARKS)
     return data.decode("utf-16" if wide else "utf-8-sig", errors).replace("\r\n", "\n")
 
 
@@ -89,12 +103,23 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def read_start(path: Path, most: int) -> bytes:
+    with path.open("rb") as file:
+        return file.read(most)
+
+
+def read_given(path: StrPath, most: int = -1) -> bytes:
+    """The bytes of a file that a person named, or say why not."""
+    try:
+        return read_start(Path(path), most)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+
+
 def read_text(path: Path) -> str:
     """Read a file that a person wrote, or say why not."""
     try:
-        return decode(path.read_bytes(), "strict")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+        return decode(read_given(path), "strict")
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise InputError(f"{path}, line {line}, is not UTF-8.", "Save the file as UTF-8.") from None

@@ -9,11 +9,10 @@ import threading
 import time
 from collections.abc import Generator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reviewkit.errors import InputError, PinError
-from reviewkit.files import StrPath
+from reviewkit.files import StrPath, read_given
 from reviewkit.pins import digest_bytes
 from reviewkit.records import Model
 
@@ -216,11 +215,7 @@ def _download(url: str, shown: str, most_bytes: int) -> bytes:
 
 
 def _read(path: str, most_bytes: int) -> bytes:
-    try:
-        with Path(path).open("rb") as file:
-            data = file.read(most_bytes + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+    data = read_given(path, most_bytes + 1)
     if len(data) > most_bytes:
         raise PinError(f"{path} holds more than {most_bytes:,} bytes.", "Pin a smaller document.")
     return data

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import ahocorasick
 
 from reviewkit.errors import SealError
-from reviewkit.files import to_bytes
+from reviewkit.files import encodable
 
 SHORTEST_INPUT = 16
 """Shorter hidden inputs turn up by chance, so the audit does not search for them."""
@@ -282,7 +282,7 @@ class Redactor:
         # Searched before it is cut, so that no cut leaves half a secret unrecognised.
         start = text[: 2 * longest]
         spans = [span for span in self.spans(start) if span.start < longest]
-        shown = to_bytes(mask(start[:longest], spans)).decode()
+        shown = encodable(mask(start[:longest], spans))
         if len(text) > longest:
             shown += f"\n[{len(text) - longest} more characters]"
         # A mask can complete a hidden value.

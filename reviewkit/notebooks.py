@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from reviewkit.files import as_text, decode, to_bytes
+from reviewkit.files import as_text, decode, encodable, to_bytes
 
 Notebook = dict[str, Any]
 BlockKind = Literal["markdown", "code", "output", "error", "html"]
@@ -105,7 +105,7 @@ def _as_cells(data: bytes) -> Cells | None:
         for kind, text in (part for cell in notebook["cells"] for part in _parts(cell)):
             if kind in ("markdown", "html"):
                 text = _INLINE_PICTURE.sub(set_aside, text)
-            own = to_bytes(text).decode().replace("\r\n", "\n").rstrip("\n").split("\n")
+            own = encodable(text).replace("\r\n", "\n").rstrip("\n").split("\n")
             if any(own):
                 blocks.append(Block(kind, slice(len(lines) + 1, len(lines) + 1 + len(own))))
                 lines += [f"# %% [{kind}]", *own, ""]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from reviewkit.errors import InputError
-from reviewkit.files import StrPath, Tree, decode, partial_path, remove, to_bytes, write_tree
+from reviewkit.files import StrPath, Tree, decode, partial_beside, to_bytes, write_tree
 from reviewkit.packet.manifest import Manifest
 from reviewkit.packet.packet import REFERENCE, Packet
 
@@ -69,14 +69,11 @@ def create_packet(folder: Path, files: Tree) -> Packet:
     folder = folder.resolve()
     if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
         raise InputError(f"{folder} already exists.", "Choose a new folder.")
-    partial = partial_path(folder)
-    try:
+    with partial_beside(folder) as partial:
         write_tree(partial, files)
         if Manifest.parse(Manifest.read(partial / "packet.toml"), "The new packet.toml").runs_code:
             (partial / "sealed/solutions" / REFERENCE).mkdir(parents=True, exist_ok=True)
         partial.replace(folder)
-    finally:
-        remove(partial)
     return Packet(folder)
 
 

@@ -174,8 +174,7 @@ def _read_source(packet: Packet, source: StrPath) -> Tree:
         own_folder = (packet.sealed_path / "solutions" / name).resolve()
         if path.resolve() == own_folder or (str(source) == name and not path.exists()):
             return packet.solution(name, packet.runtime().major)
-    entry = packet.manifest.entry
-    return unpack(Source.at(source), IntakeLimits(), entry.any_of or [entry.file]).files
+    return unpack(Source.at(source), IntakeLimits(), packet.manifest.entry.patterns).files
 
 
 def grade_files(

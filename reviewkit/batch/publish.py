@@ -13,13 +13,13 @@ from typing import ClassVar
 
 from reviewkit.batch.executing import EngineName, execute, preload
 from reviewkit.batch.local import run_locally
-from reviewkit.cohort.cohort import Cohort, CohortLike, log
+from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.reviews.standings import Standing
 from reviewkit.cohort.similar import Match
 from reviewkit.cohort.templates import Template
 from reviewkit.cohort.trials import unstored_usage
 from reviewkit.derived import reusing
-from reviewkit.errors import SealError
+from reviewkit.errors import SealError, log
 from reviewkit.files import Tree, remove, write_atomic
 from reviewkit.leaks import Seal
 from reviewkit.pins import digest_bytes, digest_json

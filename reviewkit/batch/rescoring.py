@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from reviewkit.cohort.candidates import Candidate
-from reviewkit.cohort.cohort import BadResultError, Cohort
+from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.results import HiddenEvidence, Result
 from reviewkit.graders.cases import Case
 from reviewkit.grading.outcome import CheckResult, Outcome, count_check
@@ -47,10 +47,7 @@ def rescored(
     cohort: Cohort, candidate: Candidate, sandbox: Sandbox | None
 ) -> tuple[Result, HiddenEvidence] | None:
     """The stored result under today's packet and cases. None if the work has to run again to know that."""
-    try:
-        result = cohort.result(candidate.id)
-    except BadResultError:
-        return None
+    result = cohort.result_if_whole(candidate.id)
     evidence = HiddenEvidence.load_if_whole(cohort.layout.evidence(candidate.id))
     if not (result and evidence and would_run_alike(cohort, candidate, result, sandbox)):
         return None

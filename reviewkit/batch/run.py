@@ -14,13 +14,12 @@ from reviewkit.batch.publish import publish, warm_up
 from reviewkit.batch.rescoring import would_run_alike
 from reviewkit.batch.worker import Assignment, Done, grade_one, retire_notebook
 from reviewkit.cohort.candidates import Candidate, DamagedCandidate
-from reviewkit.cohort.cohort import BadResultError, Cohort, CohortLike, log
-from reviewkit.cohort.prepared import store_prepared
+from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.results import Result
 from reviewkit.cohort.reviews.standings import Standing, staleness
-from reviewkit.cohort.running import check_files, fetch_needs, sandbox_for
+from reviewkit.cohort.running import check_files, fetch_needs, sandbox_for, store_prepared
 from reviewkit.cohort.templates import Template
-from reviewkit.errors import InputError, PinError, ReviewkitError
+from reviewkit.errors import InputError, PinError, ReviewkitError, log
 from reviewkit.extensions import extension
 from reviewkit.files import read_tree
 from reviewkit.packet.checks import unload_checks_files
@@ -182,10 +181,7 @@ def _prove_sandbox(cohort: Cohort) -> Sandbox | None:
 
 
 def _is_due(cohort: Cohort, candidate: Candidate, template: Template, sandbox: Sandbox | None) -> bool:
-    try:
-        result = cohort.result(candidate.id)
-    except BadResultError:
-        return True
+    result = cohort.result_if_whole(candidate.id)
     if result is None or staleness(cohort, candidate, result):
         return True
     has_notebook = result.pins.notebook == template.digest and cohort.layout.notebook(candidate.id).exists()
@@ -228,8 +224,7 @@ def _warm_up(cohort: Cohort, template: Template) -> None:
     preload(template, brief=template.is_shipped)
     warm_up()
     extension("similarity")
-    cohort.sealed.load_masker()
-    _ = cohort.packet.checks
+    _ = cohort.sealed.masker, cohort.packet.checks
     entry = cohort.packet.manifest.entry
     highlight("", entry.file)
     build_schemas()

@@ -8,7 +8,7 @@ from reviewkit.batch.evaluation import Evaluation
 from reviewkit.batch.executing import EngineName, Executed, execute
 from reviewkit.batch.rescoring import rescored
 from reviewkit.batch.stage import Stage, staging
-from reviewkit.cohort.cohort import BadResultError, Cohort
+from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.results import HiddenEvidence, Result
 from reviewkit.cohort.running import sandbox_for
 from reviewkit.cohort.templates import Template
@@ -135,10 +135,7 @@ def retire_notebook(cohort: Cohort, candidate: str) -> None:
 
 def _same_pins_result(cohort: Cohort, result: Result) -> Result | None:
     """The stored result, if it rests on the same pins. The notebook is left out, since it decides nothing."""
-    try:
-        earlier = cohort.result(result.candidate)
-    except BadResultError:
-        return None
+    earlier = cohort.result_if_whole(result.candidate)
     free = {"notebook", "watched"}
     same = earlier and earlier.pins.model_dump(exclude=free) == result.pins.model_dump(exclude=free)
     return earlier if same else None

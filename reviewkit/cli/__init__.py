@@ -13,7 +13,7 @@ from typer.core import TyperGroup
 
 from reviewkit.cli import adding, agents, care, cohort, drafts, packet, reports, review, serving
 from reviewkit.cli.printing import Notices, say_error
-from reviewkit.errors import ReviewkitError
+from reviewkit.errors import ReviewkitError, log
 from reviewkit.version import __version__
 
 _PLAIN = {"rich_markup_mode": None, "add_completion": False, "pretty_exceptions_enable": False}
@@ -81,7 +81,7 @@ def main() -> None:
 
 def run(arguments: Sequence[str]) -> int:
     """Run a command, and return its exit code. An error with a known cause is one message."""
-    log, notices = logging.getLogger("reviewkit"), Notices()
+    notices = Notices()
     log.addHandler(notices)
     log.setLevel(logging.INFO)
     log.propagate = False

@@ -43,7 +43,7 @@ def add(
     intake, bearers = Intake(), Counter(name for name, _ in by_person)
     with Cohort.open(cohort).locked() as opened:
         register = Register(opened)
-        entry = opened.packet.manifest.entry.any_of or [opened.packet.manifest.entry.file]
+        entry = opened.packet.manifest.entry.patterns
         logs = []
         for (name, _), (first, *others) in by_person.items():
             try:

@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import functools
-import logging
 import os
 import re
 import unicodedata
@@ -14,11 +13,11 @@ from typing import TYPE_CHECKING, TypeVar
 from reviewkit.cohort.candidates import ID_PATTERN, Attempt, Candidate, DamagedCandidate
 from reviewkit.cohort.events import Event
 from reviewkit.cohort.layout import Layout, Trait, names_with
-from reviewkit.cohort.masking import masked_in
+from reviewkit.cohort.masking import SourceFile, masked_files, masked_in
 from reviewkit.cohort.results import AttemptMasks, Blanked, FileMask, Result
 from reviewkit.cohort.sealed import RESTORE, SealedFolder
 from reviewkit.cohort.settings import Settings
-from reviewkit.errors import InputError, PinError
+from reviewkit.errors import InputError, PinError, log
 from reviewkit.files import StrPath, Tree, read_text, read_tree, remove, to_bytes, write_atomic
 from reviewkit.graders.cases import Case, read_cases
 from reviewkit.leaks import Audience, Redactor, Seal
@@ -31,8 +30,6 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 R = TypeVar("R", bound=Record)
-
-log = logging.getLogger("reviewkit")
 
 
 class BadResultError(PinError):
@@ -277,6 +274,13 @@ class Cohort:
             raise BadResultError(cause, "Grade again.")
         return result
 
+    def result_if_whole(self, candidate: str) -> Result | None:
+        """None for a damaged or edited result too."""
+        try:
+            return self.result(candidate)
+        except BadResultError:
+            return None
+
     def save_result(self, result: Result) -> None:
         """Sign, audit and store a result. The one that it replaces goes to the history."""
         path = self.layout.result(result.candidate)
@@ -390,6 +394,16 @@ def _file_lock(path: Path) -> "BaseFileLock":
     from filelock import FileLock
 
     return FileLock(path)
+
+
+def shown_files(cohort: Cohort, candidate: Candidate, attempt: Attempt | None = None) -> list[SourceFile]:
+    """An attempt, by default the one that counts. Empty if it was edited, or its masks are not known."""
+    digest = (attempt or candidate.attempt).digest
+    with contextlib.suppress(PinError):
+        files, masks = cohort.files(candidate.id, digest), cohort.masks(candidate.id, digest)
+        if masks and len(masks) == len(files):
+            return masked_files(files, masks, cohort.handout)
+    return []
 
 
 def public_pin(public_files: Tree, public_cases: bytes) -> str:

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any, get_args
 
 from reviewkit.authoring.proof import prove_reference
-from reviewkit.cohort.cohort import Cohort, CohortLike, log, public_pin
+from reviewkit.cohort.cohort import Cohort, CohortLike, public_pin
 from reviewkit.cohort.layout import GIT_FILES, Layout
-from reviewkit.cohort.prepared import store_prepared
+from reviewkit.cohort.running import store_prepared
 from reviewkit.cohort.sealed import SECRET_BYTES
 from reviewkit.cohort.settings import CheckRecord, MarkRule, Settings
 from reviewkit.cohort.templates import install_templates
-from reviewkit.errors import InputError
+from reviewkit.errors import InputError, log
 from reviewkit.extensions import extension
 from reviewkit.files import StrPath, remove, write_atomic, write_tree
 from reviewkit.graders.cases import Case, dump_cases

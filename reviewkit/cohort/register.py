@@ -9,7 +9,7 @@ from reviewkit.cohort.candidates import Attempt, Baseline, Candidate, DamagedCan
 from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.events import person_key
 from reviewkit.errors import InputError
-from reviewkit.files import partial_path, read_tree, remove, write_atomic, write_tree
+from reviewkit.files import partial_beside, read_tree, write_atomic, write_tree
 from reviewkit.intake.sources import Source, Unpacked
 from reviewkit.pins import digest_bytes, digest_tree
 
@@ -45,8 +45,7 @@ class Register:
         candidate = self._identify(source, digest, shared_name)
         known = self._people[candidate]
         # A lone solution.py says nothing of who sent it, so a second one is likely someone else's.
-        entry = cohort.packet.manifest.entry
-        stems = {PurePosixPath(each).stem.casefold() for each in entry.any_of or [entry.file]}
+        stems = {PurePosixPath(each).stem.casefold() for each in cohort.packet.manifest.entry.patterns}
         is_anonymous = source.name.casefold() in stems
         if (
             is_anonymous
@@ -132,14 +131,11 @@ class Register:
         folder = self._cohort.layout.attempt(candidate, digest)
         if folder.is_dir() and digest_tree(read_tree(folder)) == digest:
             return False
-        partial = partial_path(folder)
-        try:
+        with partial_beside(folder) as partial:
             write_tree(partial, unpacked.files, frozen=True)
             if folder.exists():
                 history = self._cohort.layout.history(candidate)
                 history.mkdir(parents=True, exist_ok=True)
                 folder.rename(history / f"edited-{partial.name[-12:]}")
             partial.rename(folder)
-        finally:
-            remove(partial)
         return True

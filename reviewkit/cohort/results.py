@@ -53,7 +53,7 @@ class FileMask(Model):
     as_cells: Annotated[bool, Since(2)] = False
     """Whether the spans point into a notebook's cells or a log's steps as text, and not into its JSON."""
     has_predictions: Annotated[bool, Since(3)] = False
-    """Whether some spans are predictions of hidden labels."""
+    """Whether some spans are predictions of hidden labels. Only format 3 has spans of that kind."""
     withheld: Annotated[str, Since(3)] = ""
     """The shape of a file of predictions, which is all that reviewers get of it."""
 

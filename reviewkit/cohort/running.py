@@ -1,5 +1,6 @@
 """Running a cohort's submission: its pins, its sandbox and its stores."""
 
+import base64
 import contextlib
 import threading
 from collections.abc import Sequence
@@ -9,25 +10,27 @@ from pathlib import Path
 
 from reviewkit.cohort.blanking import without_predictions
 from reviewkit.cohort.candidates import Candidate
-from reviewkit.cohort.cohort import Cohort, log
-from reviewkit.cohort.prepared import Prepared
+from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.sealed import RESTORE
-from reviewkit.errors import InputError, PinError, SandboxError
+from reviewkit.errors import InputError, PinError, SandboxError, log
 from reviewkit.extensions import extension
-from reviewkit.files import PARTIAL, printable, remove
+from reviewkit.files import PARTIAL, Tree, decode, printable, remove
 from reviewkit.graders.submission import Submission
 from reviewkit.grading.outcome import Outcome
 from reviewkit.grading.running import run_rows_alone
+from reviewkit.leaks import find_credentials
 from reviewkit.pins import Runtime, find_runtime
 from reviewkit.prepare.dependencies.store import digest_packages
 from reviewkit.prepare.entries import Located, locate
 from reviewkit.prepare.images import ImageNotBuilt, NoBuilderError
 from reviewkit.prepare.sandboxes import make_sandbox
-from reviewkit.prepare.submission import CannotRunError, Stores, prepare, provide
+from reviewkit.prepare.submission import CannotRunError, Stores, prepare, provide, run_setup
+from reviewkit.records import Record
 from reviewkit.sandbox.limits import usable_cores
 from reviewkit.sandbox.sandbox import Sandbox
 
 _MOST_INSTALLS = 6
+_MOST_PREPARED_BYTES = 50 << 20
 
 
 def check_files(cohort: Cohort, sealed: bool = False, packages: bool = True) -> None:
@@ -147,6 +150,36 @@ def submission_for(cohort: Cohort, candidate: Candidate) -> Submission:
         if not made.entry.function:
             log.warning("If the packet prepares files for each run, this copy lacks them. %s", next_step)
     return made
+
+
+class Prepared(Record):
+    """What a packet's `setup` makes, stored for the copies that have no checks.py to run."""
+
+    files: dict[str, str] | None
+    """In base64. None if they are too large, or may not leave `sealed/`."""
+
+    def tree(self) -> Tree:
+        return {name: base64.b64decode(text) for name, text in (self.files or {}).items()}
+
+
+def store_prepared(cohort: Cohort) -> None:
+    """Store the files for the cohort's packet, unless they are there."""
+    path = cohort.layout.prepared(cohort.settings.packet_pin)
+    if cohort.settings.language is None or Prepared.load_if_whole(path):
+        return
+    materials = cohort.sealed.materials
+    files = run_setup(materials.packet, cohort.settings.runtime_major)
+    sealed = {data for data in materials.packet.sealed_files.values() if data.strip()}
+
+    def is_secret(name: str, data: bytes) -> bool:
+        text = f"{name}\n{decode(data)}"
+        return data in sealed or materials.seal.holds(text) or bool(find_credentials(text))
+
+    fit = sum(map(len, files.values())) <= _MOST_PREPARED_BYTES and not any(
+        map(is_secret, files, files.values())
+    )
+    encoded = {name: base64.b64encode(data).decode() for name, data in files.items()} if fit else None
+    Prepared(files=encoded).save(path)
 
 
 def shareable_setup(cohort: Cohort) -> Prepared | None:

@@ -109,9 +109,6 @@ class SealedFolder:
 
     @property
     def masker(self) -> Masker:
-        return self.load_masker()
-
-    def load_masker(self) -> Masker:
         """Built once for each process and its forks, and again when someone is added."""
         names = self._layout.names
         key = (self.materials.seal, names.stat().st_mtime_ns if names.exists() else 0)

@@ -16,7 +16,16 @@ from reviewkit.cohort.reviews.recording import required
 from reviewkit.cohort.running import check_files
 from reviewkit.cohort.templates import without_outputs
 from reviewkit.errors import InputError, PinError
-from reviewkit.files import PARTIAL, StrPath, as_text, decode, is_litter, partial_path, to_bytes, walk
+from reviewkit.files import (
+    PARTIAL,
+    StrPath,
+    as_text,
+    decode,
+    is_litter,
+    partial_beside,
+    to_bytes,
+    walk,
+)
 from reviewkit.leaks import Needles, find_credentials
 from reviewkit.pins import digest_bytes
 from reviewkit.version import __version__
@@ -42,8 +51,7 @@ def share(cohort: CohortLike, out: StrPath, *, reviewer: str) -> Shared:
     if shared.path.exists():  # It may be the copy that came back, with reviews that are not merged yet.
         raise InputError(f"{out} already exists.", "Choose a new name, or remove it.")
     shared.path.parent.mkdir(parents=True, exist_ok=True)
-    partial = partial_path(shared.path)
-    try:
+    with partial_beside(shared.path) as partial:
         with Cohort.open(cohort).locked() as opened, zipfile.ZipFile(partial, "w") as archive:
             for path, data in _contents(opened, reviewer, shared.left_out):
                 member = zipfile.ZipInfo(f"{opened.name}/{opened.layout.name_of(path)}")
@@ -52,8 +60,6 @@ def share(cohort: CohortLike, out: StrPath, *, reviewer: str) -> Shared:
                 ) << 16
                 archive.writestr(member, data, zipfile.ZIP_DEFLATED)
         partial.replace(shared.path)
-    finally:
-        partial.unlink(missing_ok=True)
     return shared
 
 

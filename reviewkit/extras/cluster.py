@@ -1,20 +1,17 @@
 """Running one function over many ids, on an existing Dask cluster."""
 
-import logging
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from reviewkit.errors import InputError, ReviewkitError
+from reviewkit.errors import InputError, ReviewkitError, log
 
 if TYPE_CHECKING:
     from distributed import Client
 
 T = TypeVar("T")
 _RETRIES = 3
-
-log = logging.getLogger("reviewkit")
 
 
 def run_on_cluster(

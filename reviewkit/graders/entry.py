@@ -78,6 +78,11 @@ class Entry(Model):
     """In place of `file`: the submission says how it is built and started."""
 
     @property
+    def patterns(self) -> list[str]:
+        """The entry file or its patterns, as intake takes them."""
+        return self.any_of or [self.file]
+
+    @property
     def wanted(self) -> str:
         """The entry file or its patterns, for a message."""
         return self.file or " or ".join(self.any_of) or "file"

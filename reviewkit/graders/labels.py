@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from reviewkit.errors import InputError
-from reviewkit.files import StrPath, table_text, to_bytes
+from reviewkit.files import StrPath, read_given, table_text, to_bytes
 from reviewkit.graders.findings import Evidence, Failure, Note, Sentence, Unproved, require
 from reviewkit.graders.metrics import Score, definition_of, metric_named, score
 from reviewkit.graders.notebook_runs import run_notebook
@@ -50,15 +50,13 @@ class Labels:
         self._definition = definition_of(self.metric)
         self._kind = "class" if self._definition.has_positive else self._definition.predicts
         try:
-            text = table_text(self.path.read_bytes())
+            text = table_text(read_given(path))
             self._table = table_with(text, list(filter(None, [id, column])))
             header = self.header
             by_name = {name.casefold(): name for name in header}
             id = id or by_name.get("id", header[0])
             column = column or by_name.get("label", [name for name in header if name != id][-1])
             as_written = Columns(id, column, self._kind, any_case=False).read(text)
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
         except BadTable as fault:
             raise InputError(f"{path}: {fault}", "Correct it and try again.") from None
         spellings = {value for value in as_written.values() if isinstance(value, str)}

@@ -86,7 +86,7 @@ class Columns:
         faults = {
             "Some ids are missing.": missing and f"Missing: {_name_ids(missing)}.",
             "Some ids are unknown.": unknown
-            and f"Unknown: {_name_ids(unknown)}.{_shift(values.keys(), ids)}",
+            and f"Unknown: {_name_ids(unknown)}.{_numbering_hint(values.keys(), ids)}",
             "Some ids are repeated.": repeated and f"An id comes again on {_name_lines(repeated)}.",
             "Some values cannot be read.": " ".join(
                 f"{why} on {_name_lines(lines)}." for why, lines in unreadable.items()
@@ -164,7 +164,7 @@ def _name_ids(ids: Set[str]) -> str:
     return ", and ".join(filter(None, [name_some([*map(repr, words)]), *others]))
 
 
-def _shift(sent: Set[str], wanted: Set[str] | None) -> str:
+def _numbering_hint(sent: Set[str], wanted: Set[str] | None) -> str:
     """Says so, if the rows are only numbered from another start."""
     if not wanted or not all(re.fullmatch(r"-?[0-9]{1,18}", key) for key in (*sent, *wanted)):
         return ""

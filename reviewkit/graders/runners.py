@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from reviewkit.files import Tree
+from reviewkit.files import Tree, encodable
 from reviewkit.graders.findings import Note, Sentence, Undecided
 from reviewkit.graders.harnesses import add_script, node_options
 from reviewkit.graders.submission import Submission
@@ -128,4 +128,4 @@ def _parse(line: bytes, token: bytes) -> list[str]:
         name, status, detail = json.loads(line.removeprefix(token) if line.startswith(token) else b"")
     except (ValueError, TypeError, RecursionError):
         name = status = detail = ""
-    return [str(each).encode("utf-8", "backslashreplace").decode() for each in (name, status, detail)]
+    return [encodable(str(each)) for each in (name, status, detail)]

@@ -191,16 +191,16 @@ def _unlikeliness(port: int) -> tuple[bool, int, int]:
     return _is_side_port(port), likely.index(port) if port in likely else len(likely), port
 
 
-class _NotJson(Failure, ValueError):
+class _ReplyNotJson(Failure, ValueError):
     """Fails the case, unless the check catches it as it would any bad JSON."""
 
 
-class _Response(httpx.Response):
+class _ServiceResponse(httpx.Response):
     def json(self, **kwargs: Any) -> Any:
         try:
             return super().json(**kwargs)
         except (ValueError, RecursionError):
-            raise _NotJson(_NOT_JSON, got=Note(f"{self.status_code} {self.text}")) from None
+            raise _ReplyNotJson(_NOT_JSON, got=Note(f"{self.status_code} {self.text}")) from None
 
 
 class _Transport(httpx.BaseTransport):
@@ -224,7 +224,7 @@ class _Transport(httpx.BaseTransport):
         """While several ports may be the service, the first that knows a request is taken for it."""
         service, ports, speaking_http = self._service, self._service.ports, []
         for port in ports if len(ports) > 1 else ():
-            call = _Call(service, port, request, self._record)
+            call = _Exchange(service, port, request, self._record)
             try:
                 response = call.send()
             except Failure:
@@ -238,7 +238,7 @@ class _Transport(httpx.BaseTransport):
                 speaking_http.append(port)
             call.close(is_recorded=False)
         service.ports = speaking_http or ports[:1]
-        call = _Call(service, service.ports[0], request, self._record)
+        call = _Exchange(service, service.ports[0], request, self._record)
         try:
             return call.send()
         except BaseException:
@@ -246,7 +246,7 @@ class _Transport(httpx.BaseTransport):
             raise
 
 
-class _Call(httpx.SyncByteStream):
+class _Exchange(httpx.SyncByteStream):
     """A request, and the body of its reply."""
 
     def __init__(
@@ -267,7 +267,7 @@ class _Call(httpx.SyncByteStream):
             self._reply = httpcore.HTTP11Connection(url.origin, self._wire).handle_request(asked)
         except httpcore.RemoteProtocolError:
             raise self._broken() from None
-        response = _Response(self._reply.status, headers=self._reply.headers, stream=self)
+        response = _ServiceResponse(self._reply.status, headers=self._reply.headers, stream=self)
         # Unpacking has no limit, so a small reply could fill the grader's memory.
         is_packed = response.headers.get("content-encoding", "identity") != "identity"
         if is_packed and request.headers.get("accept-encoding") == "identity":

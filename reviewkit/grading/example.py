@@ -14,7 +14,7 @@ class Sample(Model):
     """One input, and what the submission did with it. Every value is JSON."""
 
     input: str = ""
-    """For display. A long input is cut to its telling part, and says its length."""
+    """For display. A long input is cut to an excerpt, and says its length."""
     args: list[Any] | None = None
     """A function row's arguments, whole."""
     expected: Any = None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from reviewkit.files import to_bytes
+from reviewkit.files import encodable
 from reviewkit.graders.cases import Case
 from reviewkit.grading.running import show_value
 
@@ -17,7 +17,7 @@ def input_text(case: Case) -> str:
     if case.args is None:
         return show_value(case.data) if case.data else ""
     if len(case.args) == 1 and isinstance(text := case.args[0], str) and text and text == text.strip():
-        return to_bytes(text).decode()
+        return encodable(text)
     return ", ".join(map(show_value, case.args))
 
 

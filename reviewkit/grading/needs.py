@@ -1,13 +1,12 @@
 """What a submission's source asks for, and the sandbox is seen to lack."""
 
-import codecs
 import contextlib
 import functools
 import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
-from reviewkit.files import Tree, decode
+from reviewkit.files import UTF16_MARKS, Tree, decode
 from reviewkit.graders.submission import Submission
 from reviewkit.notebooks import read_cells
 
@@ -62,8 +61,7 @@ _MOST_NAMES = 300
 
 def wide_sources(files: Tree) -> list[str]:
     """The source files that are saved as UTF-16."""
-    marks = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    return [name for name, data in files.items() if data.startswith(marks) and _SOURCE.search(name)]
+    return [name for name, data in files.items() if data.startswith(UTF16_MARKS) and _SOURCE.search(name)]
 
 
 def other_services(files: Tree) -> list[str]:

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
+from reviewkit.files import encodable
 from reviewkit.graders.cases import Case
 from reviewkit.graders.findings import (
     Evidence,
@@ -67,7 +68,7 @@ def show_value(value: Any) -> str:
         text = value if isinstance(value, Note) else json.dumps(value, ensure_ascii=False, default=_plain)
     except (TypeError, ValueError, RecursionError):
         text = f"a {type(value).__name__} that cannot be shown"
-    return text.encode("utf-8", "backslashreplace").decode()
+    return encodable(text)
 
 
 def _plain(value: object) -> object:

@@ -47,10 +47,10 @@ class Plainness:
             for names in (_plain_words(), iter(string.ascii_lowercase))
         )
         offers = itertools.islice(itertools.chain(renamed, _renumbered(args), _in_place(args)), _MOST_OFFERS)
-        found, limit = {self._oddness(each): each for each in offers}, self._oddness(args)
-        return [found[oddness] for oddness in sorted(found) if oddness < limit]
+        found, limit = {self._complexity(each): each for each in offers}, self._complexity(args)
+        return [found[complexity] for complexity in sorted(found) if complexity < limit]
 
-    def _oddness(self, args: list[Any]) -> tuple[int, int, str]:
+    def _complexity(self, args: list[Any]) -> tuple[int, int, str]:
         text = json.dumps(args, ensure_ascii=False)
         return len(self._random_words(args)), len(text), text
 

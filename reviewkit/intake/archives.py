@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from reviewkit.errors import InputError
+from reviewkit.files import read_start
 from reviewkit.intake.members import SEND_AGAIN, IntakeLimits, Member, clean_path, decode_name, is_left_out
 
 if TYPE_CHECKING:
@@ -20,11 +21,6 @@ if TYPE_CHECKING:
 _ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
 _TAR_BLOCK = 512
 _MEGABYTE = 2**20
-
-
-def read_start(path: Path, most: int) -> bytes:
-    with path.open("rb") as file:
-        return file.read(most)
 
 
 def is_tar(start: bytes) -> bool:

@@ -11,7 +11,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from reviewkit.errors import InputError
-from reviewkit.intake.archives import is_tar, read_start, reporting_damage
+from reviewkit.files import read_start
+from reviewkit.intake.archives import is_tar, reporting_damage
 from reviewkit.intake.members import IntakeLimits, Member, Unpacked, assemble, decode_name
 
 _DOCUMENT_PARTS = {"[Content_Types].xml", "mimetype"}  # Microsoft Office; OpenDocument and EPUB.

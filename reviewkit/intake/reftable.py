@@ -6,7 +6,7 @@ from collections.abc import Iterator
 _LONGEST_NAME = 4096
 
 
-def read_table(data: bytes) -> Iterator[tuple[bytes, bytes]]:
+def read_reftable(data: bytes) -> Iterator[tuple[bytes, bytes]]:
     """Each name with what its file would hold: an id in hex, `ref: TARGET`, or nothing if it was deleted.
 
     A damaged table raises ValueError or IndexError.

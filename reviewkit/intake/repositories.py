@@ -16,12 +16,11 @@ from itertools import islice
 from pathlib import Path
 
 from reviewkit.errors import InputError
-from reviewkit.files import walk
-from reviewkit.intake.archives import read_start
+from reviewkit.files import read_start, walk
 from reviewkit.intake.commits import LOG_FORMAT, MOST_COMMITS, Commit, parse_log
 from reviewkit.intake.git import LONGEST_OUTPUT, PROTOCOLS, Git, fresh_repository
 from reviewkit.intake.members import IntakeLimits, Member, decode_name
-from reviewkit.intake.reftable import read_table
+from reviewkit.intake.reftable import read_reftable
 
 Refs = dict[str, str]
 """Object ids by full ref name."""
@@ -247,7 +246,7 @@ def _read_tables(folder: Path, limits: IntakeLimits) -> dict[str, bytes]:
         names = dict.fromkeys(read_start(files["tables.list"], 1 << 20).decode().split())
         if sum(files[name].stat().st_size for name in names) > LONGEST_OUTPUT:
             raise limits.exceeded("megabytes")
-        records = (record for name in names for record in read_table(files[name].read_bytes()))
+        records = (record for name in names for record in read_reftable(files[name].read_bytes()))
         values = {decode_name(name): value for name, value in islice(records, limits.scanned_files)}
         if next(records, None):
             raise limits.exceeded("files")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reviewkit.errors import InputError
-from reviewkit.files import StrPath, guess_encoding
+from reviewkit.files import StrPath, guess_encoding, read_given
 from reviewkit.intake.links import is_url, with_scheme
 from reviewkit.intake.sources import Source
 from reviewkit.records import suggest
@@ -86,11 +86,7 @@ def read_roster(
 
 
 def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read((_MOST_MEGABYTES << 20) + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+    data = read_given(path, (_MOST_MEGABYTES << 20) + 1)
     if len(data) > _MOST_MEGABYTES << 20:
         raise InputError(f"{path} holds over {_MOST_MEGABYTES} MB.", "Save the list by itself, as CSV.")
     return data

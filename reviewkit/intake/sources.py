@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from reviewkit.errors import InputError
-from reviewkit.files import StrPath
+from reviewkit.files import StrPath, read_start
 from reviewkit.intake import archives, lone, repositories
 from reviewkit.intake.history import HistoryFinder
 from reviewkit.intake.links import is_url, read_link, with_scheme, without_credentials
@@ -109,7 +109,7 @@ def _open_repository(
     if not path.is_file():
         raise InputError("it is a device, pipe or socket.", "Save it as a file first.")
 
-    start, suffix = archives.read_start(path, 512), path.suffix.lower()
+    start, suffix = read_start(path, 512), path.suffix.lower()
     if not start:
         raise InputError("it is empty.", SEND_AGAIN)
     if re.match(rb"# v\d git bundle", start) or suffix == ".bundle":
@@ -123,7 +123,7 @@ def _open_packing(path: Path, limits: IntakeLimits) -> AbstractContextManager[It
     """The members of a folder or an archive, or None for a file that is to be kept whole."""
     if path.is_dir():
         return nullcontext(archives.list_folder(path))
-    start, suffix = archives.read_start(path, 512), path.suffix.lower()
+    start, suffix = read_start(path, 512), path.suffix.lower()
     # Content comes before the extension, since people rename files to get them past mail filters.
     if start.startswith(b"PK\x03\x04"):
         return None if lone.is_zipped_document(path) else archives.open_zip(path)

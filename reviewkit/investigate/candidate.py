@@ -38,7 +38,7 @@ from reviewkit.investigate.reviewer import REVIEWER, SERVED, keep_notebook, keep
 from reviewkit.investigate.runs import Run
 from reviewkit.investigate.typed import editable_call, json_arguments, parse_requests
 from reviewkit.leaks import strings_in
-from reviewkit.reports.loaders import check_rows, examples_of, kind_rows
+from reviewkit.reports.loaders import check_rows, examples_of, kind_rows, public_cases_by_id, public_examples
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.views import CandidateViews
 
@@ -119,25 +119,8 @@ class OpenCandidate:
     @functools.cached_property
     def replayable(self) -> list[Example]:
         """The examples, and then the public function rows that failed."""
-        result = self._standing.result
-        failures = result.public_failures if result and self._standing.checks else []
-        cases = {case.id: case for case in self._cohort.public_cases()} if failures else {}
-        public = [
-            Example(
-                check=each.check,
-                kind=case.kind or case.label,
-                reason=each.reason,
-                origin="public",
-                input=each.input,
-                args=case.args,
-                expected=case.expect,
-                shown_expected=each.expected,
-                shown_got=each.got,
-            )
-            for each in failures
-            if (case := cases.get(each.case)) and case.args is not None and each.status == "fail"
-        ]
-        return [*self._examples, *public]
+        public = public_examples(self._standing, public_cases_by_id(self._cohort))
+        return [*self._examples, *(each for each in public if each.args is not None)]
 
     @functools.cached_property
     def files(self) -> SubmittedFiles:

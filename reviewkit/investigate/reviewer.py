@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from reviewkit.cohort.cohort import Cohort, log
-from reviewkit.errors import InputError
+from reviewkit.cohort.cohort import Cohort
+from reviewkit.errors import InputError, log
 from reviewkit.files import write_atomic
 from reviewkit.notebooks import read_notebook
 

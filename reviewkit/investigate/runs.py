@@ -7,11 +7,10 @@ from typing import Any
 
 from reviewkit.batch.publish import publish_soon
 from reviewkit.cohort.candidates import Candidate
-from reviewkit.cohort.cohort import Cohort
+from reviewkit.cohort.cohort import Cohort, shown_files
 from reviewkit.cohort.events import Event, person_key
 from reviewkit.cohort.reviews.recording import Saving, record, saved_as
 from reviewkit.cohort.reviews.standings import standing
-from reviewkit.cohort.showing import shown_files
 from reviewkit.errors import InputError
 from reviewkit.files import printable
 from reviewkit.graders.findings import Evidence

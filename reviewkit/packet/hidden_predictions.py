@@ -13,6 +13,7 @@ from typing import NamedTuple
 from reviewkit.files import as_text, table_text
 from reviewkit.graders.predictions import as_number
 from reviewkit.leaks import Span
+from reviewkit.packet.hidden_tables import WORD
 from reviewkit.tables import BadTable, Table, read_table
 from reviewkit.workbooks import read_sheets
 
@@ -25,10 +26,9 @@ _FEWEST_NAMED_IDS = 3
 _LONGEST_ROW = 60
 """Words between two ids of one table."""
 
-_WORD = re.compile(r"[\w+-]+(?:\.[\w+-]+)*")
 TOKEN = re.compile(
     r"(?P<cell>^# %% \[\w+\]$)|(?P<end>(?:(?:</tr>|\\?\n|\\n)[ \t]*)+)|</?[a-z][^<>]*>\s*|\\[rt]|\\u...."
-    rf"|(?P<open>\[)|(?P<word>{_WORD.pattern})",
+    rf"|(?P<open>\[)|(?P<word>{WORD.pattern})",
     re.MULTILINE,
 )
 """A word, or what parts words: in plain text, in HTML, in a string with escapes, or in a notebook's cells."""
@@ -48,7 +48,7 @@ _ROWS_AND_ARRAYS = re.compile(
 _PAIRS = re.compile(r"(?:(?:[ijb][\n\[]*(?:w\n?)?|n[\n\[]*)[vb][\n\[]*(?:w\n?){0,2}){10,}")
 
 
-class _Token(NamedTuple):
+class _Symbol(NamedTuple):
     letter: str
     start: int
     end: int
@@ -122,11 +122,11 @@ class HiddenPredictions:
             spans.append(Span(words[0].start, words[-1].end, "predictions"))
         return spans
 
-    def _tokens(self, text: str) -> Iterator[_Token]:
+    def _tokens(self, text: str) -> Iterator[_Symbol]:
         letters = {"end": "\n", "open": "[", "cell": "|"}
         for match in TOKEN.finditer(text):
             if part := match.lastgroup:
-                yield _Token(letters.get(part) or self._letter(_plain(match[0])), *match.span())
+                yield _Symbol(letters.get(part) or self._letter(_plain(match[0])), *match.span())
 
     def _letter(self, word: str) -> str:
         is_whole = word.lstrip("-").isdigit()
@@ -157,7 +157,7 @@ def _plain(word: str) -> str:
 
 
 def _words(text: str) -> list[str]:
-    return [*map(_plain, _WORD.findall(text))]
+    return [*map(_plain, WORD.findall(text))]
 
 
 def _is_number(word: str) -> bool:

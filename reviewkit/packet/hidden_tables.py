@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from reviewkit.graders.labels import Labels
 
 _SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
-_WORD = re.compile(r"[\w+-]+(?:\.[\w+-]+)*")
+WORD = re.compile(r"[\w+-]+(?:\.[\w+-]+)*")
 _FEWEST_ROWS = 4
 _MANY_ROWS = 20
 """From here on, agreement is no accident: rows may come in any order, and a part gives labels away."""
@@ -29,7 +29,7 @@ class HiddenTable:
     """A sealed table, to be found again whatever its order of rows, its separators and its quotes."""
 
     def __init__(self, table: Table) -> None:
-        self._header = set(_WORD.findall(" ".join(table.header).casefold()))
+        self._header = set(WORD.findall(" ".join(table.header).casefold()))
         named = [at for at, name in enumerate(table.header) if name]  # Without a frame's index.
         self._rows = [[row[at] for at in named if at < len(row)] for row in table.rows.values()]
         self.table = Table([table.header[at] for at in named], dict(enumerate(self._rows)))
@@ -74,7 +74,7 @@ class HiddenTable:
 
     def _words(self, text: str) -> str:
         # Without the header's words, so that JSON records read like rows.
-        words = _WORD.findall(text.replace("\\n", " ").replace("\\r", " ").replace("\\t", " ").casefold())
+        words = WORD.findall(text.replace("\\n", " ").replace("\\r", " ").replace("\\t", " ").casefold())
         return f" {' '.join(word.removesuffix('.0') for word in words if word not in self._header)} "
 
 

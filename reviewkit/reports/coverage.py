@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable, Sequence
 from reviewkit.cohort.masking import SourceFile
 from reviewkit.grading.example import Example
 
-Rows = list[tuple[int, str]]
+TracedLines = list[tuple[int, str]]
 
 _CONTEXT = 3
 _MOST_IN_AN_EXAMPLE = 40
 
 
-def traced_files(files: Sequence[SourceFile], example: Example) -> list[tuple[SourceFile, Rows]]:
+def traced_files(files: Sequence[SourceFile], example: Example) -> list[tuple[SourceFile, TracedLines]]:
     """The files in which an example parts from its twin or, if it never does, those that it ran."""
     twin = example.twin.lines if example.twin and example.twin.lines else None
     runs = [
@@ -28,7 +28,7 @@ def traced_files(files: Sequence[SourceFile], example: Example) -> list[tuple[So
 
 def traced_rows(
     source: SourceFile, lines: Collection[int], twin_lines: Collection[int] | None, most: int
-) -> Rows:
+) -> TracedLines:
     """Line numbers, each with who ran it. Of a file longer than `most`, the part where the runs differ."""
     ran = set(lines)
     twin = ran if twin_lines is None else set(twin_lines)

@@ -19,7 +19,7 @@ from reviewkit.reports import loaders
 from reviewkit.reports.loaders import Fields, check_rows, kind_rows, review_rows
 
 ExportFormat = Literal["json", "csv", "xlsx"]
-Sheet = list[list[object]]
+Grid = list[list[object]]
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _FOR_DISPLAY = {"shown_expected": True, "shown_got": True}
@@ -46,7 +46,7 @@ def export(cohort: CohortLike, format: ExportFormat = "json", *, names: bool = F
     if format == "csv":
         return _csv(scores)
 
-    def sheet(rows_of: Callable[[Standing], Iterable[Fields]], columns: loaders.Columns) -> Sheet:
+    def sheet(rows_of: Callable[[Standing], Iterable[Fields]], columns: loaders.Columns) -> Grid:
         rows = [{"candidate": each.id} | row for each in ordered for row in rows_of(each)]
         return _sheet(rows, dict.fromkeys(["candidate", *columns]))
 
@@ -71,13 +71,11 @@ def _nested(cohort: Cohort, standing: Standing, cases: Mapping[str, Case]) -> Fi
     return fields
 
 
-def _sheet(rows: Sequence[Fields], columns: Collection[str]) -> Sheet:
+def _sheet(rows: Sequence[Fields], columns: Collection[str]) -> Grid:
     return [[*columns], *([row.get(column) for column in columns] for row in rows)]
 
 
-def _score_sheet(
-    cohort: Cohort, ordered: Sequence[Standing], rows: list[Fields], columns: list[str]
-) -> Sheet:
+def _score_sheet(cohort: Cohort, ordered: Sequence[Standing], rows: list[Fields], columns: list[str]) -> Grid:
     """One row a candidate, with a column for each check: its points, or its status while they are open."""
     checks = cohort.packet.manifest.checks
     measures = {
@@ -105,7 +103,7 @@ def _note(standing: Standing, event: Event) -> str:
     return f"{place}{event.text} ({event.author}{'' if state == 'current' else f', {state}'})"
 
 
-def _csv(table: Sheet) -> bytes:
+def _csv(table: Grid) -> bytes:
     def text_stays_text(cell: object) -> object:
         if not isinstance(cell, str):
             return cell
@@ -116,7 +114,7 @@ def _csv(table: Sheet) -> bytes:
     return to_bytes("\N{BOM}" + out.getvalue())  # Without the mark, Excel does not take it for UTF-8.
 
 
-def _xlsx(**sheets: Sheet) -> bytes:
+def _xlsx(**sheets: Grid) -> bytes:
     from openpyxl import Workbook
     from openpyxl.styles import Font
     from openpyxl.utils import get_column_letter

@@ -1,6 +1,5 @@
 """Whole pages: free of script, and fit to print."""
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +8,8 @@ from pathlib import Path
 from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.reviews.standings import Standing, standing
 from reviewkit.cohort.similar import Match
-from reviewkit.errors import InputError
+from reviewkit.errors import InputError, log
+from reviewkit.files import read_start
 from reviewkit.grading.example import Example
 from reviewkit.grading.running import show_value
 from reviewkit.prepare.dependencies.store import is_public
@@ -21,8 +21,6 @@ from reviewkit.reports.outputs import added_cells
 from reviewkit.reports.rendering import View, render
 from reviewkit.reports.summary import Summary
 from reviewkit.reports.views import CandidateViews, CohortViews
-
-log = logging.getLogger("reviewkit")
 
 
 def candidate_page(
@@ -134,8 +132,7 @@ def _audited(cohort: Cohort, name: str, page: str) -> str:
 def stamp_of(page: Path) -> str | None:
     """The hash of what a page was made from, if there is such a page."""
     try:
-        with page.open("rb") as file:
-            found = re.search(rb'<meta name="inputs" content="(\w+)">', file.read(1024))
+        found = re.search(rb'<meta name="inputs" content="(\w+)">', read_start(page, 1024))
     except OSError:
         return None
     return found[1].decode() if found else None

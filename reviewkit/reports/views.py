@@ -7,11 +7,10 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from reviewkit.cohort.cohort import Cohort, CohortLike
+from reviewkit.cohort.cohort import Cohort, CohortLike, shown_files
 from reviewkit.cohort.events import CHOICES
 from reviewkit.cohort.masking import SourceFile
 from reviewkit.cohort.reviews.standings import VERDICTS, Standing, ranks, standings
-from reviewkit.cohort.showing import shown_files
 from reviewkit.cohort.similar import Match, load_resemblances
 from reviewkit.extensions import report_hooks
 from reviewkit.files import to_bytes

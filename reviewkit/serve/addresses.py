@@ -2,7 +2,6 @@
 
 import contextlib
 import ipaddress
-import logging
 import re
 import socket
 import zlib
@@ -10,14 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from reviewkit.errors import InputError
+from reviewkit.errors import InputError, log
 
 LOOPBACK = "127.0.0.1"
 _USUAL_PORTS = range(20_000, 32_000)  # Below those that systems hand out by themselves.
 # The browser itself refuses any other origin, whatever a notebook or an extension asks for.
 _POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'self'"
-
-log = logging.getLogger("reviewkit")
 
 
 @dataclass(frozen=True)

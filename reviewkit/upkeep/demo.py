@@ -6,12 +6,12 @@ from pathlib import Path
 
 from reviewkit.batch.publish import report
 from reviewkit.batch.run import GradeRun, Progress, grade_cohort
-from reviewkit.cohort.cohort import Cohort, log
+from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.creation import init
 from reviewkit.cohort.layout import Layout
 from reviewkit.cohort.register import Register
 from reviewkit.cohort.reviews.recording import mark
-from reviewkit.errors import PinError
+from reviewkit.errors import PinError, log
 from reviewkit.files import StrPath, Tree
 from reviewkit.intake.sources import Source, Unpacked
 from reviewkit.packet.packet import REFERENCE, Packet, builtin_packets

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from reviewkit.batch.publish import publish
 from reviewkit.cohort.candidates import ID_PATTERN, Attempt, Person
-from reviewkit.cohort.cohort import BadResultError, Cohort, CohortLike
+from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.events import Event, Receipt, person_key
 from reviewkit.cohort.layout import Trait, names_with
 from reviewkit.cohort.masking import find_emails
 from reviewkit.cohort.names import Names, Vocabulary
-from reviewkit.cohort.results import AttemptMasks, Pins
+from reviewkit.cohort.results import AttemptMasks
 from reviewkit.cohort.similar import load_resemblances
 from reviewkit.cohort.templates import without_outputs
 from reviewkit.errors import InputError
@@ -157,7 +157,7 @@ def _scrub_derived(cohort: Cohort, them: _Someone) -> None:
         if them.id.encode() in path.read_bytes():
             with contextlib.suppress(InputError):  # The search that follows names one that cannot be read.
                 write_atomic(path, without_outputs(path).replace(them.id, "[forgotten]"))
-    in_use = [*_pins_in_use(cohort)]
+    in_use = [result.pins for result in map(cohort.result_if_whole, cohort.ids()) if result]
     if layout.dependencies.exists():  # A set can hold a package that they sent with their work.
         prune_dependencies(layout.dependencies, {pins.dependencies for pins in in_use})
     ImageStore(layout.images).prune({pins.image for pins in in_use if pins.image})
@@ -165,13 +165,6 @@ def _scrub_derived(cohort: Cohort, them: _Someone) -> None:
         extension("models").forget_replies(cohort)
     if cohort.has_sealed and layout.access_log.exists():
         write_atomic(layout.access_log, them.removed_from(decode(layout.access_log.read_bytes())))
-
-
-def _pins_in_use(cohort: Cohort) -> Iterator[Pins]:
-    for candidate in cohort.ids():
-        with contextlib.suppress(BadResultError):
-            if result := cohort.result(candidate):
-                yield result.pins
 
 
 def _everything(cohort: Cohort) -> Iterator[tuple[str, str]]:

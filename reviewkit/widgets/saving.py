@@ -8,11 +8,10 @@ from typing import get_args
 
 from reviewkit.batch.publish import publish_soon
 from reviewkit.cohort.candidates import ID_PATTERN
-from reviewkit.cohort.cohort import Cohort
+from reviewkit.cohort.cohort import Cohort, shown_files
 from reviewkit.cohort.events import AnchorUnit, Event
 from reviewkit.cohort.reviews import recording
 from reviewkit.cohort.reviews.standings import Standing, standing
-from reviewkit.cohort.showing import shown_files
 from reviewkit.errors import InputError
 from reviewkit.files import printable
 from reviewkit.widgets.screen import FormDraft, Press, ScreenAnswer, tag_of

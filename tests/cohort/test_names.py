@@ -8,9 +8,9 @@ from helpers import MANIFEST, RIGHT, new_cohort, new_packet, write
 
 import reviewkit as rk
 from reviewkit.cohort.candidates import Person
+from reviewkit.cohort.cohort import shown_files
 from reviewkit.cohort.masking import Masker
 from reviewkit.cohort.names import Vocabulary
-from reviewkit.cohort.showing import shown_files
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,7 @@ from reviewkit.cohort.layout import Layout
 from reviewkit.cohort.reviews.recording import save
 from reviewkit.cohort.reviews.standings import standings
 from reviewkit.errors import InputError
-from reviewkit.files import StrPath, Tree, decode, write_atomic
+from reviewkit.files import StrPath, Tree, decode, read_start, write_atomic
 from reviewkit.records import Record
 
 _LARGEST_REVIEW = 1 << 20
@@ -185,8 +185,7 @@ def _reviews_in(copy: Path) -> Iterator[tuple[str, bytes]]:
         _refuse_empty(copy, bool(paths or layouts), len(paths))
         paths += {path.with_name(_OWNER) for path in paths}
         for path in sorted(each for each in set(paths) if each.is_file() and not each.is_symlink()):
-            with path.open("rb") as file:
-                yield path.as_posix(), file.read(_LARGEST_REVIEW + 1)
+            yield path.as_posix(), read_start(path, _LARGEST_REVIEW + 1)
         return
     try:
         with zipfile.ZipFile(copy) as archive:

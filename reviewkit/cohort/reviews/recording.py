@@ -7,12 +7,11 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from reviewkit.cohort.cohort import Cohort, CohortLike
+from reviewkit.cohort.cohort import Cohort, CohortLike, shown_files
 from reviewkit.cohort.events import CHOICES, Anchor, AnchorUnit, Event, EventKind
 from reviewkit.cohort.reviews.standings import standing
-from reviewkit.cohort.showing import shown_files
 from reviewkit.errors import InputError
-from reviewkit.files import to_bytes
+from reviewkit.files import encodable
 from reviewkit.packet.manifest import tidy_points
 from reviewkit.records import now, suggest
 
@@ -173,7 +172,7 @@ def record(
         author=required(by, "name"),
         time=max([now(), *earlier]),
         submission=digest,
-        text=to_bytes(text).decode(),
+        text=encodable(text),
         **details,
     )
     save(cohort, event := cohort.redacted(event), save_id)
@@ -201,7 +200,7 @@ def _path(cohort: Cohort, candidate: str, tag: str) -> Path:
 def required(text: str, what: str) -> str:
     if not text.strip():
         raise InputError(f"The {what} is empty.", "Give one, so that the record says who and why.")
-    return to_bytes(text.strip()).decode()
+    return encodable(text.strip())
 
 
 def _choice(choice: str) -> str:

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from reviewkit.batch.run import Progress, grade_cohort
 from reviewkit.cohort.candidates import Baseline
-from reviewkit.cohort.cohort import Cohort, CohortLike, log
+from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.events import person_key
 from reviewkit.cohort.running import check_files, sandbox_for
-from reviewkit.errors import EndpointError, InputError, PacketError
+from reviewkit.errors import EndpointError, InputError, PacketError, log
 from reviewkit.extras.agents.trial import BUILT_IN, Trials
 from reviewkit.extras.models.client import ModelClient, required_client
 from reviewkit.files import StrPath

@@ -38,7 +38,7 @@ def collect(folder: Folder, entry: Entry, prepared: Tree, handout: Tree) -> Unpa
         return Member(decode_name(os.fsencode(name)), "file", lambda most: files[name][:most])
 
     try:
-        unpacked = assemble(map(member, files), IntakeLimits(), entry.any_of or [entry.file])
+        unpacked = assemble(map(member, files), IntakeLimits(), entry.patterns)
     except InputError:
         unpacked = Unpacked(
             {}, ("It left nothing, or more than a submission may hold, so nothing was kept.",)

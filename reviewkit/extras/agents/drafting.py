@@ -10,8 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from reviewkit.cohort.cohort import log
-from reviewkit.errors import EndpointError, InputError, PacketError
+from reviewkit.errors import EndpointError, InputError, PacketError, log
 from reviewkit.extras.agents.drafts import (
     LONGEST_ROW,
     Draft,
@@ -23,7 +22,7 @@ from reviewkit.extras.agents.drafts import (
 )
 from reviewkit.extras.models.client import MASKED_KEY, required_client
 from reviewkit.extras.models.outages import quoted
-from reviewkit.files import StrPath, decode, to_bytes
+from reviewkit.files import StrPath, decode, encodable
 from reviewkit.graders.cases import Case, dump_cases
 from reviewkit.leaks import find_credentials
 from reviewkit.packet.drawing import is_hidden
@@ -96,7 +95,7 @@ def draft_cases(packet: StrPath | Packet, model: str, *, count: int = 20, max_to
             if isinstance(found, str):
                 dropped[found] += 1
                 continue
-            why = to_bytes(str(proposal.get("why", ""))[:_LONGEST_WHY]).decode()
+            why = encodable(str(proposal.get("why", ""))[:_LONGEST_WHY])
             drafts.append(Draft(row=dump_cases([found]).strip(), why=why, model=model))
             drafts[-1].save(path_of(packet, found))
     return DraftRun(drafts, dict(dropped), reply.usage)

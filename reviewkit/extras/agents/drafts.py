@@ -8,9 +8,8 @@ from pathlib import Path
 
 from pydantic import Field
 
-from reviewkit.cohort.cohort import log
 from reviewkit.cohort.reviews.recording import required
-from reviewkit.errors import InputError
+from reviewkit.errors import InputError, log
 from reviewkit.files import StrPath, bundled, write_atomic
 from reviewkit.graders.cases import Case, dump_cases, read_cases
 from reviewkit.graders.findings import Failure, Undecided, Unobserved

@@ -11,13 +11,12 @@ from pydantic import ConfigDict, ValidationError
 
 from reviewkit.batch.publish import report
 from reviewkit.batch.run import Progress
-from reviewkit.cohort.cohort import Cohort, CohortLike, log
+from reviewkit.cohort.cohort import Cohort, CohortLike, shown_files
 from reviewkit.cohort.events import Event
 from reviewkit.cohort.reviews import recording
 from reviewkit.cohort.reviews.standings import Standing, standings
 from reviewkit.cohort.settings import JudgePin
-from reviewkit.cohort.showing import shown_files
-from reviewkit.errors import EndpointError, InputError, PacketError
+from reviewkit.errors import EndpointError, InputError, PacketError, log
 from reviewkit.extras.logs.excerpts import for_a_model, shown_steps
 from reviewkit.extras.logs.reading import read_logs
 from reviewkit.extras.models.client import Completion, ModelClient, required_client
@@ -57,7 +56,7 @@ class _Unreadable(InputError):
     """A submission holds nothing that the model could be sent."""
 
 
-class _Answer(Model):
+class _ProposedMark(Model):
     model_config = ConfigDict(extra="ignore")
 
     points: Points
@@ -219,7 +218,7 @@ def _own_text(cohort: Cohort, standing: Standing, room: int) -> tuple[dict[str, 
     return texts, is_whole
 
 
-def _read(reply: Completion, check: Check, texts: list[str]) -> _Answer | str:
+def _read(reply: Completion, check: Check, texts: list[str]) -> _ProposedMark | str:
     """The model's answer, or what was wrong with the reply."""
 
     def is_in_submission(passage: str) -> bool:
@@ -240,7 +239,7 @@ def _read(reply: Completion, check: Check, texts: list[str]) -> _Answer | str:
     return next((fault for fault, applies in faults.items() if applies), answer)
 
 
-def _final_answer(reply: str) -> tuple[str, _Answer] | None:
+def _final_answer(reply: str) -> tuple[str, _ProposedMark] | None:
     """The whole reply, or all that follows the model's reasoning, whose opening tag a server may leave out.
 
     An object picked out of prose could be one that the submission planted.
@@ -248,5 +247,5 @@ def _final_answer(reply: str) -> tuple[str, _Answer] | None:
     for start in [0, *(tag.end() for tag in re.finditer(r"</think(?:ing)?>", reply))][:_MOST_TAGS]:
         body = re.sub(r"\A```\w*|```\Z", "", reply[start:].strip())
         with contextlib.suppress(ValidationError):
-            return body, _Answer.model_validate_json(body)
+            return body, _ProposedMark.model_validate_json(body)
     return None

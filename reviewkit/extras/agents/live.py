@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from reviewkit.batch.evaluation import Evaluation
-from reviewkit.cohort.cohort import Cohort, CohortLike, log
+from reviewkit.cohort.cohort import Cohort, CohortLike
 from reviewkit.cohort.running import submission_for
-from reviewkit.errors import InputError
+from reviewkit.errors import InputError, log
 from reviewkit.extras.models.client import ModelClient
 from reviewkit.extras.models.relay import Relay
 from reviewkit.graders.findings import Evidence, Failure, Undecided, Unobserved

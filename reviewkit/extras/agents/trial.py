@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reviewkit.cohort.candidates import Baseline
-from reviewkit.cohort.cohort import Cohort, log
+from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.register import Register
 from reviewkit.cohort.trials import NO_CALL, Spending, unstored_usage
-from reviewkit.errors import EndpointError
+from reviewkit.errors import EndpointError, log
 from reviewkit.extras.agents.collecting import collect
 from reviewkit.extras.agents.scripts import ask_model
 from reviewkit.extras.models.client import ModelClient

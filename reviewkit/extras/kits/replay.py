@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reviewkit.extras.kits.traces import Fault, Step, Trace
-from reviewkit.files import Tree
+from reviewkit.files import Tree, encodable
 from reviewkit.graders.findings import Evidence, Sentence
 from reviewkit.graders.submission import Submission
 from reviewkit.graders.trees import (
@@ -199,5 +199,5 @@ def _write(folder: Folder, path: str, content: bytes) -> None:
 
 def _brief(text: str) -> str:
     """One short line. Keys are masked first, since a key that is cut in two is no longer recognised."""
-    line = " ".join(Redactor().redact(text).split()).encode("utf-8", "backslashreplace").decode()
+    line = encodable(" ".join(Redactor().redact(text).split()))
     return line if len(line) <= _WIDEST_CELL else line[:_WIDEST_CELL] + "..."

@@ -40,7 +40,7 @@ class CodexReader:
         self._calls: dict[str, LogStep] = {}
         self._running: dict[str, LogStep] = {}
         """Commands that outlasted their call, by the number with which the model asks after them."""
-        self._told: dict[str, list[LogStep]] = {"prompt": [], "reply": []}
+        self._from_events: dict[str, list[LogStep]] = {"prompt": [], "reply": []}
         self._sent: dict[str, list[LogStep]] = {"prompt": [], "reply": []}
         """The same words as the model has them, among text that the tool adds. Used if no event has them."""
         self._rollbacks: list[tuple[int, int]] = []
@@ -51,8 +51,8 @@ class CodexReader:
     @property
     def steps(self) -> list[LogStep]:
         unused = [
-            self._sent["prompt"] if self._told["prompt"] else [],
-            self._told["reply"] if self._sent["reply"] else [],
+            self._sent["prompt"] if self._from_events["prompt"] else [],
+            self._from_events["reply"] if self._sent["reply"] else [],
         ]
         twice = {id(step) for steps in unused for step in steps}
         rollbacks, turns, steps = dict(self._rollbacks), [], []
@@ -101,7 +101,7 @@ class CodexReader:
         words = (words.rpartition(_AFTER_EDITOR_CONTEXT)[2] if is_prompt else words).strip()
         if words and not self._by_subagent:
             step = LogStep("prompt" if is_prompt else "reply", words)
-            among[step.kind].append(self._add(step, f"{among is self._told} {step.kind} {words}"))
+            among[step.kind].append(self._add(step, f"{among is self._from_events} {step.kind} {words}"))
 
     def _event(self, event: Line) -> None:
         kind, call = event.get("type"), text_of(event.get("call_id") or event.get("id"))
@@ -110,9 +110,9 @@ class CodexReader:
             if event.get("kind", "plain") == "plain" and not words.startswith(
                 ("<environment_", "<user_instr")
             ):
-                self._words(self._told, True, words or "[a picture]")
+                self._words(self._from_events, True, words or "[a picture]")
         elif kind in ("agent_message", "AgentMessage"):
-            self._words(self._told, False, text_of(event.get("message") or event.get("content")))
+            self._words(self._from_events, False, text_of(event.get("message") or event.get("content")))
         elif kind == "thread_rolled_back":
             self._rollbacks.append((len(self._steps), int(event["num_turns"])))
         elif kind in ("FileChange", "patch_apply_end"):

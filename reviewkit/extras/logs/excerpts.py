@@ -9,7 +9,7 @@ from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.masking import masked_in
 from reviewkit.extras.logs.reading import AgentLog, read_steps
 from reviewkit.extras.logs.steps import LogStep
-from reviewkit.files import to_bytes
+from reviewkit.files import encodable
 from reviewkit.leaks import Finder, Redactor, Span, mask
 
 _MOST_PROMPTS, _MOST_WORK = 500, 1200
@@ -76,7 +76,7 @@ def shown_steps(cohort: Cohort, candidate: Candidate, log: AgentLog, room: int =
             for span in redactor.spans(text, file)
             if span.end > start and span.start < start + longest
         )
-        shown = to_bytes(mask(text[start : start + longest], spans)).decode()
+        shown = encodable(mask(text[start : start + longest], spans))
         return shown if len(text) <= longest else f"… {shown}" if from_end else f"{shown} …"
 
     def shown(step: LogStep) -> LogStep:

@@ -4,7 +4,7 @@ import codecs
 import re
 from typing import Literal
 
-from reviewkit.files import Tree
+from reviewkit.files import UTF16_MARKS, Tree
 
 Agent = Literal["Claude Code", "Codex CLI"]
 
@@ -13,7 +13,6 @@ FOLDER = "agent-logs"
 
 START = 2**20
 """The bytes of a file by which it is recognised."""
-_BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # JSON objects, but no notebook. A log whose start was cut off begins with the end of one.
 _OBJECTS = re.compile(rb'\s*(?:\[\s*)?\{\s*"(?!cells")|[^\n]*\}\r?\n\{"')
 # Each shape is some patterns that must all be found. In a JSON string the quotes would be escaped.
@@ -43,7 +42,7 @@ _PROSE = (".md", ".txt", ".rst", "ignore", ".gitattributes")
 
 def as_utf8(data: bytes) -> bytes:
     """Both tools write UTF-8, but a copy made in PowerShell is UTF-16."""
-    if data.startswith(_BYTE_ORDER_MARKS):
+    if data.startswith(UTF16_MARKS):
         return data.decode("utf-16", "replace").encode()
     return data.removeprefix(codecs.BOM_UTF8)
 

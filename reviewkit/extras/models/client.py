@@ -74,13 +74,13 @@ class ModelClient:
         self.wire, self.timeout = wire, timeout
 
     @classmethod
-    def from_environment(cls, wire: Wire | None = None) -> "ModelClient | None":
+    def from_environment(cls) -> "ModelClient | None":
         """From MODEL_BASE_URL, MODEL_API_KEY and perhaps MODEL_API. None unless the first two are set."""
         base_url, key, named = (
             os.environ.get(name, "").strip() for name in ("MODEL_BASE_URL", "MODEL_API_KEY", "MODEL_API")
         )
         first = named.partition(",")[0].strip() or "chat"
-        return cls(base_url, key, wire or cast(Wire, first)) if base_url and key else None
+        return cls(base_url, key, cast(Wire, first)) if base_url and key else None
 
     def __repr__(self) -> str:
         return f"<ModelClient {self._base.netloc}: {self.wire}>"

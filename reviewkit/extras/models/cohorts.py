@@ -6,8 +6,8 @@ import re
 from dataclasses import replace
 from typing import get_args
 
-from reviewkit.cohort.cohort import Cohort, log
-from reviewkit.errors import InputError
+from reviewkit.cohort.cohort import Cohort
+from reviewkit.errors import InputError, log
 from reviewkit.extras.models.client import ModelClient
 from reviewkit.extras.models.pinned import PinnedModel, host_of
 from reviewkit.extras.models.recording import RecordedLine, Recorder

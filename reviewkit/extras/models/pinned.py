@@ -13,7 +13,7 @@ from reviewkit.errors import EndpointError, InputError
 from reviewkit.extras.models.client import ModelClient, RetryPolicy
 from reviewkit.extras.models.outages import TRY_LATER, Outage, reported_in
 from reviewkit.extras.models.store import StoredReply
-from reviewkit.extras.models.wires import Reading, Route, Wire, objects
+from reviewkit.extras.models.wires import Reading, Route, Wire, is_a_count
 from reviewkit.graders.talks import ModelPin
 from reviewkit.hosted import NoResponse, Response
 from reviewkit.packet.manifest import ModelAllowance
@@ -125,12 +125,8 @@ class PinnedModel:
         if not (reading.ended if response.stream else reading.begun):
             raise Outage("The model endpoint's reply was unfinished, or was not JSON.", TRY_LATER)
         if adds_count and response.stream:  # A caller that did not ask expects a choice in every event.
-            events = [event for event in events if not any(map(_is_a_count, objects(event)))]
+            events = [event for event in events if not is_a_count(event)]
         return _stored(response, b"".join(events), reading.usage)
-
-
-def _is_a_count(event: dict[str, Any]) -> bool:
-    return bool(event.get("usage") and not event.get("choices"))
 
 
 def _complaint(route: Route, response: Response) -> StoredReply:

@@ -21,7 +21,7 @@ from reviewkit.extras.models.speaking import error_reply
 from reviewkit.extras.models.store import Shelf, StoredReply, Tape, TapedCall, reply_for
 from reviewkit.extras.models.variables import client_variables, proxy_variables
 from reviewkit.extras.models.wires import PATHS, Route, route_of
-from reviewkit.files import Tree
+from reviewkit.files import Tree, encodable
 from reviewkit.graders.cases import Case
 from reviewkit.graders.endpoints import Endpoint, Reply, Request
 from reviewkit.graders.findings import Failure, Note, Sentence, Undecided, Unproved
@@ -153,7 +153,7 @@ class _Refusal(Exception):
 
 
 @dataclass
-class _Spending:
+class _RunUsage:
     """Of one run, on one subject."""
 
     sent: Counter[str] = field(default_factory=Counter)
@@ -170,7 +170,7 @@ class _Sitting:
             call for name in tapes for call in line.shelves[0].tape(line.recorder.owner, name).calls
         ]
         self._unused = list(self._taped)
-        self._runs: defaultdict[Endpoint, _Spending] = defaultdict(_Spending)
+        self._runs: defaultdict[Endpoint, _RunUsage] = defaultdict(_RunUsage)
         self._waiting: list[Request] = []
         self._has_overlapped, self._answering = False, 0
         self._changed = threading.Condition()
@@ -241,7 +241,7 @@ class _Sitting:
 
     def _reply_to(self, endpoint: Endpoint, request: Request, route: Route, prompt: Prompt) -> Reply:
         headers, text = passed_headers(request), json.dumps(prompt.body, ensure_ascii=False)
-        text = text.encode(errors="backslashreplace").decode()
+        text = encodable(text)
         if self._line.is_of_examples and self._recorder.is_sealed(text):
             raise self._end(Undecided(_SEALED))
         key = digest_json([route, json.dumps(prompt.body, sort_keys=True), headers.get("anthropic-beta")])
@@ -269,7 +269,7 @@ class _Sitting:
         body = reply.body if call.name == name else with_new_ids(reply.body, call.request, text)
         return Reply(body, reply.status, {"content-type": reply.content_type})
 
-    def _admit(self, run: _Spending, key: str, prompt: Prompt) -> None:
+    def _admit(self, run: _RunUsage, key: str, prompt: Prompt) -> None:
         self.was_left |= any(request.is_abandoned() for request in self._waiting)
         if ending := Undecided(_IMPATIENT) if self.was_left else self.talk.ending:
             raise _Refusal(502 if isinstance(ending, Undecided) else 402, ending.reason)

@@ -14,7 +14,7 @@ from dataclasses import replace
 from reviewkit.extras.models.calls import RelayedCall
 from reviewkit.extras.models.client import MOST_RETRIES, ModelClient, RetryPolicy
 from reviewkit.extras.models.outages import TRY_LATER, Outage, reported_in
-from reviewkit.extras.models.wires import objects
+from reviewkit.extras.models.wires import is_a_count
 from reviewkit.graders.endpoints import Endpoint, Reply, Request
 from reviewkit.hosted import NoResponse, Response
 from reviewkit.records import Usage
@@ -203,8 +203,7 @@ class Relay(Endpoint):
                         yield event
                         return
                     # A caller that did not ask for the count expects a choice in every event.
-                    counts = (each.get("usage") and not each.get("choices") for each in objects(event))
-                    if not (call.body_with_usage and any(counts)):
+                    if not (call.body_with_usage and is_a_count(event)):
                         yield event
             broke_off = call.is_known_route and not reading.ended
         except NoResponse:

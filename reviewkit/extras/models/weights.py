@@ -6,8 +6,7 @@ from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
-from reviewkit.cohort.cohort import log
-from reviewkit.errors import PacketError
+from reviewkit.errors import PacketError, log
 from reviewkit.files import write_atomic
 from reviewkit.sandbox.sandbox import Sandbox
 

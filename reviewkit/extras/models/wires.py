@@ -75,6 +75,11 @@ def objects(data: bytes) -> list[dict[str, Any]]:
     return [each for each in found if isinstance(each, dict)]
 
 
+def is_a_count(event: bytes) -> bool:
+    """Whether an event of a chat stream has only the tokens that were used."""
+    return any(each.get("usage") and not each.get("choices") for each in objects(event))
+
+
 @dataclass
 class Reading:
     """What one reply has said so far, in any of the formats."""

@@ -1,7 +1,6 @@
 """Filling one folder with packages, within limits. They are fetched outside the sandbox, and built in it."""
 
 import contextlib
-import logging
 import os
 import re
 import threading
@@ -11,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from reviewkit.bounded import Bounds
-from reviewkit.errors import InputError, PinError, SandboxError
+from reviewkit.errors import InputError, PinError, SandboxError, log
 from reviewkit.files import partial_path, printable, remove
 from reviewkit.pins import Runtime, find_program
 from reviewkit.prepare.dependencies.wanted import FOREIGN, cannot_install, shown
@@ -19,8 +18,6 @@ from reviewkit.sandbox.folder import Folder
 from reviewkit.sandbox.limits import BREACHES, Limits
 from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.sandbox.tools import find_tools
-
-log = logging.getLogger("reviewkit")
 
 LIMITS = {"REVIEWKIT_INSTALL_MEGABYTES": 2000, "REVIEWKIT_INSTALL_SECONDS": 600}
 """For one set of packages, downloads and builds included. The variable of that name changes a limit."""

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from reviewkit.errors import log
 from reviewkit.files import printable, remove, walk, write_tree
 from reviewkit.pins import find_program, find_runtime
 from reviewkit.prepare.dependencies.installing import (
@@ -17,7 +18,6 @@ from reviewkit.prepare.dependencies.installing import (
     InstallError,
     build_failure,
     explain,
-    log,
     refusal,
 )
 from reviewkit.prepare.dependencies.node import split_spec

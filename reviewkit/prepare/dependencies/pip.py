@@ -16,6 +16,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
+from reviewkit.errors import log
 from reviewkit.files import Tree, decode, printable, remove, write_tree
 from reviewkit.pins import Runtime
 from reviewkit.prepare.dependencies.installing import (
@@ -26,7 +27,6 @@ from reviewkit.prepare.dependencies.installing import (
     InstallError,
     build_failure,
     explain,
-    log,
     refusal,
 )
 from reviewkit.prepare.dependencies.projects import OWN, SHARED, make_wheel
@@ -72,7 +72,7 @@ class Pip:
     def install(self, wanted: Wanted, shared: Path | None) -> list[str]:
         """Install what `shared` does not satisfy, and list it."""
         folder = self.installation.folder
-        request = _Resolution(self, wanted, folder)
+        request = _Resolver(self, wanted, folder)
         if shared:
             request.share(shared)
         request.fulfil()
@@ -137,7 +137,7 @@ class Pip:
             target = Path(tempfile.mkdtemp(dir=self.installation.bench))
             self.depth += 1
             try:
-                _Resolution(self, wanted, target).fulfil()
+                _Resolver(self, wanted, target).fulfil()
             except DeclarationError as error:
                 cause = f"The dependency {shown(package)} cannot be built without another. {error.cause}"
                 raise DeclarationError(cause, error.next_step) from None
@@ -148,7 +148,7 @@ class Pip:
         return self.environments.get(tuple(wanted.specs))
 
 
-class _Resolution:
+class _Resolver:
     """One set of requirements. pip is run on it again whenever an obstacle has been cleared."""
 
     def __init__(self, pip: Pip, wanted: Wanted, target: Path) -> None:

@@ -48,7 +48,7 @@ OF_OTHER_SYSTEMS = re.compile(
 
 def read_python(files: Tree, folder: str, version: str, build: Builder | None = None) -> Wanted:
     """What the project in `folder` needs on this version of Python."""
-    reader = _Reader(files, version, build)
+    reader = _RequirementsReader(files, version, build)
     if path := next(filter(None, (find(files, folder, name) for name in _LISTS)), None):
         reader.read_requirements(path)
     elif path := find(files, folder, "Pipfile"):
@@ -66,7 +66,7 @@ def read_python(files: Tree, folder: str, version: str, build: Builder | None = 
 
 def read_dockerfile(files: Tree, folder: str, version: str) -> Wanted:
     """What the project's Dockerfile gives to `pip install`: names, and lists that are in the submission."""
-    reader = _Reader(files, version, None)
+    reader = _RequirementsReader(files, version, None)
     path = find(files, folder, "Dockerfile") or find(files, "", "Dockerfile")
     for arguments in _PIP_INSTALL.findall("\n".join(_run_lines(files[path]) if path else ())):
         words = [word.strip("\"'") for word in arguments.split()]
@@ -89,13 +89,13 @@ def _run_lines(dockerfile: bytes) -> list[str]:
 
 def read_lines(lines: Iterable[str], version: str) -> Wanted:
     """Requirements that a package asked for, which are trusted no more than a candidate's."""
-    reader = _Reader({}, version, None)
+    reader = _RequirementsReader({}, version, None)
     for line in lines:
         reader.add(line, "")
     return reader.finish()
 
 
-class _Reader:
+class _RequirementsReader:
     def __init__(self, files: Tree, version: str, build: Builder | None) -> None:
         self.files = files
         self.build = build

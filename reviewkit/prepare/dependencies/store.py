@@ -15,7 +15,7 @@ from typing import Annotated, ClassVar
 from packaging.utils import canonicalize_name
 from pydantic import Field
 
-from reviewkit.files import Tree, partial_path, remove, walk
+from reviewkit.files import Tree, partial_beside, remove, walk
 from reviewkit.pins import Runtime, digest_bytes, digest_json, digest_tree, find_runtime
 from reviewkit.prepare.dependencies import node, npm, pip, python
 from reviewkit.prepare.dependencies.installing import CORRECT_IT, DeclarationError, InstallError, installing
@@ -213,10 +213,9 @@ def _key(wanted: dict[str, Wanted], interpreter: Runtime, shared: list[str]) -> 
 def _install(
     files: Tree, wanted: dict[str, Wanted], interpreter: Runtime, store: Path, packages: Path | None
 ) -> Resolution:
-    partial = partial_path(store / "set")
     names = [spec for each in wanted.values() for spec in each.specs if not spec.startswith("./")]
     listing: list[str] = []
-    try:
+    with partial_beside(store / "set") as partial:
         with installing(partial, names or ["the submission's own project"]) as installation:
             if "python" in wanted:
                 installer = pip.Pip(installation, interpreter)
@@ -232,8 +231,6 @@ def _install(
         except OSError:
             if not (store / digest).is_dir():  # Other declarations may have led to the same set.
                 raise
-    finally:
-        remove(partial)
     return Resolution(
         digest=digest,
         listing=tuple(listing),

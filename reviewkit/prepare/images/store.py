@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from reviewkit.errors import PinError
-from reviewkit.files import partial_path, remove, write_atomic
+from reviewkit.files import partial_beside, remove, write_atomic
 from reviewkit.pins import digest_bytes
 from reviewkit.prepare.images.builder import ImageNotBuilt
 from reviewkit.sandbox.image import Image, ImageFile
@@ -136,13 +136,9 @@ class ImageStore:
         return dict(json.loads(data))
 
     def _add_file(self, tar: tarfile.TarFile, member: tarfile.TarInfo) -> ImageFile:
-        source, digest, partial = (
-            tar.extractfile(member),
-            hashlib.sha256(),
-            partial_path(self.path / "files/_"),
-        )
+        source, digest = tar.extractfile(member), hashlib.sha256()
         assert source
-        try:
+        with partial_beside(self.path / "files/_") as partial:
             with partial.open("xb") as copy:
                 while chunk := source.read(1 << 20):
                     digest.update(chunk)
@@ -155,8 +151,6 @@ class ImageStore:
                 os.utime(partial, (file.modified, file.modified))
                 partial.rename(stored)
             return file
-        finally:
-            partial.unlink(missing_ok=True)
 
 
 class _Listing:

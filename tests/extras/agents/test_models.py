@@ -150,7 +150,6 @@ def test_settings_come_from_the_environment(monkeypatch):
     monkeypatch.setenv("MODEL_API_KEY", KEY + "\n")
     client = ModelClient.from_environment()
     assert client.wire == "anthropic" and KEY not in repr(client)
-    assert ModelClient.from_environment("chat").wire == "chat"
     for name, value in [("MODEL_API_KEY", "a b"), ("MODEL_BASE_URL", "nowhere"), ("MODEL_API", "chatt")]:
         monkeypatch.setenv(name, value)
         with pytest.raises(InputError, match=f"{name} "):
