@@ -120,6 +120,7 @@ def docker(*lines):
         ),
         ({"x/run.sh": STUB, "x/main.py": "", "README.md": ""}, "`python main.py` in x/"),
         ({"Dockerfile": docker("CMD bash"), "main.py": ""}, "from main.py"),
+        ({"Dockerfile": docker("CMD npm test && node a.js"), "a.js": ""}, "from Dockerfile"),
         ({"Dockerfile": docker("CMD npm test"), "package.json": node(test="a", start="b")}, "npm start"),
         (
             {"Dockerfile": docker("ENTRYPOINT python a.py --help"), "a.py": ""},
@@ -233,6 +234,18 @@ def test_what_a_start_script_builds_through_yarn_is_no_part_of_its_output(tmp_pa
     }
     tried = rk.try_solution(packet(tmp_path / "packet", manifest), write(tmp_path / "work", files))
     assert tried.ruling.score == 1
+
+
+def test_voiding_the_only_case_in_which_work_started_leaves_it_ungraded(tmp_path):
+    checks = CHECKS + '    yield Case(check="adds", args=["5555555555555555 1"], expect="5555555555555566")\n'
+    work = {"main.py": "assert input()[0] == '5'\nprint(5555555555555566)"}
+    cohort = new_cohort(
+        tmp_path, {"one": work}, packet=packet(tmp_path / "packet", checks=checks), grade=True
+    )
+    assert rows(cohort)["one"]["score"] == 0
+    (case,) = [each for each in rk.read_cases(cohort / "sealed/cases.jsonl") if each.args[0][0] == "5"]
+    rk.void(cohort, case.id, by="Lead", reason="Unfair", yes=True)
+    assert rows(cohort)["one"]["score"] is None
 
 
 def test_a_chosen_start_replaces_the_packets_own_command(tmp_path):

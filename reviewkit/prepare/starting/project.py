@@ -124,7 +124,7 @@ def as_the_work(line: str) -> str:
     tasks = r"(?:\S*/)?(?:npm|yarn|pnpm|go|cargo|make|mvnw?|gradlew?|lein|dotnet|deno)(?: run)? test\b.*"
     wrapper = r"(?:\S*entrypoint\S* |(?:/bin/)?(?:ba)?sh -c ')?"
     is_other = re.fullmatch(f"{wrapper}(?:{idle}|{tests}|{tasks})", line.removesuffix("'"))
-    return "" if is_other else re.sub(r" (?:--help|-h)$", "", line)
+    return "" if is_other and not re.search("[&;]", line) else re.sub(r" (?:--help|-h)(?='?$)", "", line)
 
 
 def starts_a_container(script: str) -> bool:
