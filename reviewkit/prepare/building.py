@@ -5,7 +5,6 @@ import os
 import posixpath
 import re
 import weakref
-from collections.abc import Mapping
 from pathlib import Path
 
 from reviewkit.files import Tree, remove
@@ -27,9 +26,7 @@ def with_room_to_build(sandbox: Sandbox) -> Sandbox:
     return sandbox.limited(**{name: max(getattr(sandbox.limits, name), _LEAST[name]) for name in _LEAST})
 
 
-def build(
-    sandbox: Sandbox, files: Tree, entry: Entry, into: Path | None = None, handout: Mapping[str, bytes] = {}
-) -> Build:
+def build(sandbox: Sandbox, files: Tree, handout: Tree, entry: Entry, into: Path | None = None) -> Build:
     """Build a submission, with no case in sight. Without `into`, its folder lasts as long as the result."""
     roomy = with_room_to_build(sandbox)
     # Work in a language that needs no build may come without the script.

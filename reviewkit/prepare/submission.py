@@ -107,7 +107,7 @@ def prepare(
         submission.entry = located.entry.replace(command=command)
         submission.no_start = "" if submission.entry.command else _NO_COMMAND
     elif located.entry.build:
-        submission.built = _build_once(replace(submission.sandbox, offered=None), located, stores)
+        submission.built = _build_once(replace(submission.sandbox, offered=None), located, handout, stores)
     return submission
 
 
@@ -169,11 +169,11 @@ class _KeptBuild(Record):
     output: str
 
 
-def _build_once(sandbox: Sandbox, located: Located, stores: Stores) -> Build:
+def _build_once(sandbox: Sandbox, located: Located, handout: Tree, stores: Stores) -> Build:
     """The stored build, if it is of these inputs. A failed one is not kept, so it is tried afresh."""
     files, entry = located.files, located.entry
     if stores.build is None:
-        return build(sandbox, files, entry)
+        return build(sandbox, files, handout, entry)
     work, record = stores.build / "work", stores.build / "build.json"
     inputs = digest_json(
         [
@@ -186,9 +186,9 @@ def _build_once(sandbox: Sandbox, located: Located, stores: Stores) -> Build:
     if kept and kept.inputs == inputs and kept.digest == digest_packages(work):
         return Build(True, kept.output, work)
     if not stores.keeps_build:
-        return build(sandbox, files, entry)
+        return build(sandbox, files, handout, entry)
     remove(stores.build)
-    built = build(sandbox, files, entry, work)
+    built = build(sandbox, files, handout, entry, work)
     if built.ok:
         _KeptBuild(inputs=inputs, digest=digest_packages(work), output=built.output).save(record)
     return built

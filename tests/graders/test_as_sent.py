@@ -60,6 +60,17 @@ def test_a_packet_without_a_build_does_not_run_an_earlier_one(tmp_path, before, 
     assert outcome(packet, rk.read_tree(tmp_path / "work") | {"main.c": SAYS % sent})[0] == status
 
 
+def test_a_build_keeps_a_compiled_file_of_the_hand_out(tmp_path):
+    entry = 'file = "run.sh"\nbuild = ["sh", "build.sh"]'
+    packet = make_packet(tmp_path, "a", CHECKS, language="any", entry=entry)
+    given = write(tmp_path / "workspace", {"driver.c": SAYS % "hi"})
+    subprocess.run(["cc", "-c", "driver.c"], cwd=given, check=True)
+    (given / "driver.c").unlink()
+    own = {"own.c": "int own;", "build.sh": "cc -o greet own.c driver.o", "run.sh": "./greet"}
+    found, said = outcome(packet, rk.read_tree(given) | own)
+    assert found == "pass", said
+
+
 def test_what_was_not_built_from_this_source_stays():
     compiled = b"\x7fELF"
     kept = {"main.c": b"", "app.ts": b"", "helper.js": b"", "libother.so": compiled, "vendor/a.o": compiled}
