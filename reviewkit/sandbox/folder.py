@@ -9,14 +9,10 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from reviewkit.files import Tree, remove, stays_inside, walk, write_tree
+from reviewkit.files import Tree, read_start, remove, stays_inside, walk, write_tree
 from reviewkit.sandbox.image import Image
 
 _MOST_PROJECTS = 3
-
-
-def _never(name: str) -> bool:
-    return False
 
 
 def copy_folder(source: Path, target: Path, most: float = math.inf, hollow: Container[Path] = ()) -> int:
@@ -160,7 +156,8 @@ class Folder:
         """For each file in the working folder, a value that changes when it is written."""
         try:
             found = {
-                name: entry.stat(follow_symlinks=False) for name, entry in walk(self.root / "work", _never)
+                name: entry.stat(follow_symlinks=False)
+                for name, entry in walk(self.root / "work", lambda name: False)
             }
         except OSError:
             return {}
@@ -202,7 +199,6 @@ class Folder:
                 return None
             if not status.st_mode & 0o400:
                 path.chmod(0o600)
-            with path.open("rb") as file:
-                return file.read(min(most, status.st_size))
+            return read_start(path, min(most, status.st_size))
         except OSError:
             return None

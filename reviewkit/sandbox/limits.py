@@ -49,14 +49,14 @@ def usable_cores() -> int:
     return min([len(os.sched_getaffinity(0)), *map(math.ceil, _cpu_quotas())])
 
 
-def _cpu_quotas(top: Path = Path("/")) -> Iterator[float]:
+def _cpu_quotas() -> Iterator[float]:
     """In cores, the quota of this process's control group and of each one above it."""
-    listing = top / "proc/self/cgroup"
+    listing = Path("/proc/self/cgroup")
     for line in listing.read_text().splitlines() if listing.exists() else ():
         _, controllers, group = line.split(":", 2)
         names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
         for level in (Path(group), *Path(group).parents):
-            folder = top / "sys/fs/cgroup" / controllers / level.relative_to("/")
+            folder = Path("/sys/fs/cgroup", controllers, level.relative_to("/"))
             with contextlib.suppress(OSError, ValueError):  # There is no such file, or it says "max".
                 quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
                 yield from [quota / period] if quota > 0 else []

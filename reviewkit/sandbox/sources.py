@@ -74,8 +74,8 @@ def _classes_in(jar: bytes) -> set[str]:
     return {re.sub(r"^.*-INF/classes/|(Kt)?\.class$", "", name) for name in names if name.endswith(".class")}
 
 
-def lay_out_source(root: Path, files: Tree, will_build: bool) -> None:
-    files = without_leftovers(files, will_build=will_build)
+def lay_out_source(root: Path, files: Tree) -> None:
+    files = without_leftovers(files, will_build=True)
     write_tree(root, files)
     for name, script in scripts_in(files):
         rewrite_script(root / name, script)

@@ -23,7 +23,7 @@ from reviewkit.prepare.submission import prepare
 from reviewkit.sandbox.limits import usable_cores
 from reviewkit.sandbox.sandbox import Sandbox
 
-Finding = Literal["noticed", "survived", "untried", "malformed"]
+Fate = Literal["noticed", "survived", "untried", "malformed"]
 
 _NOT_THE_SOLUTION = re.compile(
     r"(^|/)(node_modules/|tests?/|__tests__/|test_|conftest\.)|[._](test|spec|d|min)\.\w+$"
@@ -70,11 +70,11 @@ def check_strength(
     changes = _changes(packet)
     Random(secret).shuffle(changes)
     with packet_sandbox(packet) as sandbox, ThreadPoolExecutor(usable_cores()) as pool:
-        trial = _Trial(packet, sandbox, secret, seconds)
-        findings = list(pool.map(trial.find, changes))
-    survivors = [change for change, found in zip(changes, findings, strict=True) if found == "survived"]
+        run = _ReferenceRun(packet, sandbox, secret, seconds)
+        fates = list(pool.map(run.fate_of, changes))
+    survivors = [change for change, found in zip(changes, fates, strict=True) if found == "survived"]
     survivors.sort(key=lambda change: (change.path, change.start, change.replacement))
-    return Strength(packet.manifest.name, survivors, findings.count("noticed"), findings.count("untried"))
+    return Strength(packet.manifest.name, survivors, fates.count("noticed"), fates.count("untried"))
 
 
 def _changes(packet: Packet) -> list[Mutation]:
@@ -98,7 +98,7 @@ def _changes(packet: Packet) -> list[Mutation]:
     return changes
 
 
-class _Trial:
+class _ReferenceRun:
     """One draw of a packet, and how the reference fares on it."""
 
     def __init__(self, packet: Packet, sandbox: Sandbox, secret: bytes, seconds: float) -> None:
@@ -120,7 +120,7 @@ class _Trial:
         # By file, the cases that noticed its latest changes. They often notice the next, and spare the rest.
         self._shortcuts: dict[str, list[Case]] = {}
 
-    def find(self, change: Mutation) -> Finding:
+    def fate_of(self, change: Mutation) -> Fate:
         if time.monotonic() >= self._deadline:
             return "untried"
         if not is_well_formed(change):

@@ -83,7 +83,7 @@ def read_dockerfile(files: Tree, folder: str, version: str) -> Wanted:
 def _run_lines(dockerfile: bytes) -> list[str]:
     from dockerfile_parse import DockerfileParser
 
-    steps = DockerfileParser(fileobj=io.BytesIO(decode(dockerfile).replace("\r\n", "\n").encode())).structure
+    steps = DockerfileParser(fileobj=io.BytesIO(decode(dockerfile).encode())).structure
     return [each["value"] for each in steps if each["instruction"] == "RUN"]
 
 

@@ -100,7 +100,7 @@ class Builder:
         storage = self.info["store"]["graphRoot"] if self.is_podman else self.info.get("DockerRootDir", "/")
         with scratch_folder() as folder, (folder / "log").open("a+b") as log, contextlib.ExitStack() as stack:
             write_tree(folder, {"Dockerfile": dockerfile})
-            lay_out_source(folder / "context", context, will_build=True)
+            lay_out_source(folder / "context", context)
             env = {key: value for key, value in os.environ.items() if _PASSED.fullmatch(key)}
             options = _podman_options(folder, env, self.info) if self.is_podman else []
             _hide_docker_logins(folder, env)

@@ -42,7 +42,7 @@ def _suggestion(project: Project, name: str, home: str) -> Start | None:
     from dockerfile_parse import DockerfileParser
 
     try:
-        parser = DockerfileParser(fileobj=io.BytesIO(project.text(name).replace("\r\n", "\n").encode()))
+        parser = DockerfileParser(fileobj=io.BytesIO(project.text(name).encode()))
         steps = [(each["instruction"], each["value"]) for each in parser.structure]
         variables = dict(parser.envs)
         stage = dict(steps[max(n for n, (instruction, _) in enumerate(steps) if instruction == "FROM") :])
