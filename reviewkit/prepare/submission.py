@@ -126,7 +126,8 @@ def prepare_reference(packet: Packet, sandbox: Sandbox) -> Submission:
 def provide(packet: Packet, located: Located, sandbox: Sandbox, stores: Stores) -> tuple[Sandbox, str]:
     """The sandbox with the work's image or its dependencies from the stores, and any caveat on them."""
     if located.start and located.start.is_image:
-        image = image_for(located.files, located.start.source, stores.images, build=stores.fetch)
+        files, handout = located.files, packet.handout(sandbox.runtime.major)
+        image = image_for(files, located.start.source, stores.images, build=stores.fetch, handout=handout)
         if image is None:
             raise CannotRunError("Its image is not in this copy of the cohort.", "Run it on the lead's copy.")
         return sandbox.with_image(image), ""

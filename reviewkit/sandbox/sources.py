@@ -32,9 +32,10 @@ _MEMORIES = re.compile(
 )
 
 
-def without_leftovers(files: Tree, handout: Mapping[str, bytes] = {}, will_build: bool = False) -> Tree:
+def without_leftovers(files: Tree, handout: Tree, will_build: bool = False) -> Tree:
     """The files but for what was compiled from them. With `will_build`, compiled TypeScript goes too."""
-    own = [PurePosixPath(name) for name, data in files.items() if handout.get(name) != data]
+    given = {(posixpath.basename(name), data) for name, data in handout.items()}  # In whichever folder.
+    own = [PurePosixPath(name) for name in files if (posixpath.basename(name), files[name]) not in given]
     sources = {PurePosixPath(name).stem for name in files if _SOURCE.fullmatch(posixpath.splitext(name)[1])}
     typed = {path.stem for path in own if will_build and path.suffix in (".ts", ".tsx", ".mts", ".cts")}
     scripts = {path.stem for path in own if path.suffix == ".py"}
@@ -74,8 +75,8 @@ def _classes_in(jar: bytes) -> set[str]:
     return {re.sub(r"^.*-INF/classes/|(Kt)?\.class$", "", name) for name in names if name.endswith(".class")}
 
 
-def lay_out_source(root: Path, files: Tree) -> None:
-    files = without_leftovers(files, will_build=True)
+def lay_out_source(root: Path, files: Tree, handout: Tree) -> None:
+    files = without_leftovers(files, handout, will_build=True)
     write_tree(root, files)
     for name, script in scripts_in(files):
         rewrite_script(root / name, script)

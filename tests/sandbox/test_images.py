@@ -146,6 +146,14 @@ def test_the_context_is_the_nearest_folder_with_what_is_copied(tmp_path, dockerf
     assert any(name.endswith("/main") for name in image.files)
 
 
+def test_a_compiled_file_of_the_hand_out_reaches_the_build_in_any_folder(tmp_path):
+    handout = {"driver.o": b"\x7fELF given"}
+    own = {"Dockerfile": b"FROM scratch\nCOPY . /got/", "own.c": b"", "own.o": b"\x7fELF stale"}
+    files = {f"api/{name}": data for name, data in (handout | own).items()}
+    image = image_for(files, "api/Dockerfile", tmp_path, build=True, handout=handout)
+    assert {name for name in image.files if name.endswith(".o")} == {"got/driver.o"}
+
+
 def test_a_failed_build_is_tried_once_and_leaves_nothing_with_the_builder(tmp_path):
     files, logs = {"Dockerfile": f"FROM {BASE}\nRUN cat /proc/sys/kernel/random/uuid; false".encode()}, []
     before = held_by_podman()

@@ -19,7 +19,9 @@ WHAT_A_BUILD_CAN_REACH = (
 )
 
 
-def image_for(files: Tree, dockerfile: str, store: Path, *, build: bool) -> Image | None:
+def image_for(
+    files: Tree, dockerfile: str, store: Path, *, build: bool, handout: Tree | None = None
+) -> Image | None:
     """The image of the file named `dockerfile`, from the store or, with `build`, from a builder."""
     images, key = ImageStore(store), digest_json([digest_tree(files), dockerfile])
     if (record := images.record(key)) is None:
@@ -28,7 +30,7 @@ def image_for(files: Tree, dockerfile: str, store: Path, *, build: bool) -> Imag
         builder = Builder.find()
         with images.in_use():
             try:
-                with builder.built(*context_of(files, dockerfile)) as built:
+                with builder.built(*context_of(files, dockerfile), handout or {}) as built:
                     record = BuildRecord(images.add(built.settings, built.archive), built.log)
             except ImageNotBuilt as failure:
                 record = BuildRecord("", failure.log)

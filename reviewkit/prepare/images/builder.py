@@ -94,13 +94,13 @@ class Builder:
         return f"{self.program.name} {version}"
 
     @contextlib.contextmanager
-    def built(self, dockerfile: str, context: Tree) -> Iterator[BuiltImage]:
+    def built(self, dockerfile: str, context: Tree, handout: Tree) -> Iterator[BuiltImage]:
         """Build an image, and remove it from the builder's storage afterwards."""
         program, name = str(self.program), f"reviewkit-{secrets.token_hex(8)}"
         storage = self.info["store"]["graphRoot"] if self.is_podman else self.info.get("DockerRootDir", "/")
         with scratch_folder() as folder, (folder / "log").open("a+b") as log, contextlib.ExitStack() as stack:
             write_tree(folder, {"Dockerfile": dockerfile})
-            lay_out_source(folder / "context", context)
+            lay_out_source(folder / "context", context, handout)
             env = {key: value for key, value in os.environ.items() if _PASSED.fullmatch(key)}
             options = _podman_options(folder, env, self.info) if self.is_podman else []
             _hide_docker_logins(folder, env)
