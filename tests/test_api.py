@@ -47,7 +47,7 @@ def test_reviewing_needs_nothing_of_linux(graded):
     candidate = ids(graded)["short-fails"]
     shutil.rmtree(graded / "sealed")
     code = """
-        import os, select, signal, sys
+        import multiprocessing.pool, os, select, signal, sys
         import IPython, ipywidgets, pandas, filelock, psutil  # These have ways of their own on other systems.
         for module in ("fcntl", "resource", "pwd", "grp", "termios", "pty", "ctypes"):
             sys.modules[module] = None
