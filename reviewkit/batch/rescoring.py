@@ -34,7 +34,7 @@ def would_run_alike(cohort: Cohort, candidate: Candidate, result: Result, sandbo
     if was != (candidate.digest, candidate.override.entry, candidate.start_pin, settings.tools):
         return False
     statuses = {check.status for check in result.checks}
-    may_pass = result.blocked and not (result.question and candidate.failure_counted)
+    may_pass = result.blocked and not candidate.failure_counted(result.question)
     if may_pass or "error" in statuses or (result.notebook_failed and result.cause):
         return False
     can_see_now = not pins.watched and (sandbox is None or sandbox.can_watch)

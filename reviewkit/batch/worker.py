@@ -80,7 +80,7 @@ def grade_one(task: Assignment, candidate: str) -> Done:
     except SealError as leak:
         cohort.save_result(result := _failed(cohort, candidate, leak.cause))
     problems += [f"{candidate}: {result.cause}"] if result.cause and result.faulty else []
-    if result.blocked and result.question and not record.failure_counted:
+    if result.blocked and result.question and not record.failure_counted(result.question):
         problems.append(f"{candidate}: {result.question.cause}")
     errors: dict[str, list[str]] = {}
     for check in (check for check in result.checks if check.status == "error"):

@@ -73,13 +73,13 @@ def choose(
     ] = False,
 ) -> None:
     """Choose a candidate's attempt, entry file or start, or count a failure to start."""
-    from reviewkit.cohort.choosing import require_a_question
+    from reviewkit.cohort.choosing import question_of
 
     opened, ids = rk.Cohort(cohort), list(dict.fromkeys(candidates))
     if len(ids) > 1 and (attempt is not None or not count_failure):
         raise rk.InputError("Only --count-failure takes several ids.", "Choose for one at a time.")
     for each in ids if len(ids) > 1 else ():  # One wrong id must not leave the job half done.
-        require_a_question(opened, opened.candidate(each))
+        question_of(opened, opened.candidate(each))
     for each in ids:
         record = rk.choose(
             opened,

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from reviewkit.errors import PinError
 from reviewkit.graders.entry import Override
+from reviewkit.grading.outcome import OpenQuestion
 from reviewkit.intake.commits import Commit
 from reviewkit.pins import digest_json
 from reviewkit.records import Model, Record, Since, Usage, now
@@ -26,7 +27,8 @@ class Choice(Override):
     """A lead's say on which attempt counts, on how it starts, or on whose fault it is that it does not."""
 
     attempt: str
-    counts_failure: Annotated[bool, Since(3)] = False
+    counts_failure: Annotated[str, Since(3)] = ""
+    """The digest of the question that it answers. It says nothing of another that arises later."""
     attempts_then: int
     author: str
     reason: str
@@ -102,14 +104,12 @@ class Candidate(Record):
             else None
         )
 
-    @property
-    def failure_counted(self) -> Choice | None:
+    def failure_counted(self, question: OpenQuestion | None) -> Choice | None:
         """A lead's word that what is not proved is the candidate's failure. A later start takes it back."""
         last = self._last_override
         since = self.choices[self.choices.index(last) :] if last else self.choices
-        return next(
-            (each for each in reversed(since) if each.attempt == self.digest and each.counts_failure), None
-        )
+        wanted = self.digest, question and question.digest
+        return next((each for each in reversed(since) if (each.attempt, each.counts_failure) == wanted), None)
 
 
 class DamagedCandidate(Candidate):

@@ -10,6 +10,7 @@ from reviewkit.cohort.reviews.recording import required
 from reviewkit.cohort.reviews.standings import staleness
 from reviewkit.errors import InputError
 from reviewkit.graders.entry import Override
+from reviewkit.grading.outcome import OpenQuestion
 from reviewkit.prepare.starting.project import folders_above
 from reviewkit.records import suggest
 
@@ -58,19 +59,19 @@ def choose(
         choice = Choice(
             **dict(override),
             attempt=digest,
-            counts_failure=count_failure,
             attempts_then=count,
             author=opened.redactor("team").redact(required(by, "name")),
             reason=opened.redactor("panel").redact(required(reason, "reason")),
         )
-        record = record.replace(choices=[*record.choices, choice])
         if count_failure:
-            require_a_question(opened, record)
+            counting = record.replace(choices=[*record.choices, choice]) if attempt else record
+            choice = choice.replace(counts_failure=question_of(opened, counting).digest)
+        record = record.replace(choices=[*record.choices, choice])
         opened.save_candidate(record)
         return record
 
 
-def require_a_question(cohort: Cohort, candidate: Candidate) -> None:
+def question_of(cohort: Cohort, candidate: Candidate) -> OpenQuestion:
     """A lead answers for a failure that they could see, and never for one in advance."""
     result = cohort.result(candidate.id)
     if not (result and result.question) or staleness(cohort, candidate, result):
@@ -78,6 +79,7 @@ def require_a_question(cohort: Cohort, candidate: Candidate) -> None:
             f"{candidate.id} has no failure that waits for a person.",
             "Run `reviewkit grade`, and read what `reviewkit status` says of them.",
         )
+    return result.question
 
 
 def _start(

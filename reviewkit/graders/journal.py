@@ -116,11 +116,6 @@ class Journal:
     def anew(self) -> "Journal":
         return Journal(self.seed, self.partial, self.patience, self.starts)
 
-    @property
-    def has_run(self) -> bool:
-        """Whether the work has loaded, answered or come to any end."""
-        return self.patience.has_finished or True in self.starts
-
     def note_start(self, started: bool) -> None:
         """Record that the work was seen to load, answer or end well, or that it was tried and did not."""
         self.starts.add(started)

@@ -21,7 +21,7 @@ class Patience:
     has_hung: bool = False
     """A timeout has repeated, so that the next on a quiet machine needs no second try."""
     has_finished: bool = False
-    """Some row or command ended in time."""
+    """Some row, command or request ended in time."""
     hung_checks: list[bool] = field(default_factory=list)
     """For each check that ran out of time, whether it is a gate."""
     may_glance: bool = False

@@ -55,7 +55,7 @@ def _in_turn(
     for may_glance in (True, False):
         journal.patience = Patience(may_glance=may_glance)
         runs = [_run(packet, submission, each, seconds) for each in halves]
-        if not (journal.patience.has_glanced and journal.has_run):
+        if not (journal.patience.has_glanced and journal.patience.has_finished):
             break
     return runs
 

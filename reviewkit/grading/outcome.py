@@ -9,6 +9,7 @@ from pydantic import Field
 from reviewkit.graders.cases import Case
 from reviewkit.packet.manifest import Check
 from reviewkit.packet.rubric import Interval, Status, earned, mean_with_interval
+from reviewkit.pins import digest_json
 from reviewkit.records import Model, Since
 
 _NO_CASES = "No case was drawn for this check."
@@ -80,6 +81,10 @@ class OpenQuestion(Model):
     checks: list[str]
     log: str = ""
     """The end of what a build or a public case said."""
+
+    @property
+    def digest(self) -> str:
+        return digest_json(self.cause)[:16]
 
     def withhold(self, result: CheckResult) -> CheckResult:
         """A check as it stands while the question is open."""

@@ -176,7 +176,7 @@ def _try_cases(packet: Packet, submission: Submission, check: Check) -> Iterator
             raise TypeError("a check calls submission.measure() if, and only if, it has a `metric`")
 
     patience = journal.patience
-    is_lost_cause = len(patience.hung_checks) >= 2 and any(patience.hung_checks) and not journal.has_run
+    is_lost_cause = len(patience.hung_checks) >= 2 and any(patience.hung_checks) and not patience.has_finished
     if patience.may_glance and is_lost_cause:
         patience.has_glanced = True
         submission.sandbox = submission.sandbox.limited(run_seconds=_SECONDS_FOR_A_GLANCE)

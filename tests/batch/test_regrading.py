@@ -203,6 +203,8 @@ def test_work_that_hangs_at_first_keeps_the_checks_that_it_can_pass(tmp_path, ha
 from reviewkit import Case
 def a(submission, case):
     'It ends.'
+    if submission.sandbox.limits.run_seconds < 1:
+        submission.lead("A glance")
     submission.run("python", "a.py", case.check)
 b = c = d = a
 def draw(rng):
@@ -214,5 +216,6 @@ def draw(rng):
     packet = write(
         tmp_path / "packet", {"packet.toml": manifest, "prompt.md": "End.", "sealed/checks.py": checks}
     )
-    row = rows(new_cohort(tmp_path, {"one": {"a.py": work}}, packet=packet, grade=True))["one"]
-    assert (row["verdict"], row["score"]) == ("gate-failed", len(passes))
+    (one,) = rk.standings(new_cohort(tmp_path, {"one": {"a.py": work}}, packet=packet, grade=True))
+    assert (one.verdict, one.score) == ("gate-failed", len(passes))
+    assert [lead.message for lead in one.leads] == ([] if passes else ["A glance"])

@@ -393,3 +393,15 @@ def test_only_a_redirect_to_the_same_path_with_a_slash_is_followed(tmp_path, suf
     )
     files = write(tmp_path / "work", {"main.py": SERVER.replace("(%s[self.path == '/b'])", redirects)})
     assert rk.try_solution(packet(tmp_path / "packet", checks=SERVES), files).ruling.verdict == verdict
+
+
+def test_a_counted_failure_does_not_answer_another_question(tmp_path):
+    work = {"main.py": "import six\nif input() != '1 2':\n    import no_such_package\nprint(13)"}
+    cohort = new_cohort(tmp_path, {"one": work}, packet=packet(tmp_path / "packet"), grade=True)
+    why = {"by": "Lead", "reason": "I read it"}
+    rk.choose(cohort, ids(cohort)["one"], count_failure=True, **why)
+    rk.grade(cohort, force=True)
+    assert rows(cohort)["one"]["score"] == 0
+    corrected = packet(tmp_path / "corrected", checks=CHECKS.replace('{"offset"', '{"six.py": "", "offset"'))
+    rk.adopt(cohort, corrected, yes=True, **why)
+    assert rows(cohort)["one"]["score"] is None

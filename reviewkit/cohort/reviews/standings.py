@@ -93,9 +93,7 @@ class Standing:
     @property
     def failure_counted(self) -> Choice | None:
         """The lead's word, if the score rests on it."""
-        return (
-            self.candidate.failure_counted if self.checks and self.result and self.result.question else None
-        )
+        return self.candidate.failure_counted(self.result.question) if self.checks and self.result else None
 
     @property
     def gates(self) -> list[ScoredCheck]:
@@ -242,7 +240,7 @@ def assess(
         return Standing(
             candidate, Ruling("ungraded", cause or ""), [], result, events, leads, damage, markings
         )
-    if question := None if candidate.failure_counted else result.question:
+    if question := None if candidate.failure_counted(result.question) else result.question:
         results = {name: question.withhold(check) for name, check in results.items()}
     # A damaged review may have corrected a mark up or down, so no mark counts until it is restored.
     lines = [_score(check, results[check.id], markings.get(check.id), bool(damage)) for check in rubric]
