@@ -9,9 +9,11 @@ installed into environments of their own.
 import argparse
 import json
 import logging
+import random
 import statistics
 import subprocess
 import tempfile
+import time
 import venv
 from pathlib import Path
 
@@ -140,9 +142,38 @@ def packets(root: Path, rounds: int) -> None:
         print(f"{name}: init takes {started.wall:.1f} s, and a candidate {cost.cpu / 6:.2f} CPU s")
 
 
+def hang(root: Path, rounds: int) -> None:
+    rk.write_tree(root, {"hangs/runner.py": "import time\ntime.sleep(3600)"})
+    rk.add(cohort := rk.init(root / "hung", "swap-safe-runner"), [root / "hangs"])
+    print(f"a runner that always hangs: {measure([*REVIEWKIT, 'grade', cohort.path]).wall:.0f} s")
+    assert [each.score for each in rk.standings(cohort)] == [0]
+
+
+def interval(root: Path, rounds: int) -> None:
+    rng = random.Random(0)
+    truth, guesses = ([rng.choice("01") for _ in range(2000)] for _ in range(2))
+    rk.score("f1", truth[:50], guesses[:50])  # It loads numpy.
+    began = time.process_time()
+    rk.score("f1", truth, guesses)
+    print(f"an F1 and its interval on 2,000 rows: {time.process_time() - began:.2f} CPU s")
+
+
 ROWS = {
     each.__name__: each
-    for each in (start, loop, inspect, examples, dependencies, jobs, unchanged, rows, size, packets)
+    for each in (
+        start,
+        loop,
+        inspect,
+        examples,
+        dependencies,
+        jobs,
+        unchanged,
+        rows,
+        size,
+        packets,
+        hang,
+        interval,
+    )
 }
 
 if __name__ == "__main__":

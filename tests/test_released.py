@@ -36,12 +36,18 @@ def test_released_names_arguments_and_flags_are_kept():
     assert broken == {}
 
 
+def is_public_example(value):
+    return isinstance(value, dict) and value.get("origin") == "public"
+
+
 def holds(found, expected):
     """Later releases may add keys, and list failed public cases among the examples."""
     if isinstance(expected, dict):
         return all(holds(found[key], value) for key, value in expected.items())
     if isinstance(expected, list):
-        found = [each for each in found if not (isinstance(each, dict) and each.get("origin") == "public")]
+        found, expected = (
+            [each for each in side if not is_public_example(each)] for side in (found, expected)
+        )
         return len(found) == len(expected) and all(map(holds, found, expected))
     return found == expected
 
@@ -60,17 +66,22 @@ def test_a_released_cohort_opens_whole(frozen):
     assert holds(rows(cohort), exported)
     assert rk.report(cohort, force=True).problems == []
     assert "What changed since attempt 1" in (cohort / f"reports/{ids(cohort)['right']}.html").read_text()
-    assert len(rk.explain(cohort, ids(cohort)["ascii-only"])) == 1
+    failures = rk.explain(cohort, ids(cohort)["ascii-only"])
+    assert len(failures) == sum(len(each["hidden_failed"]) for each in exported["ascii-only"]["checks"]) > 0
     tried = rk.try_solution(rk.Cohort(cohort).packet, {"solution.py": b"shout = str.upper"})
     assert tried.having("fail") == set()
 
 
-def test_a_released_cohort_regrades_to_the_same_outcomes_and_takes_more(frozen, tmp_path):
-    cohort, exported = frozen
+def pin_this_python(cohort):
     settings, major = cohort / "cohort.toml", rk.find_runtime("python").major
     settings.write_text(
         re.sub(r"(?m)^runtime_major = .*", f'runtime_major = "{major}"', settings.read_text())
     )
+
+
+def test_a_released_cohort_regrades_to_the_same_outcomes_and_takes_more(frozen, tmp_path):
+    cohort, exported = frozen
+    pin_this_python(cohort)
     rk.add(cohort, write(tmp_path / "latecomer", {"solution.py": RIGHT}))
     assert rk.grade(cohort, force=True).problems == []
 
@@ -84,6 +95,21 @@ def test_a_released_cohort_regrades_to_the_same_outcomes_and_takes_more(frozen, 
     assert regraded.pop("latecomer")[:2] == ("advance", 7)
     assert regraded == outcomes(exported)
     assert rk.verify(cohort).problems == []
+
+
+def test_a_released_cohort_with_starts_replies_and_an_image_regrades_with_no_endpoint(tmp_path):
+    shutil.unpack_archive(FROZEN / "as-sent-3.zip", tmp_path)
+    cohort, exported = tmp_path / "spring", json.loads((FROZEN / "as-sent-3.json").read_text())
+    (cohort / "sealed").chmod(0o700)
+    assert rk.verify(cohort).problems == []
+    assert holds(rows(cohort), exported)
+    pin_this_python(cohort)
+    assert rk.grade(cohort, force=True).problems == []
+    assert {name: row["score"] for name, row in rows(cohort).items()} == {
+        "evident": 1,
+        "chosen": 1,
+        "image": None,
+    }
 
 
 @pytest.mark.parametrize(

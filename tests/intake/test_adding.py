@@ -54,4 +54,4 @@ def test_the_encoding_flag(cohort, tmp_path):
     words = ("add", cohort, "--roster", tmp_path / "roster.csv", "--names")
     done = cli(*words, "--encoding", "windows-1253")
     assert "Δήλη" in done.stdout and done.stderr == ""
-    assert "read as windows-1252" in cli(*words).stderr
+    assert "read as windows-1253" in cli(*words).stderr
