@@ -151,7 +151,7 @@ def hang(root: Path, rounds: int) -> None:
 
 def interval(root: Path, rounds: int) -> None:
     rng = random.Random(0)
-    truth, guesses = ([rng.choice("01") for _ in range(2000)] for _ in range(2))
+    truth, guesses = ([rng.randrange(2) for _ in range(2000)] for _ in range(2))
     rk.score("f1", truth[:50], guesses[:50])  # It loads numpy.
     began = time.process_time()
     rk.score("f1", truth, guesses)

@@ -61,8 +61,10 @@ def waits(root: Path, kind: str, size: int) -> Iterator[tuple[str, float]]:
         ("decide", first, "hold", *WHY),
     ):
         yield command(title, *arguments)
-        rk.report(path)  # It waits for the reports that the save began.
-    yield command("report --force", "--force")
+        time.sleep(1.5)
+        with cohort.at_rest():  # It waits for the reports that the save began.
+            pass
+    yield command("report")
     for name in LOADERS:
         yield call(name, getattr(rk, name))
     yield call("open_candidate", rk.open_candidate, first)
