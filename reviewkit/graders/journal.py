@@ -114,7 +114,7 @@ class Journal:
     """Those that ran the work."""
 
     def anew(self) -> "Journal":
-        return Journal(self.seed, self.partial, self.patience, self.starts)
+        return Journal(self.seed, self.partial, self.patience, self.starts, ports=dict(self.ports))
 
     def note_start(self, started: bool) -> None:
         """Record that the work was seen to load, answer or end well, or that it was tried and did not."""

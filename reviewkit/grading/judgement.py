@@ -54,7 +54,9 @@ def _in_turn(
     journal = submission.journal
     for may_glance in (True, False):
         journal.patience = Patience(may_glance=may_glance)
-        runs = [_run(packet, submission, each, seconds) for each in halves]
+        public = _run(packet, submission, halves[0], seconds)
+        journal.ports = public.submission.journal.ports  # Nothing passes the other way.
+        runs = [public, _run(packet, submission, halves[1], seconds)]
         if not (journal.patience.has_glanced and journal.patience.has_finished):
             break
     return runs
