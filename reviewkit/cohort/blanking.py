@@ -79,11 +79,11 @@ class Blanker:
             spans = [Span(0, len(text), "predictions")]
         elif _is_pdf(data):
             pages = [*found.pages, found.rest] if (found := pdf_text(data)) else []
-            spans = [*self._secrets(name, text), *self._seal.find(text), *self._in_document("\n".join(pages))]
+            spans = [*self._in_binary(name, text), *self._in_document("\n".join(pages))]
         elif _OFFICE_PART.fullmatch(name):
             spans = find_credentials(text) + self._in_document(as_read(_OFFICE_BREAK.sub("\n", text)))
         elif as_text(data) is None:
-            spans = [*self._secrets(name, text), *self._seal.find(text)]
+            spans = self._in_binary(name, text)
         elif by_parts := self._by_parts(name, data):
             spans = []
             by_parts(name, data, spans)
@@ -92,6 +92,11 @@ class Blanker:
         if spans:
             self.kept_back.add(digest_bytes(data))
         return {span.kind for span in spans}
+
+    def _in_binary(self, name: str, text: str) -> list[Span]:
+        """No page shows its bytes, so what they would be once escaped does not matter."""
+        hidden = [Span(0, len(text), "hidden")] if self._seal.holds(text) else []
+        return [*self._secrets(name, text), *hidden]
 
     def _in_document(self, text: str) -> list[Span]:
         spans = [*self._spans("", text), *self._seal.find(" ".join(text.split()))]  # Its lines are wrapped.
