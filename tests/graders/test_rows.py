@@ -412,7 +412,8 @@ PROJECTS = {
         "tsconfig.app.json": '{"compilerOptions": {"paths": {"@/*": ["./src/lib/*"]}}, "include": ["src"]}',
     },
     "decorators with metadata": {
-        "tsconfig.json": '{"compilerOptions": {"experimentalDecorators": true, "emitDecoratorMetadata": true}}',
+        "tsconfig.json": '{"compilerOptions": '
+        '{"experimentalDecorators": true, "emitDecoratorMetadata": true}}',
         "src/main.ts": INJECTED,
         "src/engine.ts": "export class Engine { size = 3 }",
     },
@@ -428,7 +429,8 @@ PROJECTS = {
     "a declared enum, a script and a stale build": {
         "tsconfig.json": "{}",
         "src/kinds.d.ts": "declare const enum Kind { One = 1 }",
-        "src/main.ts": 'import { a } from "./a.js"; import { b } from "./b.mjs"; export const f = () => Kind.One + a + b;',
+        "src/main.ts": 'import { a } from "./a.js"; import { b } from "./b.mjs"; '
+        "export const f = () => Kind.One + a + b;",
         "src/a.ts": "export const a = 1;",
         "src/a.js": "exports.a = 0;",
         "src/b.mts": "export const b: number = 1;",
