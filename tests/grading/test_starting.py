@@ -38,6 +38,7 @@ FLASK = "from flask import Flask\napp = Flask(__name__)\n"
 FASTAPI = "from fastapi import FastAPI\napi: FastAPI = FastAPI()\n"
 RUNS = "if __name__ == '__main__':\n    app.run()\n"
 GO = "package main\nfunc main() {}\n"
+CRATE = "package.name = 'a'\n"
 STUB = "exit 1\n"
 
 
@@ -117,6 +118,25 @@ def docker(*lines):
         (
             {"a/a.go": GO, "b/b.go": GO, "Dockerfile": docker("RUN go build ./b", "CMD ./c")},
             "in b/, from b/b.go",
+        ),
+        ({"go.mod": "", "a.go": GO, "b/b.go": GO, "Dockerfile": "RUN go build . ./b"}, "several ways"),
+        ({"go.mod": "", "a.go": GO, "b/b.go": GO, "Dockerfile": "RUN go build -o b ."}, "from a.go"),
+        ({"Cargo.toml": CRATE + "bin = [{ name = 'b' }]", "src/main.rs": ""}, "several ways"),
+        ({"Cargo.toml": CRATE + "bin = [{ name = 'b', path = 'src/main.rs' }]", "src/main.rs": ""}, "/b`"),
+        ({"Cargo.toml": CRATE + "package.default-run = 'b'", "src/main.rs": "", "src/bin/b.rs": ""}, "/b`"),
+        ({"main.go": GO, "scripts/make_input.py": RUNS}, "from main.go"),
+        ({"Makefile": "", "src/a.c": "", "make_input.py": RUNS}, "It has Makefile"),
+        ({"add.py": ADDS, "tools/a.c": "", "static/a.js": "", "a.config.js": ""}, "`python add.py`"),
+        ({"a/add.py": ADDS, "b/main.go": GO}, "several ways"),
+        ({"a.py": FASTAPI.replace("api:", "app:") + "admin = FastAPI()"}, "a:app "),
+        ({"a.py": "def create_app(): return Flask()\ndef for_tests(): return Flask()"}, "a:create_app "),
+        (
+            {
+                "pyproject.toml": "project.scripts = { a = 'a:main' }",
+                "src/a/__init__.py": 'def main():\n    print("Hello from a!")',
+                "src/a/cli.py": ADDS,
+            },
+            "from src/a/cli.py",
         ),
         ({"x/run.sh": STUB, "x/main.py": "", "README.md": ""}, "`python main.py` in x/"),
         ({"Dockerfile": docker("CMD bash"), "main.py": ""}, "from main.py"),

@@ -21,6 +21,8 @@ MANIFESTS = (
     r"|package\.json|go\.mod|Cargo\.toml"
 )
 
+TEMPLATE = re.compile(r"""print\("Hello from [\w-]+!"\)|print_hi\('PyCharm'\)""")  # Of uv and PyCharm.
+
 _BESIDE_THE_WORK = re.compile(
     r"(?:^|/)(?:\.[^/]+|(?:__)?tests?(?:__)?|e2e|examples?|docs?|migrations|alembic|vendor|benchmarks?)/",
     re.I,
@@ -85,6 +87,7 @@ class Project:
             for name, module, call in re.findall(r"([\w.-]+) *= *([\w.]+):(\w+) *$", section, re.MULTILINE)
             for path in [module.replace(".", "/")]
             if any(self.has(folder, root + path + end) for root in ("", "src/") for end in ("", ".py"))
+            and not TEMPLATE.search(self.text(posixpath.join(folder, "src", path, "__init__.py")))
         }
 
     def npm_start(self, source: str, folder: str, script: str, line: str) -> Start:

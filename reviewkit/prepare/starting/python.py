@@ -8,9 +8,10 @@ import shlex
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from types import UnionType
 
 from reviewkit.graders.entry import Start
-from reviewkit.prepare.starting.project import Project, folders_above
+from reviewkit.prepare.starting.project import TEMPLATE, Project, folders_above
 
 _UVICORN = "python -m uvicorn {module}:{name}{factory} --port $PORT"
 _SERVERS = {
@@ -21,7 +22,9 @@ _SERVING_CALL = re.compile(
     r"(?!subprocess\.|asyncio\.)(?:.*\.)?(?:run|serve|run_app|run_simple|serve_forever)"
 )
 _SERVES = re.compile(r"http|socket|wsgi|corn|bottle|tornado|cherrypy|waitress|sanic|falcon|connexion|server")
-_TEMPLATE = re.compile(r"""print\("Hello from [\w-]+!"\)|print_hi\('PyCharm'\)""")  # Of uv and PyCharm.
+_OTHER_SOURCE = r"(?!\.|.*\.config\.).*\.(?:go|rs|c|cc|cpp|java|kt|scala|cs|rb|php|swift|hs|exs?|[cm]?[jt]s)"
+_HELPERS = r"(?:^|/)(?:scripts?|tools?|utils?|hack|bench|data)(?:/|$)"
+_PAGES = r"(?:^|/)(?:static|public|templates|assets|front-?end|client|ui|web|htmlcov)/"
 _NOT_TESTS = r"(?!test_|tests?\.py|conftest\.py|setup\.py|.*_tests?\.py).*\.py"
 
 
@@ -84,7 +87,7 @@ def python_apps(project: Project) -> Iterator[Start]:
 
 def _scripts(project: Project, modules: list[_Module]) -> Iterator[Start]:
     texts = {each: project.text(each.path) for each in modules if not project.is_untouched(each.path)}
-    own = [each for each, text in texts.items() if not _TEMPLATE.search(text)]
+    own = [each for each, text in texts.items() if not TEMPLATE.search(text)]
     imported = {name for each in own for name in each.imports}
     unused = [each for each in own if not each.is_among(imported)]
     scripts = [each for each in own if each.is_script or (each in unused and each.acts)]
@@ -92,7 +95,12 @@ def _scripts(project: Project, modules: list[_Module]) -> Iterator[Start]:
     # A main.py gives way to a script if it is only a library, or a stub that leads nowhere.
     leading = [each for each in mains if each.acts and (each in own or any(map(each.uses, own)))]
     servers = [each for each in scripts if each.serves_itself and any(map(_SERVES.search, each.imports))]
-    yield from (_as_script(project, each) for each in leading or servers or scripts or mains or unused)
+    others = [name for name in project.named(_OTHER_SOURCE) if not re.search(f"{_HELPERS}|{_PAGES}", name)]
+    mixed = {folder for name in others if not project.is_untouched(name) for folder in folders_above(name)}
+    for each in leading or servers or scripts or mains or unused:
+        # Beside work in another language, a script most likely makes inputs or draws a chart.
+        if each in mains + servers or re.split(_HELPERS, posixpath.dirname(each.path))[0] not in mixed:
+            yield _as_script(project, each)
 
 
 def _parse(project: Project, name: str) -> _Module:
@@ -126,19 +134,18 @@ def _web_apps(project: Project, modules: list[_Module]) -> Iterator[Start]:
         called = (name.rpartition(".")[2] for name in _calls_in(node))
         return next((makers[name] for name in called if name in makers), None)
 
-    functions = [
-        (each, node) for each in modules for node in each.tree.body if isinstance(node, ast.FunctionDef)
-    ]
-    factories = {
-        each: (node.name, server) for each, node in functions if (server := server_of(node, _SERVERS))
-    }
-    makers = _SERVERS | dict(factories.values())
-    objects = {
-        each: (ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target), server)
-        for each in modules
-        for node in each.tree.body
-        if isinstance(node, ast.Assign | ast.AnnAssign) and (server := server_of(node, makers))
-    }
+    def made(kinds: type | UnionType, makers: dict[str, str]) -> dict[_Module, tuple[str, str]]:
+        """A usual name wins over a later one, which may be a mounted app or one for tests."""
+        found = [
+            (each, (getattr(node, "name", "") or re.split("[ :]", ast.unparse(node))[0], server))
+            for each in modules
+            for node in each.tree.body
+            if isinstance(node, kinds) and (server := server_of(node, makers))
+        ]
+        return dict(sorted(found, key=lambda each: each[1][0] in ("app", "application", "create_app")))
+
+    factories = made(ast.FunctionDef, _SERVERS)
+    objects = made(ast.Assign | ast.AnnAssign, _SERVERS | dict(factories.values()))
     apps = factories | objects
     found = [
         each

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from reviewkit.graders.entry import Start
+from reviewkit.prepare.dependencies.wanted import MALFORMED
 from reviewkit.prepare.starting.dockerfile import DOCKERFILE, dockerfiles
 from reviewkit.prepare.starting.project import MANIFESTS, Project, folders_above, starts_a_container
 from reviewkit.prepare.starting.python import python_apps
@@ -49,12 +50,13 @@ def _node_packages(project: Project) -> Iterator[Start]:
 
 
 def _go_packages(project: Project) -> Iterator[Start]:
-    """Of several, those that a Dockerfile names."""
+    """Of several, those that a Dockerfile builds."""
     texts = {name: project.text(name) for name in project.named(r".*(?<!_test)\.go")}
     mains = [name for name, text in texts.items() if _GO_MAIN.search(text) and "go:build ignore" not in text]
-    words = re.findall(r"[\w./-]+", " ".join(map(project.text, project.named(DOCKERFILE))))
-    named = set(map(posixpath.normpath, words))
-    for name in [name for name in mains if named & {name, posixpath.dirname(name)}] or mains:
+    recipes = "\n".join(map(project.text, project.named(DOCKERFILE))).replace("\\\n", " ")
+    builds = " ".join(re.findall(r"\bgo\W+(?:build|install|run)\b[^&;\n]*", recipes))
+    named = set(map(posixpath.normpath, re.findall(r"[\w./-]+", re.sub(r" -o +\S+", "", builds))))
+    for name in [name for name in mains if named & {name, posixpath.dirname(name) or "."}] or mains:
         module = next((each for each in folders_above(name) if project.has(each, "go.mod")), None)
         folder = posixpath.dirname(name) if module is None else module
         package = "./" + posixpath.dirname(name).removeprefix(folder).strip("/")
@@ -68,10 +70,13 @@ def _cargo_packages(project: Project) -> Iterator[Start]:
         inside = "\n".join(posixpath.relpath(each, folder or ".") for each in project.named(r".*\.rs"))
         try:
             crate = tomllib.loads(project.text(name))
-            own = [crate["package"]] * project.has(folder, "src/main.rs")
-            binaries = [str(each["name"]) for each in crate.get("bin", own)]
+            package, listed = crate["package"], crate.get("bin", [])
+            is_renamed = any("./src/main.rs".endswith(each.get("path", "?")) for each in listed)
+            own = [package] * (project.has(folder, "src/main.rs") and not is_renamed)
+            binaries = [str(each["name"]) for each in own + listed]
+            binaries = [str(package["default-run"])] if "default-run" in package else binaries
             binaries = binaries or re.findall(r"(?m)^src/bin/([\w-]+)(?:/main)?\.rs$", inside)
-        except (ValueError, LookupError, TypeError):
+        except MALFORMED:
             continue
         for binary in binaries:
             line, build = shlex.quote(f"target/release/{binary}"), "cargo build --release --target-dir target"
