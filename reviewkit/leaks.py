@@ -1,5 +1,6 @@
 """Finding hidden values and credentials in text: the leak audit, and masking."""
 
+import bisect
 import contextlib
 import html
 import json
@@ -18,14 +19,15 @@ SHORTEST_INPUT = 16
 
 _INDEXED = 64
 _MARKER = re.compile(r"zq[a-z0-9]{14}")
-_CREDENTIAL = re.compile(
-    r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))(?:"
+_KEY = re.compile(
     r"sk-(?=[\w-]{0,200}[A-Z0-9]|[a-z]{20})[\w-]{16,}|[sr]k_live_\w{16,}|gh[pousr]_[A-Za-z0-9]{20,}"
     r"|github_pat_\w{20,}|glpat-[\w-]{20,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}|xox[abeprs]-[\w-]{10,}"
     r"|(?:hf|npm|gsk|r8)_[A-Za-z0-9]{30,}|pypi-AgE[\w-]{30,}|eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}"
-    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[A-Za-z0-9+/=\s]|\\n)*)",
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[A-Za-z0-9+/=\s]|\\n)*",
     re.ASCII,
 )
+_CREDENTIAL = re.compile(rf"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[23][0-9A-F]))(?:{_KEY.pattern})", re.ASCII)
+_HIGHLIGHTING = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|</?span\b[^<>]{0,200}>|(&quot;|&#3[49];|&#x27;)")
 _BLOCK_END = re.compile(r"</(?:div|p|pre|li|t[dh]|d[dt]|h\d|summary)>|<br>")
 _PLACEHOLDER = re.compile(r"(?i)[-_](?:your|my|insert|replace)[-_]|placeholder|redacted|x{12}")
 _ASSIGNMENT = re.compile(
@@ -47,6 +49,10 @@ _SETTINGS_FILE = re.compile(r"(?i)(?:\.(?:ini|cfg|conf|properties|ya?ml|npmrc|py
 _ENV_VALUE = re.compile(r"""(?m)^[^=\n]*=[ \t]*["']?([\w+/=-]{20,})["']?[ \t]*$""")
 _REST_OF_LINE = re.compile(r"[^\n]*?(?=[ \t]+#|[ \t]*$)", re.MULTILINE)
 _PASSWORD_IN_URL = re.compile(r"://[^\s/:@\"']{0,100}:([^\s/\"']{1,200})@[\w\[]")
+_PASSWORD_AMONG_OPTIONS = re.compile(
+    r"""(?i)[;?&](?:password|pwd|accountkey)=(?!=)([^\s;&"'`\\(]{4,200}+)(?!\()"""
+)
+_DOCKER_PASSWORD = re.compile(r"""(?m)^ENV +\w*(?:PASSWORD|SECRET|TOKEN|API_KEY) +["']?([^\s"']{4,200})""")
 _CURL_PASSWORD = re.compile(r"""curl [^\n]{0,300}?(?<= )(?:-u|--user) ["']?[^\s:]{1,100}:([^\s"']{4,200})""")
 _AFTER_A_SCHEME_OR_FLAG = re.compile(
     r"(?:Bearer |Basic |--[a-z-]{0,20}(?:key|token|password|secret)[ =]|(?i:-key): ?)"
@@ -85,13 +91,20 @@ def find_credentials(text: str) -> list[Span]:
     return [Span(match.start(), match.end(), "credential") for match in found]
 
 
+def find_packed_credentials(text: str) -> list[Span]:
+    """In a database or a pickle, a key runs on from what is before it, so only its own shape can tell."""
+    found = (each for each in _KEY.finditer(text) if re.match(r"[a-z]+[-_](?=.{30}).*[A-Z]", each[0]))
+    return [Span(*each.span(), "credential") for each in found if _looks_random(each[0])]
+
+
 def find_secrets(text: str, file: str = "") -> list[Span]:
     """Credentials, and values that are known for secrets only by their name, their place or their `file`.
 
     That is reason enough to mask one, and not to hold anything against a candidate.
     """
     is_env = is_env_file(file)
-    places = [match.span(1) for each in (_PASSWORD_IN_URL, _CURL_PASSWORD) for match in each.finditer(text)]
+    by_place = (_PASSWORD_IN_URL, _PASSWORD_AMONG_OPTIONS, _DOCKER_PASSWORD, _CURL_PASSWORD)
+    places = [match.span(1) for each in by_place for match in each.finditer(text)]
     places += [each.span(1) for each in _AFTER_A_SCHEME_OR_FLAG.finditer(text) if _looks_random(each[1])]
     places += [each.span(1) for each in _ENV_VALUE.finditer(text) if _looks_random(each[1])] if is_env else []
     for match in _ASSIGNMENT.finditer(text):
@@ -265,6 +278,23 @@ Audience = Literal["lead", "team", "panel"]
 Finder = Callable[[str], Iterable[Span]]
 
 
+def through_highlighting(find: Finder, text: str) -> Iterator[Span]:
+    """What is found in `text`, and in it as it is read. A terminal's colours and HTML's split a value."""
+    yield from find(text)
+    read_at, stored_at, pieces = [0], [0], []
+    for markup in _HIGHLIGHTING.finditer(text):
+        pieces.append(text[stored_at[-1] : markup.start()] + html.unescape(markup[1] or ""))
+        read_at.append(read_at[-1] + len(pieces[-1]))
+        stored_at.append(markup.end())
+
+    def stored(place: int) -> int:
+        piece = bisect.bisect_right(read_at, place) - 1
+        return stored_at[piece] + place - read_at[piece]
+
+    for start, end, kind in find("".join([*pieces, text[stored_at[-1] :]])) if pieces else ():
+        yield Span(stored(start), stored(end - 1) + 1, kind)
+
+
 class Redactor:
     """Masks what one audience may not see. `Cohort.redactor` makes them, and `Redactor()` is the lead's."""
 
@@ -274,7 +304,10 @@ class Redactor:
 
     def spans(self, text: str, file: str = "") -> list[Span]:
         """Where `text` holds something to mask, in order. They may overlap. Give a file's name with it."""
-        return sorted({*find_secrets(text, file), *(span for find in self._finders for span in find(text))})
+        finders = (lambda text: find_secrets(text, file), *self._finders)
+        return sorted(
+            {*through_highlighting(lambda text: (it for find in finders for it in find(text)), text)}
+        )
 
     def redact(self, text: str, longest: int | None = None) -> str:
         """The text with a word for each thing that is masked. Past `longest` characters, it is cut."""

@@ -10,14 +10,25 @@ from typing import Any, NamedTuple
 from reviewkit.cohort.archived import Unsearchable, files_inside
 from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.masking import is_agent_log, keeps_document_back, secrets_in, withheld_notice
+from reviewkit.cohort.typesetting import typeset_spans
+from reviewkit.extensions import extension
 from reviewkit.files import Tree, as_text, decode, to_bytes
 from reviewkit.intake.converting import pdf_text
-from reviewkit.leaks import Span, as_read, find_credentials, find_secrets, is_env_file
-from reviewkit.notebooks import read_cells
+from reviewkit.leaks import (
+    Span,
+    as_read,
+    find_credentials,
+    find_packed_credentials,
+    find_secrets,
+    is_env_file,
+    through_highlighting,
+)
+from reviewkit.notebooks import COLOURS, read_cells
 from reviewkit.packet.hidden_predictions import TOKEN
 from reviewkit.pins import digest_bytes
 
 _BINARY = "\0"
+_MOST_TYPESET = 2_000_000
 _OFFICE_PART = re.compile(r"(?:(?:word|ppt|xl)/.*|content|styles)\.xml")
 _OFFICE_BREAK = re.compile(r"</(?:\w+:p|text:h|si|c)>|<\w+:(?:br|tab)\b[^<>]*>")
 _JSON_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')
@@ -96,10 +107,14 @@ class Blanker:
     def _in_binary(self, name: str, text: str) -> list[Span]:
         """No page shows its bytes, so what they would be once escaped does not matter."""
         hidden = [Span(0, len(text), "hidden")] if self._seal.holds(text) else []
-        return [*self._secrets(name, text), *hidden]
+        return [*self._secrets(name, text), *find_packed_credentials(text), *hidden]
 
     def _in_document(self, text: str) -> list[Span]:
-        spans = [*self._spans("", text), *self._seal.find(" ".join(text.split()))]  # Its lines are wrapped.
+        def surely(typed: str) -> list[Span]:
+            """With its lines joined, an empty `API_KEY=` would seem to have a value."""
+            return [*find_credentials(typed), *self._known(typed), *self._seal.find(typed)]
+
+        spans = [*self._spans("", text), *typeset_spans(surely, text[:_MOST_TYPESET])]
         return [*filter(keeps_document_back, spans)]
 
     def _secrets(self, name: str, text: str) -> list[Span]:
@@ -108,18 +123,18 @@ class Blanker:
         return spans
 
     def _spans(self, name: str, text: str) -> list[Span]:
-        predicted = self._predictions.find(text) if self._predictions else []
-        return [*self._secrets(name, text), *self._seal.find(text), *predicted]
+        found = through_highlighting(lambda text: [*self._secrets(name, text), *self._seal.find(text)], text)
+        return [*found, *(self._predictions.find(text) if self._predictions else ())]
 
     def _by_parts(self, name: str, data: bytes) -> Callable[[str, bytes, list[Span]], str] | None:
         """JSON splits and escapes the texts that masks point into, so each is blanked by itself."""
         return self._log if is_agent_log(data) else self._notebook if read_cells(name, data) else None
 
     def _log(self, name: str, data: bytes, spans: list[Span]) -> str:
-        known = secrets_in({name: data})
+        known = extension("agent_log_report").secrets_in_log(data)
 
         def in_text(text: str) -> str:
-            spans.extend(own := [*self._spans(name, text), *known(text)])
+            spans.extend(own := [*self._spans(name, text), *through_highlighting(known, text)])
             return _blank(text, own)
 
         @functools.lru_cache(maxsize=1000)  # Keys and folders come again on every line.
@@ -173,7 +188,7 @@ def _is_pdf(data: bytes) -> bool:
 
 
 def _blank(text: str, spans: Iterable[Span]) -> str:
-    """Letters of x in each span's place. Around predictions, a table's markup stays."""
+    """Letters of x in each span's place. What views leave out stays: colours, and a table's markup."""
     pieces, position = [], 0
     for start, end, kind in sorted(spans):
         if end > position:
@@ -182,7 +197,7 @@ def _blank(text: str, spans: Iterable[Span]) -> str:
             if kind == "predictions":
                 secret = TOKEN.sub(lambda token: "x" * len(token[0]) if token["word"] else token[0], secret)
             else:
-                secret = re.sub(r"[^\r\n]", "x", secret)
+                secret = re.sub(rf"({COLOURS.pattern})|[^\r\n]", lambda each: each[1] or "x", secret)
             pieces += [text[position:start], secret]
             position = end
     return "".join([*pieces, text[position:]])

@@ -106,11 +106,12 @@ class Masker:
 
 def secrets_in(files: Tree) -> Finder:
     """Finds the secrets of some files again where nothing names them, as when a program prints one."""
-    texts = {
-        name: (shown_text(name, data) or "")[: None if is_agent_log(data) else SHOWN]
-        for name, data in files.items()
-    }
-    return _again((text, span) for name, text in texts.items() for span in find_secrets(text, name))
+    return secrets_among((name, (as_text(data) or "")[:SHOWN]) for name, data in files.items())
+
+
+def secrets_among(texts: Iterable[tuple[str, str]]) -> Finder:
+    """The same, for texts that each come after the name of their file."""
+    return _again((text, span) for name, text in texts for span in find_secrets(text, name))
 
 
 def masked_in(files: Tree, masks: Sequence[FileMask]) -> Finder:

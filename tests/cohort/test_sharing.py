@@ -2,8 +2,10 @@
 
 import base64
 import gzip
+import html
 import io
 import json
+import pickle
 import shutil
 import subprocess
 import tarfile
@@ -14,6 +16,7 @@ import nbformat
 import pytest
 from helpers import (
     CHECKS,
+    FIXED_HIDDEN_INPUT,
     MANIFEST,
     RIGHT,
     cli,
@@ -137,6 +140,34 @@ def test_a_key_in_a_notebook_is_blanked_and_one_in_a_plot_is_left_out(graded, tm
     assert "KEY = " in rk.open_candidate(copy, added.id).files["a.ipynb"]
 
 
+def test_a_secret_is_known_through_colours_and_among_options(graded, tmp_path):
+    key, hidden, password = rk.planted_key(Random(1)), min(markers(graded)), Random(1).randbytes(6).hex()
+    line = f'PASSWORD \x1b[1m=\x1b[0m \x1b[31m"\x1b[0m\x1b[31m{password}\x1b[0m\x1b[31m"\x1b[0m'
+    said = f"\x1b[1m{key[:5]}\x1b[0m{key[5:]} for \x1b[1mQuillfeather\x1b[0m, done"
+    outputs = [
+        nbformat.v4.new_output("stream", text=said),
+        nbformat.v4.new_output("error", ename="Error", evalue="", traceback=[line]),
+    ]
+    files = {
+        "solution.py": f"{RIGHT}user='';password=str(user)\n",
+        "a.ipynb": nbformat.writes(
+            nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("go()", outputs=outputs)])
+        ),
+        "a.html": f'<span class="n">PASSWORD</span> <span>=</span> <span>&quot;{password}&quot;</span>',
+        "run.log": f"{said}\n\x1b[1m{hidden[:4]}\x1b[0m{hidden[4:]}\nGET /?auth=Bearer%20{key}\n",
+        "settings.json": json.dumps({"db": f"Server=db;User Id=sa;Password={password};"}),
+        "Dockerfile": f"ENV DB_PASSWORD {password}\n",
+    }
+    (added,) = rk.add(graded, write(tmp_path / "Zoe Quillfeather", files)).added
+    rk.grade(graded)
+    copy, secrets = unpacked(graded, tmp_path / "b", B), (key[5:], hidden[4:], password)
+    assert [each for each in (*secrets, "Quill") if each in "".join(published(graded).values())] == []
+    assert [each for each in secrets if each.encode() in b"".join(rk.read_tree(copy).values())] == []
+    shown = rk.open_candidate(copy, added.id).files
+    assert "[credential] for [name], done" in shown["a.ipynb"]
+    assert shown["solution.py"] == files["solution.py"]
+
+
 def test_a_copy_is_found_however_deep_it_lies_in_a_zip(graded, tmp_path):
     copy = unpacked(graded, tmp_path / "back/home/Downloads/for-b", B)
     rk.note(copy, ids(graded)["right"], "Found", by=B)
@@ -222,7 +253,8 @@ def test_archives_and_documents_are_searched_and_the_harmless_ones_go(graded, tm
         "solution.py": RIGHT.encode(),
         "data.zip": zipped({"a.txt.gz": gzip.compress(b"Nothing much")}),
         "design.docx": word_file("Queues ", "everywhere"),
-        "design.pdf": pdf(["Queues everywhere"]),
+        "design.pdf": pdf(["Queues everywhere", "API_KEY=", "Whatever you like"]),
+        "jobs.pkl": pickle.dumps([b"\0", f"task-{Random(1).randbytes(24).hex()}"]),
         "chart.png": b"\x89PNG\r\n\x1a\n\0" + Random(1).randbytes(50_000),
     }
     kept_back = {
@@ -233,6 +265,9 @@ def test_archives_and_documents_are_searched_and_the_harmless_ones_go(graded, tm
         "other.7z": b"7z\xbc\xaf\x27\x1c\0",
         "notes.docx": word_file(hidden[:7], hidden[7:]),
         "notes.pdf": pdf([f"Use {key}"]),
+        "wrapped.pdf": pdf([key[:12], key[12:]]),
+        "curled.docx": word_file(html.escape(FIXED_HIDDEN_INPUT.replace('"its"', "\u201cits\u201d"))),
+        "cache.pkl": pickle.dumps([b"\0", f"sk-{Random(1).randbytes(24).hex().title()}"]),
     }
     (added,) = rk.add(graded, write(tmp_path / "careless", harmless | kept_back)).added
     said = cli("share", graded, tmp_path / "b.zip", "--for", B)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from reviewkit.cohort.candidates import Candidate
 from reviewkit.cohort.cohort import Cohort
-from reviewkit.cohort.masking import masked_in
+from reviewkit.cohort.masking import masked_in, secrets_among
 from reviewkit.extras.logs.reading import AgentLog, read_steps
 from reviewkit.extras.logs.steps import LogStep
 from reviewkit.files import encodable
@@ -46,6 +46,17 @@ def _pieces(step: LogStep) -> tuple[str, str]:
     return step.text[:longest], step.output[-longest:] if step.kind == "command" else step.output[:longest]
 
 
+def secrets_of(steps: Sequence[LogStep]) -> Finder:
+    """Some are known only by the file that a step names, such as `.env`."""
+
+    def texts() -> Iterator[tuple[str, str]]:
+        for step in steps:
+            text, output = _pieces(step)
+            yield from (("", text), (text.replace("\\", "/"), output), (".env", step.env_text))
+
+    return secrets_among(each for each in texts() if each[1])
+
+
 def _chosen(steps: Sequence[LogStep]) -> list[LogStep]:
     """All but the middle of a very long log. Reading and searching are the first to go."""
 
@@ -66,7 +77,8 @@ def shown_steps(cohort: Cohort, candidate: Candidate, log: AgentLog, room: int =
     prompts = sum(step.kind == "prompt" for step in steps)
     for_prompt = min(_LONGEST_PROMPT, max(_SHORTEST, room // max(1, prompts)))
     for_work = min(_LONGEST_WORK, max(_SHORTEST, room // max(1, 2 * (len(steps) - prompts))))
-    redactor, folder = Redactor(None, *_finders(cohort, candidate, log)), _folder_pattern(log.places.root)
+    redactor = Redactor(None, secrets_of(steps), *_finders(cohort, candidate, log))
+    folder = _folder_pattern(log.places.root)
 
     def excerpt(piece: str, longest: int, from_end: bool = False, file: str = "") -> str:
         text = folder.sub(lambda found: "" if found[1] else ".", piece)
@@ -86,6 +98,7 @@ def shown_steps(cohort: Cohort, candidate: Candidate, log: AgentLog, room: int =
             text=excerpt(text, for_prompt if step.kind == "prompt" else for_work),
             output=excerpt(output, for_work, step.kind == "command", text),
             changes=[],
+            env_text="",
             folder="",
         )
 

@@ -1,4 +1,4 @@
-"""A submission's log on its page, in the workbench, on the interview sheet and in the export."""
+"""A submission's log on its page, in the workbench, on the interview sheet, in the export and in a copy."""
 
 import contextlib
 from collections import Counter
@@ -11,10 +11,11 @@ from reviewkit.cohort.cohort import Cohort
 from reviewkit.cohort.events import Event
 from reviewkit.cohort.reviews.standings import Standing
 from reviewkit.errors import PinError
-from reviewkit.extras.logs.excerpts import shown_steps
-from reviewkit.extras.logs.reading import AgentLog, read_logs
+from reviewkit.extras.logs.excerpts import secrets_of, shown_steps
+from reviewkit.extras.logs.reading import AgentLog, read_logs, read_steps
 from reviewkit.extras.logs.recognising import is_named_like_a_log
 from reviewkit.extras.logs.steps import LogStep
+from reviewkit.leaks import Finder
 from reviewkit.reports.rendering import View, render
 
 if TYPE_CHECKING:  # An export does without the views, which are slow to load.
@@ -138,6 +139,11 @@ def line_links(views: "CandidateViews") -> dict[int, dict[int, tuple[str, str]]]
         sent.names[name].place: {line: link(sent.log.steps[step - 1]) for line, step in own.items() if step}
         for name, own in sent.log.lines.items()
     }
+
+
+def secrets_in_log(data: bytes) -> Finder:
+    """What pages mask in a log's steps, for a reviewer's copy to blank wherever else the log has it."""
+    return secrets_of(read_steps(data)[0])
 
 
 def export_fields(cohort: Cohort, standing: Standing) -> dict[str, object]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from reviewkit.extras.logs.recognising import as_utf8
+from reviewkit.leaks import is_env_file
 
 StepKind = Literal["prompt", "reply", "edit", "command", "tool"]
 StepStatus = Literal["ok", "failed", "refused", "unknown"]
@@ -61,6 +62,8 @@ class LogStep:
     rewound: bool = False
     """Whether the person later went back to before it."""
     changes: list[FileChange] = field(default_factory=list, repr=False)
+    env_text: str = field(default="", repr=False)
+    """What a tool read from a `.env` file. It is never shown, and its secrets are masked in other steps."""
     folder: str = field(default="", repr=False)
     """The working folder, on the candidate's machine."""
     session: str = field(default="", repr=False)
@@ -75,6 +78,8 @@ class LogStep:
         self.status = status
         if self.kind == "command" or status != "ok":
             self.output = _COLOURS.sub("", output[-LONGEST_OUTPUT:]).replace("\r\n", "\n").strip("\n")
+        elif self.kind == "tool" and is_env_file(self.text.replace("\\", "/")):
+            self.env_text = output[:LONGEST_OUTPUT]
 
 
 def edit_step(changes: list[FileChange]) -> LogStep:

@@ -464,3 +464,20 @@ def test_the_demo_has_a_log_of_its_own_work():
         rk.Submission(files, None, None, handout=rk.Packet.find("tool-call-checker").handout("20"))
     )
     assert (figures(log), leads(log)) == ((2, 3, 2, 0.97), [NOTHING_RUN])
+
+
+def test_a_secret_that_only_its_file_tells_of_is_kept_from_pages_and_copies(tmp_path):
+    written, seen, listed = (Random(seed).randbytes(16).hex() for seed in range(3))
+    log = claude(
+        "Set it up",
+        wrote(".env", f"INDEX={written}\n"),
+        ("Read", {"file_path": f"{HOME}/.env"}, {"content": f"     1\tSTORE={seen}"}),
+        ran("cat config.yml", f"password: {listed}"),
+        ran("python show.py", f"Using {written}, {seen}, {listed} and \x1b[1m{KEY}\x1b[0m"),
+    )
+    cohort = new_cohort(tmp_path, {"one": {"solution.py": RIGHT, "log.jsonl": log}}, grade=True)
+    shutil.unpack_archive(rk.share(cohort, tmp_path / "copy.zip", reviewer="A").path, tmp_path / "copy")
+    page = (cohort / f"reports/{ids(cohort)['one']}.html").read_text()
+    assert "Using [credential], [credential], [credential] and [credential]" in page
+    copied = b"".join(rk.read_tree(tmp_path / "copy").values())
+    assert [each for each in (written, seen, listed, KEY) if each.encode() in copied] == []
