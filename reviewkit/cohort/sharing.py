@@ -136,7 +136,13 @@ def _submission(
     masks = {each.digest: cohort.masks(candidate, each.digest) or [] for each in record.attempts}
     yield layout.masks(candidate), to_bytes(AttemptMasks(attempts=masks).to_text())
     if (path := layout.document_masks(candidate)).is_file():
-        yield path, path.read_bytes()
+        # The page is removed when it names someone who was added later, and making it renews these.
+        if layout.page(candidate).exists() or not cohort.has_sealed:
+            yield path, path.read_bytes()
+        else:
+            left_out.append(
+                f"The masks of {candidate}'s documents may be outdated, until you run `reviewkit report`."
+            )
     for digest, its_masks in masks.items():
         earlier = Blanked.load_if_whole(layout.blanked(candidate, digest))
         blanked = dict(earlier.files) if earlier else {}

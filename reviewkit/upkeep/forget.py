@@ -62,8 +62,10 @@ def forget(cohort: CohortLike, candidate: str, *, yes: bool = False) -> Forgetti
         _scrub_derived(opened, them)
         if person:
             _keep_masks(opened, them)
-        remove(layout.person(candidate))
-        problems = publish(Cohort(opened.path), force=True).problems
+        try:  # Where a PDF or a Word file names them is noted as its page is made.
+            problems = publish(Cohort(opened.path), force=True).problems
+        finally:
+            remove(layout.person(candidate))
         mentions = []
         for name, text in _everything(opened):
             if candidate in name or candidate in text:
@@ -103,7 +105,7 @@ class _Someone:
 def _belongings(cohort: Cohort, candidate: str) -> set[Path]:
     """Whatever is named after them, and the derived files that speak of everyone."""
     layout = cohort.layout
-    shared = [*layout.analysis.glob("*.ipynb"), *cohort.path.glob("*/.ipynb_checkpoints/*")]
+    shared = [layout.cohort_report, *cohort.path.glob("*/.ipynb_checkpoints/*")]
     shared += layout.reviews.glob(f"{PARTIAL}*")
     about_them = {path for path in shared if path.is_file() and candidate.encode() in path.read_bytes()}
     return layout.named_after(candidate) | about_them
@@ -152,8 +154,9 @@ def _scrub_derived(cohort: Cohort, them: _Someone) -> None:
     matches = tuple(match for match in alike.matches if them.id not in (match.one, match.other))
     attempts = {each: digest for each, digest in alike.attempts.items() if each != them.id}
     alike.replace(inputs="", matches=matches, attempts=attempts).save(layout.similarity)
-    # A workbench or a scratch notebook that was saved after use may have their work in its outputs.
-    for path in (*layout.templates.glob("*.ipynb"), *layout.scratch.rglob("*.ipynb")):
+    # A notebook that someone saved after use may have their work in its outputs.
+    folders = (layout.templates, layout.scratch, layout.analysis)
+    for path in (path for folder in folders for path in folder.rglob("*.ipynb")):
         if them.id.encode() in path.read_bytes():
             with contextlib.suppress(InputError):  # The search that follows names one that cannot be read.
                 write_atomic(path, without_outputs(path).replace(them.id, "[forgotten]"))

@@ -187,7 +187,11 @@ def test_a_link_cannot_read_a_sealed_file_that_the_setup_lays_in(tmp_path, monke
 
 
 def test_a_forgotten_latecomer_is_masked_in_work_that_was_graded_before_they_came(graded, tmp_path):
-    work = write(tmp_path / "early", {"solution.py": f"{RIGHT}# With Zebulon Quarry\n"})
+    files = {
+        "solution.py": f"{RIGHT}# With Zebulon Quarry\n",
+        "design.pdf": pdf(["Thanks to Zebulon Quarry"]),
+    }
+    work = write(tmp_path / "early", files)
     git = ["git", "-C", work, "-c", "user.name=a", "-c", "user.email=a@example.org"]
     for words in (["init"], ["add", "."], ["commit", "-m", "Pair with Zebulon Quarry"]):
         subprocess.run([*git, *words], check=True, capture_output=True)
@@ -195,8 +199,9 @@ def test_a_forgotten_latecomer_is_masked_in_work_that_was_graded_before_they_cam
     rk.grade(graded)
     (late,) = rk.add(graded, write(tmp_path / "Zebulon Quarry", {"solution.py": RIGHT})).added
     rk.forget(graded, late.id, yes=True)
+    rk.report(graded, force=True)
     page = (graded / f"reports/{early.id}.html").read_text()
-    assert "Pair with" in page and "Quarry" not in page
+    assert "Pair with" in page and "Thanks to" in page and "Quarry" not in page
 
 
 def test_a_credential_is_masked_before_a_long_example_is_cut(tmp_path):
@@ -309,6 +314,9 @@ def test_a_latecomers_name_leaves_source_documents_and_copies(graded, tmp_path):
     rk.add(graded, write(tmp_path / "Zebulon Quarry", {"solution.py": RIGHT}))
     copy = unpacked(graded, tmp_path / "b", B)
     assert "Quarry" not in rk.open_candidate(copy, ids(graded)["in-source"]).files["solution.py"]
+    assert (
+        "does not know what to mask" in rk.open_candidate(copy, ids(graded)["in-a-paper"]).deliverable().body
+    )
     rk.grade(graded)
     assert [name for name, text in published(graded).items() if "Quarry" in text] == []
     assert "Thanks to" in (graded / f"reports/{ids(graded)['in-a-paper']}.html").read_text()

@@ -291,6 +291,15 @@ def test_a_forgotten_name_stays_masked_in_others_files_after_a_regrade(tmp_path,
     assert "only their id could be searched for" in cli("forget", cohort, who[name], "--yes").stdout
 
 
+def test_forget_keeps_the_cells_of_a_leads_own_analysis(graded):
+    candidate, path = ids(graded)["right"], graded / "analysis/mine.ipynb"
+    output = {"output_type": "stream", "name": "stdout", "text": candidate}
+    cell = {"cell_type": "code", "source": "my_own_work()", "outputs": [output]}
+    path.write_text(json.dumps({"cells": [cell]}))
+    assert rk.forget(graded, candidate, yes=True).problems == []
+    assert "my_own_work()" in path.read_text() and candidate not in path.read_text()
+
+
 def test_a_receipt_from_another_copy_is_reported_until_the_deletion_is_finished(graded, tmp_path):
     candidate = ids(graded)["right"]
     copy = shutil.copytree(graded, tmp_path / "copy", ignore=shutil.ignore_patterns("sealed"))
