@@ -47,7 +47,8 @@ class Start(Model):
 
     @property
     def build_command(self) -> list[str]:
-        return ["sh", "-c", f"cd ./{shlex.quote(self.folder)} && {self.build}"] if self.build else []
+        env = "".join(f"export {shlex.quote('='.join(each))}; " for each in self.env.items())
+        return ["sh", "-c", f"{env}cd ./{shlex.quote(self.folder)} && {self.build}"] if self.build else []
 
     def __str__(self) -> str:
         if self.is_image:

@@ -8,7 +8,15 @@ from reviewkit.graders.findings import Failure, NotStarted, Unproved
 from reviewkit.graders.journal import Trail
 from reviewkit.graders.submission import Submission
 from reviewkit.graders.transcript import ModelStep, RequestStep
-from reviewkit.grading.needs import Needs, mentioned, names_another_model, other_services, wide_sources
+from reviewkit.grading.needs import (
+    Needs,
+    has_routes_apart,
+    mentioned,
+    names_another_model,
+    other_services,
+    sets_up_apart,
+    wide_sources,
+)
 from reviewkit.grading.outcome import OpenQuestion
 from reviewkit.grading.running import CheckRun
 from reviewkit.packet.manifest import Manifest
@@ -52,6 +60,11 @@ _NO_WEIGHTS = re.compile(
 )
 _OTHER_MODEL = "It seems to download a pretrained model. Add that to `models` in packet.toml."
 _OWN_MODEL = "It never called the model that it was offered, and its source names another model service."
+_NO_TABLE = re.compile(r"no such table|does not exist in the current database")
+_NOT_SET_UP = "It seems to need a step that makes its tables. Give that with `reviewkit choose --build`."
+_NO_ROUTES = (
+    "It knew no path that was asked for, and has routes in another file. See `reviewkit choose --start`."
+)
 _LONGEST = 30_000
 _MOST_NAMED = 6
 
@@ -74,7 +87,7 @@ def open_question(
     only_standard = manifest.runtime.dependencies == "none" and not is_image
     causes, has_started = _Causes(submission, only_standard), True in submission.journal.starts
     other_model = _OWN_MODEL if failed and _looks_for_another_model(manifest, runs) else ""
-    caveat = other_model or ("" if is_proof else submission.caveat)
+    caveat = other_model or ("" if is_proof else submission.caveat or _NO_ROUTES * _missed_its_routes(runs))
     checks, hints, log = [], list[str](), ""
     for outcome, trail, is_public in failed:
         if isinstance(trail.error, Unproved):
@@ -116,6 +129,11 @@ def _looks_for_another_model(manifest: Manifest, runs: Sequence[CheckRun]) -> bo
     return bool(manifest.model or talks) and not was_called and names_another_model(runs[0].submission)
 
 
+def _missed_its_routes(runs: Sequence[CheckRun]) -> bool:
+    requests = (step for run in runs for each in run.transcripts.values() for step in each.only(RequestStep))
+    return {step.status for step in requests} == {404} and has_routes_apart(runs[0].submission)
+
+
 def _said_in(trail: Trail) -> str:
     got = trail.error.got if isinstance(trail.error, Failure) else None
     words = [each.strip()[-_LONGEST:] for each in trail.said]
@@ -144,6 +162,8 @@ class _Causes:
             return f"Its compose file also has {_listed(self._services)}, and other services are not started."
         if (start := self._submission.start) and start.is_image:  # What it holds was the candidate's choice.
             return _NO_IMAGE if is_build else ""
+        if _NO_TABLE.search(said) and sets_up_apart(self._submission.files):
+            return _NOT_SET_UP
         downloads = _DOWNLOAD.search(said) and not self._only_standard_library
         if not (is_build and downloads) and (lack := self._lack(said, is_public or is_build)):
             return lack

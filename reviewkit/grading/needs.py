@@ -56,6 +56,10 @@ _OTHER_MODELS = re.compile(
     r"(?i)ollama|:11434|:1234/v1|openrouter\.ai|generativelanguage|google[._/-]gen(?:erative-?)?ai|bedrock"
     r"|\bapi\.(?:openai|anthropic|groq|mistral|cohere|together|deepseek|x)\.\w|InferenceClient|AzureOpenAI"
 )
+_SET_UP_FILE = re.compile(
+    r"(?i)migrat|alembic|\.prisma$|\.sql$|(?:init|create|setup|seed)[_-]?(?:db|data|table)"
+)
+_ROUTE = re.compile(r"(?m)^@(?:app|api)\.(?:route|get|post)\(")
 _MOST_NAMES = 300
 
 
@@ -75,6 +79,18 @@ def other_services(files: Tree) -> list[str]:
                 services = yaml.safe_load(decode(data))["services"]
                 names += [str(each) for each, its in services.items() if "build" not in its]
     return sorted(set(names))
+
+
+def sets_up_apart(files: Tree) -> bool:
+    """Whether the work has migrations, a script or a command of its own that may make its tables."""
+    return any(_SET_UP_FILE.search(name) or b".cli.command(" in data for name, data in files.items())
+
+
+def has_routes_apart(submission: Submission) -> bool:
+    """Whether the start was inferred from one Python file, and another adds routes to an app."""
+    source = submission.start.source if submission.start else ""
+    others = (_code_in(name, data) for name, data in submission.files.items() if name != source)
+    return source.endswith(".py") and any(map(_ROUTE.search, others))
 
 
 def names_another_model(submission: Submission) -> bool:

@@ -39,6 +39,7 @@ FASTAPI = "from fastapi import FastAPI\napi: FastAPI = FastAPI()\n"
 RUNS = "if __name__ == '__main__':\n    app.run()\n"
 GO = "package main\nfunc main() {}\n"
 CRATE = "package.name = 'a'\n"
+COMPILED = {"tsconfig.json": "{}", "src/a.ts": "", "dist/a.js": ""}
 STUB = "exit 1\n"
 
 
@@ -138,6 +139,16 @@ def docker(*lines):
             },
             "from src/a/cli.py",
         ),
+        ({**COMPILED, "package.json": node(start="A=1 node -r b dist/a")}, "after `npx tsc`"),
+        ({**COMPILED, "Procfile": "web: node dist/a.js"}, "after `npx tsc`, from Procfile"),
+        ({**COMPILED, "Dockerfile": docker("CMD node dist/a.js")}, "after `npx tsc`, from Dockerfile"),
+        ({**COMPILED, "package.json": '{"bin": {"a": "./dist/a.js"}}'}, "`node dist/a.js` after `npx tsc`"),
+        ({**COMPILED, "package.json": node(start="node -r b src/a.ts")}, "`npm start --silent`, from"),
+        ({"package.json": '{"main": "a.js"}', "a.js": "app.listen(80)"}, "`node a.js`"),
+        ({"package.json": '{"main": "a.js"}', "a.js": "exports.add = 1"}, "It has package.json"),
+        ({"ui/package.json": '{"bin": "a.js"}', "api/a.py": FLASK}, "from api/a.py"),
+        ({"manage.py": "import django", "Procfile": "web: gunicorn a"}, "migrate, from Procfile"),
+        ({"manage.py": "import django", "Dockerfile": docker("CMD python manage.py runserver")}, "migrate"),
         ({"x/run.sh": STUB, "x/main.py": "", "README.md": ""}, "`python main.py` in x/"),
         ({"Dockerfile": docker("CMD bash"), "main.py": ""}, "from main.py"),
         ({"Dockerfile": docker("CMD npm test && node a.js"), "a.js": ""}, "from Dockerfile"),
@@ -256,6 +267,22 @@ def test_what_a_start_script_builds_through_yarn_is_no_part_of_its_output(tmp_pa
     assert tried.ruling.score == 1
 
 
+def test_a_dockerfile_that_is_not_built_still_has_its_own_scripts_run(tmp_path):
+    steps = (
+        "ENV MADE=/app/made",
+        "RUN apt-get update && python make.py",
+        "RUN python test_a.py",
+        "CMD python a.py",
+    )
+    files = {
+        "Dockerfile": docker(*steps),
+        "make.py": "import os\nopen(os.environ['MADE'], 'w')",
+        "test_a.py": "import pytest",
+        "a.py": "import os\nif not os.path.exists('made'): exit()\n" + ADDS,
+    }
+    assert rk.try_solution(packet(tmp_path / "packet"), write(tmp_path / "work", files)).ruling.score == 1
+
+
 def test_voiding_the_only_case_in_which_work_started_leaves_it_ungraded(tmp_path):
     checks = CHECKS + '    yield Case(check="adds", args=["5555555555555555 1"], expect="5555555555555566")\n'
     work = {"main.py": "assert input()[0] == '5'\nprint(5555555555555566)"}
@@ -298,6 +325,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
 HTTPServer(('127.0.0.1', 5555), Handler).serve_forever()
 """
+ROUTES = {"routes.py": "@app.get('/a')\ndef a(): pass"}
 COMPOSE = {"compose.yml": "services: {app: {build: .}, cache: {image: redis}}"}
 
 
@@ -309,12 +337,24 @@ COMPOSE = {"compose.yml": "services: {app: {build: .}, cache: {image: redis}}"}
         ((200, 500), {}, "below-bar", ""),
         ((200, 500), COMPOSE, "ungraded", "also has cache, and other services are not started"),
         ((200, 404), COMPOSE, "below-bar", ""),
+        ((404, 404), {}, "below-bar", ""),
+        ((404, 404), ROUTES, "ungraded", "has routes in another file"),
+        ((200, 404), ROUTES, "below-bar", ""),
     ],
 )
 def test_a_service_has_started_once_it_answers(tmp_path, statuses, more, verdict, why):
     files = write(tmp_path / "work", {"main.py": SERVER % (statuses,), **more})
     ruling = rk.try_solution(packet(tmp_path / "packet", checks=SERVES), files).ruling
     assert ruling.verdict == verdict and why in ruling.why
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("migrations/1.py", "ungraded"), ("notes.md", "below-bar")])
+def test_a_table_that_nothing_made_waits_for_a_person_if_the_work_could_make_it(tmp_path, name, verdict):
+    source = (
+        "import sqlite3\nif input() != '1 2':\n    sqlite3.connect('').execute('select * from b')\nprint(13)"
+    )
+    files = write(tmp_path / "work", {"main.py": source, name: ""})
+    assert rk.try_solution(packet(tmp_path / "packet"), files).ruling.verdict == verdict
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Iterator
 
 from reviewkit.graders.entry import Start
-from reviewkit.prepare.starting.project import MANIFESTS, Project, as_the_work, folders_above
+from reviewkit.prepare.starting.project import MANIFESTS, Project, as_the_work, folders_above, in_turn
 
 DOCKERFILE = r"(?i:(?:docker|container)file(?:\.(?!md$|dockerignore$)[\w-]+)*|[\w.-]+\.dockerfile)"
 
@@ -20,6 +20,9 @@ _FOR_ITS_AUTHOR = re.compile(r"(?i)(?:^|[/.])(?:dev|development|local|tests?|ci|
 _OF_THE_IMAGE = {"PATH", "HOME", "VIRTUAL_ENV", "PYTHONHOME", "NODE_PATH", "TMPDIR", "LANG", "LC_ALL"}
 _OWN_NAMES = r'"(?:name|bin)" *: *(?:".*?"|\{[^}]*\})'
 _SCRIPT = re.compile(r"[\w./-]+\.(?:py|[cm]?[jt]s|sh|jar)")
+_SETS_UP = re.compile(
+    r"(?!.*(?:\btest|\bsetup\.py))(?:flask|alembic|(?:python|node) (\S+\.(?:py|[cm]?js)))(?: .*)?"
+)
 _APP = re.compile(r"(?!localhost:)([A-Za-z_][\w.]*):[A-Za-z_]\w*(?:\(.*\))?")
 
 
@@ -45,7 +48,8 @@ def _suggestion(project: Project, name: str, home: str) -> Start | None:
         parser = DockerfileParser(fileobj=io.BytesIO(project.text(name).encode()))
         steps = [(each["instruction"], each["value"]) for each in parser.structure]
         variables = dict(parser.envs)
-        stage = dict(steps[max(n for n, (instruction, _) in enumerate(steps) if instruction == "FROM") :])
+        last = steps[max(n for n, (instruction, _) in enumerate(steps) if instruction == "FROM") :]
+        stage = dict(last)
         workdir = stage.get("WORKDIR", "").rstrip("/")
         line = _as_run_here(_command_line(stage.get("ENTRYPOINT", ""), stage.get("CMD", "")), workdir)
         program = line.partition(" ")[0]
@@ -58,6 +62,8 @@ def _suggestion(project: Project, name: str, home: str) -> Start | None:
     # These two would compile in every run, and their own rules build once.
     if not words or words[0] in ("go", "cargo") or not _is_here(project, words[0]):
         return None
+    scripts = (value for instruction, value in last if instruction == "RUN")
+    runs = [_as_run_here(step.strip(), workdir) for each in scripts for step in each.split("&&")]
     copied = [
         word for instruction, value in steps if instruction in ("COPY", "ADD") for word in value.split()[:-1]
     ]
@@ -68,10 +74,19 @@ def _suggestion(project: Project, name: str, home: str) -> Start | None:
         ):
             if words[:3] == ["npm", "run", "--silent"] and words[4:] == ["--"]:
                 start = project.npm_start(name, folder, words[3], line)
-                return start.replace(env=start.env | env)
-            build = project.npm_build(folder) if words[0] in ("npm", "node") else ""
-            return Start(source=name, line=line, build=build, folder=folder, env=env)
+            else:
+                build = project.npm_build(folder, line) if words[0] in ("npm", "node") else ""
+                start = Start(source=name, line=line, build=build, folder=folder)
+            build = in_turn(start.build, *_set_up(project, folder, runs, line))
+            return start.replace(build=build, env=start.env | env)
     return None
+
+
+def _set_up(project: Project, folder: str, runs: list[str], line: str) -> list[str]:
+    """The steps that run the work's own code. Without them, a service may answer but lack its tables."""
+    found = filter(None, map(_SETS_UP.fullmatch, runs))
+    own = [each[0] for each in found if project.has(folder, each[1] or ".")]
+    return own if "migrate" in in_turn(line, *own) else [project.migration(folder), *own]
 
 
 def _command_line(entrypoint: str, command: str) -> str:
@@ -130,7 +145,10 @@ def _needs(project: Project, words: list[str], env: dict[str, str], folder: str)
     if "flask" in words[:3] and not any(word.startswith(("--app", "-A")) for word in words):
         named = env.get("FLASK_APP", "").partition(":")[0]
         yield [named, *module(named)] if named else ["app.py", "app/", "wsgi.py", ".flaskenv"]
+    is_compiled = project.has(folder, "tsconfig.json") and "start" not in project.scripts(folder)
     for before, word in zip(["", *words], words, strict=False):
+        if before == "node" and is_compiled:
+            continue
         if _SCRIPT.fullmatch(word) or word.startswith("./"):
             yield [word]
         elif before == "node" and not word.startswith("-"):

@@ -9,7 +9,6 @@ import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any
 
 from reviewkit.files import Tree, decode
 from reviewkit.graders.entry import Start
@@ -30,6 +29,9 @@ _BESIDE_THE_WORK = re.compile(
 _BUILDS = re.compile(
     r"(?:npm|yarn|pnpm) (?:run )?(?:build|compile|clean|lint|test|install|ci|i|link)\b"
     r"|(?:npx )?(?:tsc|tsup|webpack|babel|esbuild|rollup|rimraf|nest build|prisma generate)(?: |$)"
+)
+_RUN_BY_NODE = re.compile(
+    r"(?:cross-env |\w+=\S* )*node (?:(?:-r|--require|--import|--loader) \S+ |-\S+ )*([\w./][\w./-]*)"
 )
 
 
@@ -67,13 +69,17 @@ class Project:
         homes = {posixpath.dirname(each) for each in self.named(MANIFESTS)}
         return next((folder for folder in folders_above(name) if folder in homes), None)
 
-    def scripts(self, folder: str) -> dict[str, str]:
-        """Those of a folder's package.json."""
+    def package(self, folder: str, key: str) -> dict[str, str]:
+        """A table of a folder's package.json. A lone string is given under `key`."""
         try:
-            scripts: dict[str, Any] = json.loads(self.text(posixpath.join(folder, "package.json")))["scripts"]
-            return {name: line for name, line in scripts.items() if isinstance(line, str)}
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            value = json.loads(self.text(posixpath.join(folder, "package.json")))[key]
+            table = {key: value} if isinstance(value, str) else value
+            return {name: line for name, line in table.items() if isinstance(line, str)}
+        except MALFORMED:
             return {}
+
+    def scripts(self, folder: str) -> dict[str, str]:
+        return self.package(folder, "scripts")
 
     def console_scripts(self, folder: str) -> dict[str, str]:
         """By name, a line that runs each command which a Python project makes of its own modules."""
@@ -92,27 +98,41 @@ class Project:
 
     def npm_start(self, source: str, folder: str, script: str, line: str) -> Start:
         """`line` runs the script. What that builds first is done once, so no run has its time or output."""
-        scripts, build = self.scripts(folder), self.npm_build(folder)
+        scripts = self.scripts(folder)
+        build = self.npm_build(folder, scripts.get(script, ""))
         steps = [step.strip() for step in scripts.get(script, "").split("&&")]
         first = [*itertools.takewhile(_BUILDS.match, steps[:-1])]
         if before := [f"npm run pre{script}"] * (f"pre{script}" in scripts) + first:
             line = " && ".join(steps[len(first) :]) or line
-            build = " && ".join(
-                dict.fromkeys(each for each in (build, *before) if each not in ("", "npm link"))
-            )
+            build = in_turn(build, *(each for each in before if each != "npm link"))
         # npm would print its own lines among a program's.
         return Start(
             source=source, line=line, build=build, folder=folder, env={"npm_config_loglevel": "silent"}
         )
 
-    def npm_build(self, folder: str) -> str:
+    def npm_build(self, folder: str, line: str) -> str:
+        """What has to come before `line`."""
         scripts = self.scripts(folder)
         if "build" in scripts:
             return "" if starts_a_container(scripts["build"]) else "npm run build"
         # Some leave the compiler to their Dockerfile.
-        started = re.fullmatch(r"node (\S+)", scripts.get("start", ""))
-        is_uncompiled = started and not self.has(folder, started[1]) and self.has(folder, "tsconfig.json")
-        return "npx tsc" if is_uncompiled else ""
+        started = _RUN_BY_NODE.match(line) or _RUN_BY_NODE.match(scripts.get("start", ""))
+        path = started[1] if started else "."
+        path = self.package(folder, "main").get("main", path) if started and path == "." else path
+        is_there = self.has(folder, path) or self.has(folder, f"{path}.js")
+        return "npx tsc" * (self.has(folder, "tsconfig.json") and not is_there)
+
+    def migration(self, folder: str) -> str:
+        """What makes a Django project's tables, also where its migrations were not sent."""
+        if "django" not in self.text(posixpath.join(folder, "manage.py")):
+            return ""
+        has_models = any("models.Model" in self.text(name) for name in self.named(r".*\.py"))
+        or_none = "" if has_models else " || true"  # It may have no database at all.
+        return f"(python manage.py makemigrations --noinput; python manage.py migrate --run-syncdb{or_none})"
+
+
+def in_turn(*lines: str) -> str:
+    return " && ".join(dict.fromkeys(filter(None, lines)))
 
 
 def folders_above(name: str) -> list[str]:

@@ -119,11 +119,8 @@ def _calls_in(node: ast.AST) -> list[str]:
 
 def _django(project: Project) -> Iterator[Start]:
     for name in project.named(r"manage\.py"):
-        if "django" in project.text(name):
-            line, build = (
-                "python manage.py runserver --noreload $PORT",
-                "python manage.py migrate --run-syncdb",
-            )
+        if build := project.migration(posixpath.dirname(name)):
+            line = "python manage.py runserver --noreload $PORT"
             yield Start(source=name, line=line, build=build, folder=posixpath.dirname(name))
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from reviewkit.graders.entry import Start
 from reviewkit.prepare.dependencies.wanted import MALFORMED
 from reviewkit.prepare.starting.dockerfile import DOCKERFILE, dockerfiles
-from reviewkit.prepare.starting.project import MANIFESTS, Project, folders_above, starts_a_container
+from reviewkit.prepare.starting.project import MANIFESTS, Project, folders_above, in_turn, starts_a_container
 from reviewkit.prepare.starting.python import python_apps
 
 _MOST_LISTED = 8
@@ -35,8 +35,9 @@ def _procfiles(project: Project) -> Iterator[Start]:
     for name in project.named("Procfile"):
         folder = posixpath.dirname(name)
         lines = dict(re.findall(r"^([\w-]+): *(\S.*?)\s*$", project.text(name), re.MULTILINE))
-        build = " && ".join(filter(None, [project.npm_build(folder), lines.pop("release", "")]))
+        release = lines.pop("release", "") or project.migration(folder)
         for line in [lines["web"]] if "web" in lines else lines.values():
+            build = in_turn(project.npm_build(folder, line), release)
             yield Start(source=name, line=line, build=build, folder=folder)
 
 
@@ -47,6 +48,17 @@ def _node_packages(project: Project) -> Iterator[Start]:
         has_page = any(_holds(folder, page) for page in project.named(r"index\.html"))
         if script and not ((has_page and _FRONT_END.search(script)) or starts_a_container(script)):
             yield project.npm_start(name, folder, "start", "npm start --silent --")
+
+
+def _node_programs(project: Project) -> Iterator[Start]:
+    """`npm init` names a `main` for every project, so that has to be seen to serve or read its input."""
+    for name in project.named(r"package\.json"):
+        folder = posixpath.dirname(name)
+        main = posixpath.normpath(project.package(folder, "main").get("main", "index.js"))
+        acts = re.search(r"\.listen\(|\bstdin\b|readFileSync\(0", project.text(posixpath.join(folder, main)))
+        for path in project.package(folder, "bin").values() or [main] * bool(acts):
+            line = shlex.join(["node", posixpath.normpath(path)])
+            yield Start(source=name, line=line, build=project.npm_build(folder, line), folder=folder)
 
 
 def _go_packages(project: Project) -> Iterator[Start]:
@@ -99,6 +111,7 @@ def find_start(project: Project, within: str = "") -> Start | str:
     if within:
         project = replace(project, files={n: data for n, data in project.files.items() if _holds(within, n)})
     answers = [found for rule in RULES if (found := list(dict.fromkeys(rule(project))))]
+    answers = answers or list(filter(None, [[*dict.fromkeys(_node_programs(project))]]))
     if not answers:
         clues = [*project.named(rf"{MANIFESTS}|{DOCKERFILE}|Makefile|pom\.xml|build\.gradle.*|.*\.csproj")]
         return f"Nothing says how it starts. It has {_listed(clues or list(project.files))}."
