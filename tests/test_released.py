@@ -67,7 +67,9 @@ def test_a_released_cohort_opens_whole(frozen):
     assert rk.report(cohort, force=True).problems == []
     assert "What changed since attempt 1" in (cohort / f"reports/{ids(cohort)['right']}.html").read_text()
     failures = rk.explain(cohort, ids(cohort)["ascii-only"])
-    assert len(failures) == sum(len(each["hidden_failed"]) for each in exported["ascii-only"]["checks"]) > 0
+    assert (
+        len(failures) == sum(each["total"] - each["passed"] for each in exported["ascii-only"]["checks"]) > 0
+    )
     tried = rk.try_solution(rk.Cohort(cohort).packet, {"solution.py": b"shout = str.upper"})
     assert tried.having("fail") == set()
 
