@@ -229,9 +229,14 @@ class Cohort:
         if not self.has_sealed and (blanked := Blanked.load_if_whole(self.layout.blanked(candidate, digest))):
             hashes = {name: digest_bytes(data) for name, data in files.items()}
             hashes |= {name: file.sha256 for name, file in blanked.files.items()}
-            if digest_json({unicodedata.normalize("NFC", name): hashes[name] for name in hashes}) == digest:
+            found = digest_json({unicodedata.normalize("NFC", name): hashes[name] for name in hashes})
+            if found == (blanked.digest or digest):
                 files |= {name: to_bytes(file.text) for name, file in blanked.files.items()}
-                return dict(sorted(files.items()))
+                place = {unicodedata.normalize("NFC", name): n for n, name in enumerate(blanked.names)}
+                order = sorted(
+                    files, key=lambda name: (place.get(unicodedata.normalize("NFC", name), 0), name)
+                )
+                return {name: files[name] for name in order}
         raise PinError(
             f"The submission of {candidate} was changed after it was added.",
             "Add its source again to restore it.",

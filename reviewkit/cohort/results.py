@@ -133,4 +133,10 @@ class BlankedFile(Model):
 class Blanked(Record):
     """In a reviewer's copy: stand-ins for the submitted files that hold a credential or a hidden value."""
 
+    NEWEST_FORMAT: ClassVar[int] = 3
+
     files: dict[str, BlankedFile]
+    names: Annotated[list[str], Since(3)] = Field(default_factory=list)
+    """Where a name had to be masked: all the files' names, in the order that their masks have."""
+    digest: Annotated[str, Since(3)] = ""
+    """Of the attempt under those names."""

@@ -19,6 +19,7 @@ from reviewkit.errors import InputError, PinError
 from reviewkit.files import (
     PARTIAL,
     StrPath,
+    Tree,
     as_text,
     decode,
     is_litter,
@@ -26,8 +27,8 @@ from reviewkit.files import (
     to_bytes,
     walk,
 )
-from reviewkit.leaks import Needles, find_credentials
-from reviewkit.pins import digest_bytes
+from reviewkit.leaks import Needles, find_credentials, mask
+from reviewkit.pins import digest_bytes, digest_tree
 from reviewkit.version import __version__
 
 _SHORTEST_DISTINCT = 12
@@ -144,9 +145,11 @@ def _submission(
                 f"The masks of {candidate}'s documents may be outdated, until you run `reviewkit report`."
             )
     for digest, its_masks in masks.items():
-        earlier = Blanked.load_if_whole(layout.blanked(candidate, digest))
-        blanked = dict(earlier.files) if earlier else {}
-        files = cohort.files(candidate, digest)
+        files = _under_safe_names(cohort, sent := cohort.files(candidate, digest))
+        earlier = Blanked.load_if_whole(layout.blanked(candidate, digest)) or Blanked(files={})
+        if files.keys() != sent.keys():
+            earlier = earlier.replace(names=list(files), digest=digest_tree(files))
+        blanked = dict(earlier.files)
         blanker, shown_names = Blanker(cohort, files), dict(zip(files, its_masks, strict=False))
         for name, data in (file for file in files.items() if file[0] not in blanked):
             if stand_in := blanker.stand_in(name, data):
@@ -157,8 +160,16 @@ def _submission(
                 yield layout.attempt(candidate, digest) / name, data
         secrets |= blanker.secrets
         kept_back |= blanker.kept_back
-        if blanked:
-            yield layout.blanked(candidate, digest), to_bytes(Blanked(files=blanked).to_text())
+        if blanked or earlier.names:
+            yield layout.blanked(candidate, digest), to_bytes(earlier.replace(files=blanked).to_text())
+
+
+def _under_safe_names(cohort: Cohort, files: Tree) -> Tree:
+    """A hidden value or a credential in a path gives way to a word, with a number that keeps files apart."""
+    return {
+        mask(name, [*cohort.seal.find(name), *find_credentials(name)], f"masked {number}"): data
+        for number, (name, data) in enumerate(files.items(), start=1)
+    }
 
 
 def _dependencies(

@@ -175,6 +175,26 @@ def test_a_copy_is_found_however_deep_it_lies_in_a_zip(graded, tmp_path):
     assert [each.text for each in merged.added] == ["Found"]
 
 
+def test_copies_at_several_depths_in_one_folder_are_all_merged(graded, tmp_path):
+    for reviewer, folder in ((A, "back/a"), (B, "back/mail/from/b")):
+        rk.note(unpacked(graded, tmp_path / folder, reviewer), ids(graded)["right"], "Found", by=reviewer)
+    assert sorted(each.author for each in rk.merge(graded, tmp_path / "back").added) == [A, B]
+
+
+def test_a_hidden_value_in_a_path_stays_out_of_a_copy_and_masks_keep_their_files(graded, tmp_path):
+    one, other, *_ = sorted(markers(graded))
+    files = {f"{one}.txt": "One", f"{other}.txt": "Other", "notes.txt": "By Mirela", "solution.py": RIGHT}
+    (added,) = rk.add(graded, write(tmp_path / "Mirela", files)).added
+    rk.grade(graded)
+    copy = unpacked(graded, tmp_path / "b", B)
+    everything = b"".join(name.encode() + data for name, data in rk.read_tree(copy).items()).decode("latin-1")
+    assert [each for each in (one, other) if each in everything] == []
+    assert rk.verify(copy).problems == []
+    assert rk.report(copy).problems == []
+    page = (copy / f"reports/{added.id}.html").read_text()
+    assert [each in page for each in ("One", "Other", "By [name]", "Mirela")] == [True, True, True, False]
+
+
 def test_a_link_cannot_read_a_sealed_file_that_the_setup_lays_in(tmp_path, monkeypatch):
     setup = "def setup(workspace):\n    import shutil\n"
     setup += "    shutil.copy(__file__.replace('checks.py', 'key.txt'), workspace)\n"

@@ -176,10 +176,17 @@ def _by_folder(copy: Path) -> Iterable[Tree]:
     return folders.values()
 
 
+def _copies_below(folder: Path) -> Iterator[Layout]:
+    for parent, inner, _ in os.walk(folder):
+        if (layout := Layout(Path(parent))).settings.is_file():
+            inner.clear()  # A submission may look like a copy.
+            yield layout
+
+
 def _reviews_in(copy: Path) -> Iterator[tuple[str, bytes]]:
     """Each review file's path, and its bytes up to just past the limit."""
     if copy.is_dir() or (copy.is_file() and copy.suffix == ".json"):
-        layouts = [each for folder in (copy, *copy.glob("*/")) if (each := Layout(folder)).settings.is_file()]
+        layouts = list(_copies_below(copy))
         paths = [copy] if copy.is_file() else [*copy.glob("c-*-*.json"), *Layout(copy).review_files()]
         paths += [path for layout in layouts for path in layout.review_files()]
         _refuse_empty(copy, bool(paths or layouts), len(paths))
