@@ -11,10 +11,10 @@ from reviewkit.graders.transcript import ModelStep, RequestStep
 from reviewkit.grading.needs import (
     Needs,
     has_routes_apart,
+    lacks_a_step,
     mentioned,
     names_another_model,
     other_services,
-    sets_up_apart,
     wide_sources,
 )
 from reviewkit.grading.outcome import OpenQuestion
@@ -60,8 +60,7 @@ _NO_WEIGHTS = re.compile(
 )
 _OTHER_MODEL = "It seems to download a pretrained model. Add that to `models` in packet.toml."
 _OWN_MODEL = "It never called the model that it was offered, and its source names another model service."
-_NO_TABLE = re.compile(r"no such table|does not exist in the current database")
-_NOT_SET_UP = "It seems to need a step that makes its tables. Give that with `reviewkit choose --build`."
+_NOT_SET_UP = "It seems to need its tables, a folder or a .env made first. See `reviewkit choose --build`."
 _NO_ROUTES = (
     "It knew no path that was asked for, and has routes in another file. See `reviewkit choose --start`."
 )
@@ -162,7 +161,7 @@ class _Causes:
             return f"Its compose file also has {_listed(self._services)}, and other services are not started."
         if (start := self._submission.start) and start.is_image:  # What it holds was the candidate's choice.
             return _NO_IMAGE if is_build else ""
-        if _NO_TABLE.search(said) and sets_up_apart(self._submission.files):
+        if lacks_a_step(self._submission.files, said):
             return _NOT_SET_UP
         downloads = _DOWNLOAD.search(said) and not self._only_standard_library
         if not (is_build and downloads) and (lack := self._lack(said, is_public or is_build)):

@@ -56,9 +56,14 @@ _OTHER_MODELS = re.compile(
     r"(?i)ollama|:11434|:1234/v1|openrouter\.ai|generativelanguage|google[._/-]gen(?:erative-?)?ai|bedrock"
     r"|\bapi\.(?:openai|anthropic|groq|mistral|cohere|together|deepseek|x)\.\w|InferenceClient|AzureOpenAI"
 )
-_SET_UP_FILE = re.compile(
-    r"(?i)migrat|alembic|\.prisma$|\.sql$|(?:init|create|setup|seed)[_-]?(?:db|data|table)"
-)
+# What a run says when a step of its README was skipped, and what the work must then have or use.
+_SKIPPED_STEPS = {
+    r"no such table|does not exist in the current database": (
+        r"(?i)migrat|alembic|\.prisma$|\.sql$|(?:init|create|setup|seed)[_-]?(?:db|data|table)|\.cli\.command"
+    ),
+    r"unable to open database file|Cannot open database because the directory": r"(?i)sqlite",
+    r'\bos(?:>|\.py)".* __getitem__|secretOrPrivateKey must': r"\benv\.(?:example|sample|template)",
+}
 _ROUTE = re.compile(r"(?m)^@(?:app|api)\.(?:route|get|post)\(")
 _MOST_NAMES = 300
 
@@ -81,9 +86,15 @@ def other_services(files: Tree) -> list[str]:
     return sorted(set(names))
 
 
-def sets_up_apart(files: Tree) -> bool:
-    """Whether the work has migrations, a script or a command of its own that may make its tables."""
-    return any(_SET_UP_FILE.search(name) or b".cli.command(" in data for name, data in files.items())
+def lacks_a_step(files: Tree, said: str) -> bool:
+    """Whether a run missed tables, a folder or settings that the work leaves to whoever sets it up."""
+    signs = [sign for symptom, sign in _SKIPPED_STEPS.items() if re.search(symptom, said)]
+    return any(
+        re.search(sign, text)
+        for sign in signs
+        for each in files.items()
+        for text in (each[0], _code_in(*each))
+    )
 
 
 def has_routes_apart(submission: Submission) -> bool:

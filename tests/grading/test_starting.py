@@ -149,6 +149,8 @@ def docker(*lines):
         ({"ui/package.json": '{"bin": "a.js"}', "api/a.py": FLASK}, "from api/a.py"),
         ({"manage.py": "import django", "Procfile": "web: gunicorn a"}, "migrate, from Procfile"),
         ({"manage.py": "import django", "Dockerfile": docker("CMD python manage.py runserver")}, "migrate"),
+        ({"package.json": node(start="serve ."), "index.html": "", "a.py": FLASK}, "from a.py"),
+        ({"Dockerfile": docker("RUN mkdir /app/b /c", "CMD python a.py"), "a.py": ""}, "`mkdir -p ./b`,"),
         ({"x/run.sh": STUB, "x/main.py": "", "README.md": ""}, "`python main.py` in x/"),
         ({"Dockerfile": docker("CMD bash"), "main.py": ""}, "from main.py"),
         ({"Dockerfile": docker("CMD npm test && node a.js"), "a.js": ""}, "from Dockerfile"),
@@ -348,11 +350,19 @@ def test_a_service_has_started_once_it_answers(tmp_path, statuses, more, verdict
     assert ruling.verdict == verdict and why in ruling.why
 
 
-@pytest.mark.parametrize(("name", "verdict"), [("migrations/1.py", "ungraded"), ("notes.md", "below-bar")])
-def test_a_table_that_nothing_made_waits_for_a_person_if_the_work_could_make_it(tmp_path, name, verdict):
-    source = (
-        "import sqlite3\nif input() != '1 2':\n    sqlite3.connect('').execute('select * from b')\nprint(13)"
-    )
+@pytest.mark.parametrize(
+    ("later", "name", "verdict"),
+    [
+        ("sqlite3.connect('').execute('select * from b')", "migrations/1.py", "ungraded"),
+        ("sqlite3.connect('').execute('select * from b')", "notes.md", "below-bar"),
+        ("sqlite3.connect('data/a.db')", "notes.md", "ungraded"),
+        ("os.environ['SECRET']", ".env.example", "ungraded"),
+        ("os.environ['SECRET']", "notes.md", "below-bar"),
+        ("{}['SECRET']", ".env.example", "below-bar"),
+    ],
+)
+def test_a_step_of_setting_up_that_nothing_ran_waits_for_a_person(tmp_path, later, name, verdict):
+    source = f"import os, sqlite3\nif input() != '1 2':\n    {later}\nprint(13)"
     files = write(tmp_path / "work", {"main.py": source, name: ""})
     assert rk.try_solution(packet(tmp_path / "packet"), files).ruling.verdict == verdict
 

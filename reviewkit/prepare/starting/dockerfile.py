@@ -86,6 +86,8 @@ def _set_up(project: Project, folder: str, runs: list[str], line: str) -> list[s
     """The steps that run the work's own code. Without them, a service may answer but lack its tables."""
     found = filter(None, map(_SETS_UP.fullmatch, runs))
     own = [each[0] for each in found if project.has(folder, each[1] or ".")]
+    made = (word for step in runs if step.startswith("mkdir ") for word in step.split()[1:])
+    own[:0] = [f"mkdir -p {word}" for word in made if re.fullmatch(r"(?:\./)?\w[\w./-]*", word)]
     return own if "migrate" in in_turn(line, *own) else [project.migration(folder), *own]
 
 

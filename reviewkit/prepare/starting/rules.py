@@ -17,6 +17,7 @@ _MOST_LISTED = 8
 # These serve a page for a browser. Graded as the service, one would answer everything wrongly.
 _FRONT_END = re.compile(
     r"\b(?:react-scripts|ng serve|vue-cli-service|webpack[ -](?:serve|dev)|vite(?![\w-]))"
+    r"|^(?:npx )?(?:serve|(?:http|live|lite)-server|parcel)\b"
 )
 _GO_MAIN = re.compile(r"(?ms)^package main\b.*func main\(")
 
