@@ -27,7 +27,7 @@ _KEY = re.compile(
     re.ASCII,
 )
 _CREDENTIAL = re.compile(rf"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[23][0-9A-F]))(?:{_KEY.pattern})", re.ASCII)
-_HIGHLIGHTING = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|</?span\b[^<>]{0,200}>|(&quot;|&#3[49];|&#x27;)")
+_HIGHLIGHTING = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|</?span\b[^<>]{0,200}>|(&quot;|&#3[49];|&#x27;)")
 _BLOCK_END = re.compile(r"</(?:div|p|pre|li|t[dh]|d[dt]|h\d|summary)>|<br>")
 _PLACEHOLDER = re.compile(r"(?i)[-_](?:your|my|insert|replace)[-_]|placeholder|redacted|x{12}")
 _ASSIGNMENT = re.compile(

@@ -18,6 +18,7 @@ from reviewkit.grading.examples import find_examples
 from reviewkit.grading.excerpts import input_text, map_strings
 from reviewkit.grading.judgement import Judgement
 from reviewkit.grading.outcome import CheckResult, OpenQuestion, Outcome
+from reviewkit.notebooks import COLOURS
 from reviewkit.pins import digest_json
 from reviewkit.records import Usage
 from reviewkit.sandbox.limits import BREACHES
@@ -178,7 +179,7 @@ class Evaluation:
         )
 
     def _masked_question(self, question: OpenQuestion) -> OpenQuestion:
-        log = self.masked(_DEEP_FRAMES.sub(r"\1", question.log)[-20_000:])[-_LONGEST_LOG:]
+        log = self.masked(_DEEP_FRAMES.sub(r"\1", COLOURS.sub("", question.log))[-20_000:])[-_LONGEST_LOG:]
         return question.replace(cause=self.masked(question.cause), log=log)
 
     def masked_evidence(self, evidence: Evidence) -> Evidence:

@@ -87,7 +87,8 @@ def _machine_root(job: Job) -> list[str]:
     for name, kind in (("work", "--bind"), ("tmp", "--bind"), ("tools", "--ro-bind")):
         argv += [kind, str(root / name), f"{_INSIDE}/{name}"]
     if (modules := root / "node_modules").is_symlink():
-        argv += ["--symlink", str(modules.readlink()), f"{_INSIDE}/node_modules"]
+        target = modules.readlink()
+        argv += ["--ro-bind" if target.is_absolute() else "--symlink", str(target), f"{_INSIDE}/node_modules"]
     argv += _mounts(job.mounts)
     return [*argv, "--ro-bind", str(root / "tools/bin/sh"), str(sh)] if (sh := plain_sh()) else argv
 

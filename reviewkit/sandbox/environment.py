@@ -68,7 +68,12 @@ def furnish(
                 (folder.root / "tools" / name).symlink_to(target)
     if plain_sh():
         folder.add_tool("bin/sh", SH_SCRIPT)
-    if modules:
+    if (
+        len(modules) == 1
+    ):  # bubblewrap mounts it there, since TypeScript names only what lies above a project.
+        (folder.root / "node_modules").symlink_to(modules[0])
+        (folder.root / "tools/node_modules").symlink_to("../node_modules")
+    elif modules:
         _merge(modules, folder.root / "tools/node_modules")
         (folder.root / "node_modules").symlink_to("tools/node_modules")
 
@@ -90,6 +95,7 @@ def variables(
     scripts = [each / name for each in packages for name in ("bin", "node_modules/.bin")]
     path = [
         f"{folder.inside}/tools/bin",
+        *[f"{folder.inside}/node_modules/.bin"] * (folder.root / "node_modules").exists(),
         *(str(each) for each in scripts if each.is_dir()),
         "/usr/bin",
         "/bin",

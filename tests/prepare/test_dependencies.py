@@ -774,9 +774,12 @@ def draw(rng):
     solutions = {
         "built": project(build=uses, start=uses),
         "plain": project(start=uses),
-        "fails": project(start="node -e \"console.error(require.resolve('loud')); process.exit(1)\""),
+        "fails": project(
+            start="node -e \"console.error('\\033[31m' + require.resolve('loud')); process.exit(1)\""
+        ),
     }
     own = {"packet.toml": manifest, "prompt.md": "End.", "sealed/checks.py": checks}
     cohort = new_cohort(tmp_path, solutions, packet=write(tmp_path / "packet", own), grade=True)
     assert [rows(cohort)[name]["score"] for name in solutions] == [1, 1, None]
-    assert rk.standing(cohort, ids(cohort)["fails"]).question.log == "node_modules/loud/index.js"
+    # With its real path elsewhere, tsc refuses to declare a type from a package's own dependency.
+    assert rk.standing(cohort, ids(cohort)["fails"]).question.log == "/.sandbox/node_modules/loud/index.js"

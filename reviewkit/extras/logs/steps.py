@@ -10,13 +10,13 @@ from typing import Any, Literal, NamedTuple
 
 from reviewkit.extras.logs.recognising import as_utf8
 from reviewkit.leaks import is_env_file
+from reviewkit.notebooks import COLOURS
 
 StepKind = Literal["prompt", "reply", "edit", "command", "tool"]
 StepStatus = Literal["ok", "failed", "refused", "unknown"]
 Line = dict[str, Any]
 
 LONGEST_OUTPUT = 8000
-_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _GAP = re.compile(r"[\s,\[\]]*")
 
 
@@ -77,7 +77,7 @@ class LogStep:
     def finish(self, status: StepStatus, output: str) -> None:
         self.status = status
         if self.kind == "command" or status != "ok":
-            self.output = _COLOURS.sub("", output[-LONGEST_OUTPUT:]).replace("\r\n", "\n").strip("\n")
+            self.output = COLOURS.sub("", output[-LONGEST_OUTPUT:]).replace("\r\n", "\n").strip("\n")
         elif self.kind == "tool" and is_env_file(self.text.replace("\\", "/")):
             self.env_text = output[:LONGEST_OUTPUT]
 
