@@ -64,6 +64,9 @@ _SKIPPED_STEPS = {
     r"unable to open database file|Cannot open database because the directory": r"(?i)sqlite",
     r'\bos(?:>|\.py)".* __getitem__|secretOrPrivateKey must': r"\benv\.(?:example|sample|template)",
 }
+_NO_FOLDER = re.compile(
+    r"[Nn]o such file or directory(?::|, open) '(?:/[^'\n]*/work/|\./)?(?:[\w-]+/)*(\w[\w-]*)/[^'/\n]+'"
+)
 _ROUTE = re.compile(r"(?m)^@(?:app|api)\.(?:route|get|post)\(")
 _MOST_NAMES = 300
 
@@ -89,6 +92,9 @@ def other_services(files: Tree) -> list[str]:
 def lacks_a_step(files: Tree, said: str) -> bool:
     """Whether a run missed tables, a folder or settings that the work leaves to whoever sets it up."""
     signs = [sign for symptom, sign in _SKIPPED_STEPS.items() if re.search(symptom, said)]
+    # Neither git nor a cohort keeps an empty folder.
+    absent = {*_NO_FOLDER.findall(said)} - {part for name in files for part in name.split("/")}
+    signs += [rf"""["'/]{re.escape(folder)}["'/]""" for folder in sorted(absent)[:_MOST_NAMES]]
     return any(
         re.search(sign, text)
         for sign in signs

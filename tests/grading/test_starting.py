@@ -40,6 +40,7 @@ RUNS = "if __name__ == '__main__':\n    app.run()\n"
 GO = "package main\nfunc main() {}\n"
 CRATE = "package.name = 'a'\n"
 COMPILED = {"tsconfig.json": "{}", "src/a.ts": "", "dist/a.js": ""}
+WITH_DATA = {"requirements.txt": "", "src/rates.json": ""}
 STUB = "exit 1\n"
 
 
@@ -126,6 +127,14 @@ def docker(*lines):
         ({"Cargo.toml": CRATE + "bin = [{ name = 'b', path = 'src/main.rs' }]", "src/main.rs": ""}, "/b`"),
         ({"Cargo.toml": CRATE + "package.default-run = 'b'", "src/main.rs": "", "src/bin/b.rs": ""}, "/b`"),
         ({"main.go": GO, "scripts/make_input.py": RUNS}, "from main.go"),
+        ({**WITH_DATA, "src/main.py": "open('rates.json')"}, "`python main.py` in src/"),
+        ({**WITH_DATA, "src/main.py": "open('src/rates.json')"}, "`python src/main.py`, from"),
+        ({**WITH_DATA, "src/main.py": "open(beside(__file__, 'rates.json'))"}, "`python src/main.py`, from"),
+        ({"a.py": "line = input()\nn = write(line)", "b.py": "print(1)"}, "several ways"),
+        (
+            {"package.json": node(dev="tsx a.ts", test="vitest")},
+            "It has package.json. Its scripts are dev, test.",
+        ),
         ({"Makefile": "", "src/a.c": "", "make_input.py": RUNS}, "It has Makefile"),
         ({"add.py": ADDS, "tools/a.c": "", "static/a.js": "", "a.config.js": ""}, "`python add.py`"),
         ({"a/add.py": ADDS, "b/main.go": GO}, "several ways"),
@@ -356,6 +365,8 @@ def test_a_service_has_started_once_it_answers(tmp_path, statuses, more, verdict
         ("sqlite3.connect('').execute('select * from b')", "migrations/1.py", "ungraded"),
         ("sqlite3.connect('').execute('select * from b')", "notes.md", "below-bar"),
         ("sqlite3.connect('data/a.db')", "notes.md", "ungraded"),
+        ("open('data/a.json', 'w')", "notes.md", "ungraded"),
+        ("open('data/a.json')", "data/b.json", "below-bar"),
         ("os.environ['SECRET']", ".env.example", "ungraded"),
         ("os.environ['SECRET']", "notes.md", "below-bar"),
         ("{}['SECRET']", ".env.example", "below-bar"),

@@ -25,6 +25,7 @@ _SERVES = re.compile(r"http|socket|wsgi|corn|bottle|tornado|cherrypy|waitress|sa
 _OTHER_SOURCE = r"(?!\.|.*\.config\.).*\.(?:go|rs|c|cc|cpp|java|kt|scala|cs|rb|php|swift|hs|exs?|[cm]?[jt]s)"
 _HELPERS = r"(?:^|/)(?:scripts?|tools?|utils?|hack|bench|data)(?:/|$)"
 _PAGES = r"(?:^|/)(?:static|public|templates|assets|front-?end|client|ui|web|htmlcov)/"
+_DATA_PATH = re.compile(r"""["']([\w./-]+\.(?!py\b)\w+)["']""")
 _NOT_TESTS = r"(?!test_|tests?\.py|conftest\.py|setup\.py|.*_tests?\.py).*\.py"
 
 
@@ -43,7 +44,11 @@ class _Module:
     def acts(self) -> bool:
         """Whether running the file does more than define things."""
         doing = ast.Expr | ast.If | ast.For | ast.While | ast.With | ast.Try | ast.Raise
-        return any(isinstance(node, doing) and _calls_in(node) for node in self.tree.body)
+        assigned = (
+            name for node in self.tree.body if isinstance(node, ast.Assign) for name in _calls_in(node)
+        )
+        reads = any(re.match(r"input$|sys\.stdin\.", name) for name in assigned)
+        return reads or any(isinstance(node, doing) and _calls_in(node) for node in self.tree.body)
 
     @property
     def serves_itself(self) -> bool:
@@ -175,12 +180,24 @@ def _as_script(project: Project, module: _Module) -> Start:
 def _start(project: Project, module: _Module, line: str, **words: str) -> Start:
     root = _import_root(project, module)
     home = project.home_of(module.path)
-    folder = root if home is None or len(root) < len(home) else home
+    is_run_in_root = home is None or len(root) < len(home) or _opens_files_from(project, root, home)
+    folder = root if is_run_in_root else home or ""
     dotted = posixpath.relpath(module.path, root or ".").removesuffix(".py").removesuffix("/__init__")
     path = posixpath.relpath(module.path, folder or ".")
     line = line.format(module=shlex.quote(dotted.replace("/", ".")), path=shlex.quote(path), **words)
     search_path = dict.fromkeys([posixpath.relpath(root or ".", folder or "."), "."])
     return Start(source=module.path, line=line, folder=folder, env={"PYTHONPATH": ":".join(search_path)})
+
+
+def _opens_files_from(project: Project, folder: str, other: str) -> bool:
+    """Whether the code names data by paths that lead to it from one folder, and none from the other."""
+    texts = (text for text in map(project.text, project.named(_NOT_TESTS)) if "__file__" not in text)
+    paths = {path for text in texts for path in _DATA_PATH.findall(text)}
+    here, there = (
+        {each for each in paths if posixpath.normpath(posixpath.join(top, each)) in project.files}
+        for top in (folder, other)
+    )
+    return there < here
 
 
 def _import_root(project: Project, module: _Module) -> str:

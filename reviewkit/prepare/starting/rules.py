@@ -112,10 +112,13 @@ def find_start(project: Project, within: str = "") -> Start | str:
     if within:
         project = replace(project, files={n: data for n, data in project.files.items() if _holds(within, n)})
     answers = [found for rule in RULES if (found := list(dict.fromkeys(rule(project))))]
-    answers = answers or list(filter(None, [[*dict.fromkeys(_node_programs(project))]]))
+    if not answers and (last_resort := list(dict.fromkeys(_node_programs(project)))):
+        answers = [last_resort]
     if not answers:
         clues = [*project.named(rf"{MANIFESTS}|{DOCKERFILE}|Makefile|pom\.xml|build\.gradle.*|.*\.csproj")]
-        return f"Nothing says how it starts. It has {_listed(clues or list(project.files))}."
+        scripts = [*project.scripts(min(map(posixpath.dirname, clues), key=len, default=""))]
+        also = f" Its scripts are {_listed(scripts)}." if scripts else ""
+        return f"Nothing says how it starts. It has {_listed(clues or list(project.files))}.{also}"
     everything = [start for found in answers for start in found]
     # Folders side by side may be a service and its front end, and only a person can tell which is which.
     top = min(map(_home, everything), key=len)
