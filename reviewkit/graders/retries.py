@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from reviewkit.graders.findings import Sentence
 from reviewkit.sandbox.process import Disturbance, Execution
 
+SECONDS_FOR_A_GLANCE = 0.5
 _MOST_TRIES = 3
 _UNSTEADY = Sentence("The submission was stopped in another way on each try. Grade again on a quiet machine.")
 
@@ -24,13 +25,21 @@ class Patience:
     """Some row, command or request ended in time."""
     hung_checks: list[bool] = field(default_factory=list)
     """For each check that ran out of time, whether it is a gate."""
+    silent_starts: list[object] = field(default_factory=list)
+    """What a service was given, for each start that ran out of time before it listened."""
     may_glance: bool = False
-    """Whether work that has only ever hung, and so failed a gate, may get a moment for each later check."""
+    """Whether work that has only ever hung, and is lost by that, may get a moment for each later check."""
     has_glanced: bool = False
 
     @property
     def is_over(self) -> bool:
         return self.seconds_left <= 0
+
+    def glances(self, is_lost: bool) -> bool:
+        """Whether the next piece of work gets only a moment."""
+        glances = is_lost and self.may_glance and not self.has_finished
+        self.has_glanced |= glances
+        return glances
 
     def spend(self, run: Execution) -> None:
         self.seconds_left -= run.seconds

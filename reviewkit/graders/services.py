@@ -13,6 +13,7 @@ import httpx
 from reviewkit.graders.endpoints import Endpoint, listen_in
 from reviewkit.graders.findings import Failure, Note, OverLimit, Sentence
 from reviewkit.graders.journal import Journal
+from reviewkit.graders.retries import SECONDS_FOR_A_GLANCE
 from reviewkit.graders.transcript import (
     MOST_REQUESTS,
     RequestStep,
@@ -27,6 +28,7 @@ from reviewkit.sandbox.sandbox import PORT
 _LARGEST_REPLY = 16 << 20
 _LONGEST_LOG = 20_000
 _LONGEST_START = 60  # Seconds of work, of which a JVM needs many. A larger `run_seconds` counts instead.
+_MOST_SILENT_STARTS = 3  # One that waits for its database would cost the whole limit in every check.
 
 _USUAL_PORTS = (8080, 8000, 3000, 5000, 80, 4000, 7070, 8888, 8081, 3001, 5001, 9000)
 # Debuggers, live reloading, metrics and databases. The kernel hands out the highest to whoever asks for any.
@@ -61,6 +63,8 @@ class Service:
         self.process, self._limits, self._journal = process, limits, journal
         self._given, self._endpoints = given, endpoints
         self._start_deadline = max(limits.run_seconds, _LONGEST_START)
+        if journal.patience.glances(journal.patience.silent_starts.count(given) >= _MOST_SILENT_STARTS):
+            self._start_deadline = SECONDS_FOR_A_GLANCE
         process.allow(self._start_deadline)
         self.ports: list[int] = []
         """Those on which it may be, the likeliest first."""
@@ -118,8 +122,13 @@ class Service:
             is_quiet = process.idle_seconds - quiet_since > min(quiet, self._limits.run_seconds / 2)
             return is_quiet or process.seconds > self._start_deadline / 2
 
+        patience = self._journal.patience
         if not self._await_start(has_its_port) and not (self.ports and process.running):
-            raise self.failure(ended=_ENDED_EARLY, late=_NEVER_LISTENED)
+            failure = self.failure(ended=_ENDED_EARLY, late=_NEVER_LISTENED)
+            if process.breach == "time" and "same_copy" not in self._given:
+                patience.silent_starts.append(self._given)
+            raise failure
+        patience.has_finished |= bool(patience.silent_starts)
         self._journal.ports[self._command] = set(self.ports)
         self.ports = self.ports[:1] if self.ports[0] == PORT else self.ports
 

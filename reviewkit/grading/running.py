@@ -24,7 +24,7 @@ from reviewkit.graders.findings import (
     Unobserved,
 )
 from reviewkit.graders.journal import Trail
-from reviewkit.graders.retries import Patience
+from reviewkit.graders.retries import SECONDS_FOR_A_GLANCE, Patience
 from reviewkit.graders.submission import Submission
 from reviewkit.graders.transcript import (
     Transcript,
@@ -37,7 +37,6 @@ from reviewkit.sandbox.limits import Breach
 
 _UNFIXED = "A case failed. Its reason is not a literal in checks.py, so it is not shown."
 _NO_SPACE = "The grader's disk is full. Free some space, or set TMPDIR, and grade again."
-_SECONDS_FOR_A_GLANCE = 0.5
 _LONGEST_VALUE = 100_000
 
 
@@ -176,10 +175,8 @@ def _try_cases(packet: Packet, submission: Submission, check: Check) -> Iterator
             raise TypeError("a check calls submission.measure() if, and only if, it has a `metric`")
 
     patience = journal.patience
-    is_lost_cause = len(patience.hung_checks) >= 2 and any(patience.hung_checks) and not patience.has_finished
-    if patience.may_glance and is_lost_cause:
-        patience.has_glanced = True
-        submission.sandbox = submission.sandbox.limited(run_seconds=_SECONDS_FOR_A_GLANCE)
+    if patience.glances(len(patience.hung_checks) >= 2 and any(patience.hung_checks)):
+        submission.sandbox = submission.sandbox.limited(run_seconds=SECONDS_FOR_A_GLANCE)
     try:
         for case in cases:
             # Once the check is lost, waiting out each of its commands would only hold up the cohort.

@@ -359,6 +359,37 @@ def test_a_service_has_started_once_it_answers(tmp_path, statuses, more, verdict
     assert ruling.verdict == verdict and why in ruling.why
 
 
+STARTS = '''
+from reviewkit import Case, Failure
+
+def adds(submission, case):
+    """It starts."""
+    try:
+        with submission.serve(env={"WAIT": case.args[0]}) as client:
+            client.get("/")
+    except Failure:
+        has_glanced = submission.journal.patience.has_glanced
+        submission.lead(f"{case.label}: {'a glance' if has_glanced else 'in full'}")
+        raise
+
+def draw(rng):
+    for number, wait in enumerate(WAITS):
+        yield Case(check="adds", args=[wait], label=str(number), public=True)
+'''
+
+
+@pytest.mark.parametrize(("last", "passed", "said"), [("99", 0, "3: a glance"), ("0.7", 1, "2: in full")])
+def test_a_start_that_keeps_timing_out_gets_a_glance_and_another_its_time(tmp_path, last, passed, said):
+    manifest = MANIFEST.replace("points = 1", 'points = 1, credit = "share"') + "limits.run_seconds = 2"
+    made = packet(
+        tmp_path / "packet", manifest, f"{STARTS}\nWAITS = {[*['99'] * 3, last]}", SERVER % ((200, 200),)
+    )
+    server = "import os, time\ntime.sleep(float(os.getenv('WAIT', 0)))\n" + SERVER % ((200, 200),)
+    cohort = new_cohort(tmp_path, {"a": {"main.py": server}}, packet=made, grade=True)
+    result = rk.standing(cohort, ids(cohort)["a"]).result
+    assert (result.checks[0].passed, result.leads[-1].message) == (passed, said)
+
+
 @pytest.mark.parametrize(
     ("later", "name", "verdict"),
     [
