@@ -43,7 +43,9 @@ _NAME_OF_A_KEY = re.compile(
     r"(?:token|(?:^|_|api|access|private)key|(?:^|_)(?:auth|credentials?|salt))[_\d]*$"
 )
 _NAME_OF_A_SETTING = re.compile(r"_(?:length|len|min|max|file|path|url|name|field|id|regex|pattern|rounds)$")
-_NO_SECRET = re.compile(r"(?i)[$%][({].*|\$[A-Z_]+|[<{].*[>}]|\{\{.*|true|false|none|null|str|string|\W*")
+_NO_SECRET = re.compile(
+    r"(?i)[$%][({].*|\$[A-Z_]+|[<{].*[>}]|\{\{.*|true|false|none|null|str|string|\W*|[\^~]?\d+\.\d+\.\d+"
+)
 _ENV_FILE = re.compile(r"(?i)(?:^|[/.])env(?:rc|\.(?!py$|[cm]?[jt]s$|d\.ts$|go$|rs$|rb$|java$|c$|h$)[^/]*)?$")
 _SETTINGS_FILE = re.compile(r"(?i)(?:\.(?:ini|cfg|conf|properties|ya?ml|npmrc|pypirc)|(?:^|/)credentials)$")
 _ENV_VALUE = re.compile(r"""(?m)^[^=\n]*=[ \t]*["']?([\w+/=-]{20,})["']?[ \t]*$""")

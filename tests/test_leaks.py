@@ -341,6 +341,7 @@ def test_a_secret_is_known_by_its_name(file, line, secret):
         (".env.example", "API_KEY=your-key-here\nPASSWORD=\nSECRET=${SECRET}"),
         ("a.py", 'password = os.environ["PASSWORD"]\nsorted(rows, key=len)\nkey = "customer_id"'),
         ("", "docker run -u 1000:1000 app; curl -u app:$PASSWORD -H 'Authorization: Bearer $ORDERS_TOKEN'"),
+        ("package.json", '"parse-passwd": "^1.0.0"'),
         ("a.py", "def log_in(password: str, token=None): ..."),
     ],
 )

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from reviewkit.files import printable
 from reviewkit.grading.example import Sample
@@ -119,7 +119,7 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _with_code(text: str) -> Markup:
-    return Markup(_CODE.sub(r"<code>\1</code>", escape(printable(text))))
+    return Markup(_CODE.sub(r"<code>\1</code>", html.escape(printable(text))))
 
 
 class View:

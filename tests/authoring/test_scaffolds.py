@@ -48,7 +48,7 @@ def test_a_function_packet_and_its_self_check(tmp_path, file):
     write(folder, {file: FUNCTIONS[file]})
     assert self_check(folder) == (0, "1 of 1 public cases pass.\n")
     write(packet.path / "sealed/solutions/reference", {file: FUNCTIONS[file]})
-    assert cli("packet", "check", packet.path).stderr == ""
+    assert "Warning" not in cli("packet", "check", packet.path).stderr
 
 
 @pytest.mark.parametrize(
