@@ -59,7 +59,7 @@ def share(cohort: CohortLike, out: StrPath, *, reviewer: str) -> Shared:
                 member.external_attr = (
                     0o100644 | (path.stat().st_mode & 0o111 if path.exists() else 0)
                 ) << 16
-                archive.writestr(member, data, zipfile.ZIP_DEFLATED)
+                archive.writestr(member, data, zipfile.ZIP_DEFLATED, compresslevel=1)
         partial.replace(shared.path)
     return shared
 
