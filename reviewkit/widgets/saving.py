@@ -103,7 +103,9 @@ class Saver:
             for each in _unsaved_in(cohort, press)
             if each.candidate == candidate and each.kind in self.kinds and press.on in ("", each.key)
         ]
-        wanted.sort(key=lambda each: _ORDER.index(each.kind))
+        # A browser keeps drafts in no order.
+        rubric = {check.id: place for place, check in enumerate(cohort.packet.manifest.checks)}
+        wanted.sort(key=lambda each: (_ORDER.index(each.kind), rubric.get(each.detail, 0), each.detail))
         stored = {each.key: recording.saved_as(cohort, candidate, each.draft.id) for each in wanted}
         changes = {each.key: (each, self._change(whole, each)) for each in wanted if not stored[each.key]}
         if refused := [(each, change) for each, change in changes.values() if change]:

@@ -236,7 +236,9 @@ def test_what_never_started_waits_for_a_lead_who_starts_it_or_counts_it(tmp_path
         "broken": None,
     }
     assert "4444444444444444" not in said + (cohort / f"results/{who['broken']}.json").read_text()
-    assert "</code>, from project/Procfile" in (cohort / f"reports/{who['right']}.html").read_text()
+    assert (
+        "</code> in project/, from project/Procfile" in (cohort / f"reports/{who['right']}.html").read_text()
+    )
     assert rk.grade(cohort).graded == []
     assert rk.try_solution(tmp_path / "packet", tmp_path / "broken").ruling.verdict == "ungraded"
 
