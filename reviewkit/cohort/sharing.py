@@ -15,6 +15,7 @@ from reviewkit.cohort.reviews.merging import owner_record
 from reviewkit.cohort.reviews.recording import required
 from reviewkit.cohort.running import check_files
 from reviewkit.cohort.templates import without_outputs
+from reviewkit.derived import reusing
 from reviewkit.errors import InputError, PinError
 from reviewkit.files import (
     PARTIAL,
@@ -151,8 +152,11 @@ def _submission(
             earlier = earlier.replace(names=list(files), digest=digest_tree(files))
         blanked = dict(earlier.files)
         blanker, shown_names = Blanker(cohort, files), dict(zip(files, its_masks, strict=False))
-        for name, data in (file for file in files.items() if file[0] not in blanked):
-            if stand_in := blanker.stand_in(name, data):
+        with reusing(layout.derived(candidate)):  # Their PDFs were read when their page was made.
+            stand_ins = {name: blanker.stand_in(name, files[name]) for name in files if name not in blanked}
+        for name, stand_in in stand_ins.items():
+            data = files[name]
+            if stand_in:
                 blanked[name] = BlankedFile(sha256=digest_bytes(data), text=stand_in.text)
                 shown = shown_names[name].name if name in shown_names else "A file"
                 left_out.append(f"{shown} of {candidate} {stand_in.why}.")

@@ -80,7 +80,7 @@ class _Someone:
 
     def __init__(self, cohort: Cohort, candidate: str, person: Person | None) -> None:
         self.id = candidate
-        self._emails = {person.email.casefold()} if person else set()
+        self._emails = {person.email.casefold()} if person and person.email else set()
         people = cohort.sealed.people().values() if person else ()
         namesakes = [each for each in people if person and person_key(each.name) == person_key(person.name)]
         own = {candidate: namesakes[0]} if len(namesakes) == 1 else {}
@@ -92,7 +92,10 @@ class _Someone:
         ]
 
     def _spans(self, text: str) -> list[Span]:
-        return [*find_emails(text, self._emails), *(self._names.whole(text) if self._names else ())]
+        # Finding every address is slow in a large binary file, and few files hold theirs.
+        emails = {each for each in self._emails if each in text.casefold()}
+        found = find_emails(text, emails) if emails else []
+        return [*found, *(self._names.whole(text) if self._names else ())]
 
     def may_be_in(self, text: str) -> bool:
         """A name of one word may be theirs, or just a word."""
