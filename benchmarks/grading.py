@@ -7,6 +7,8 @@ installed into environments of their own.
 """
 
 import argparse
+import base64
+import io
 import json
 import logging
 import random
@@ -17,7 +19,11 @@ import time
 import venv
 from pathlib import Path
 
+import nbformat
+from cohorts import write_take_home
 from measuring import adopt_orphans, compare, measure
+from nbformat.v4 import new_code_cell, new_notebook, new_output
+from PIL import Image
 from workload import REVIEWKIT, VARIANTS, Workload
 
 import reviewkit as rk
@@ -149,6 +155,22 @@ def hang(root: Path, rounds: int) -> None:
     assert [each.score for each in rk.standings(cohort)] == [0]
 
 
+def notebook(root: Path, rounds: int) -> None:
+    rng, cells = random.Random(0), []
+    for number in range(100):
+        Image.frombytes("RGB", (250, 200), rng.randbytes(150_000)).save(plot := io.BytesIO(), "png")
+        output = new_output("display_data", {"image/png": base64.b64encode(plot.getvalue()).decode()})
+        cells.append(new_code_cell(f"plot({number})", outputs=[output]))
+    write_take_home(folder := root / "plots", "document", 1)
+    rk.write_tree(folder, {"inbox/n0/plots.ipynb": nbformat.writes(new_notebook(cells=cells))})
+    rk.add(cohort := rk.init(folder / "cohort", folder / "packet"), [folder / "inbox/n0"])
+    cost, page = measure([*REVIEWKIT, "grade", cohort.path]), cohort.layout.page(*cohort.ids())
+    assert "plot" in page.read_text()
+    print(
+        f"a 20 MB notebook of 100 pictures: {cost.cpu:.1f} CPU s, and {page.stat().st_size >> 10} KB of page"
+    )
+
+
 def interval(root: Path, rounds: int) -> None:
     rng = random.Random(0)
     truth, guesses = ([rng.randrange(2) for _ in range(2000)] for _ in range(2))
@@ -172,6 +194,7 @@ ROWS = {
         size,
         packets,
         hang,
+        notebook,
         interval,
     )
 }
