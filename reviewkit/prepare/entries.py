@@ -45,7 +45,10 @@ def locate(manifest: Manifest, handout: Tree, files: Tree, override: Override) -
         languages = list(_PROGRAMS) if runtime.language == "any" else [runtime.language]
         programs = {"sh", "bash", *runtime.tools, *(name for each in languages for name in _PROGRAMS[each])}
         sources = without_leftovers(files, handout, will_build=True)
-        found = find_start(Project(sources, handout, programs, runtime.dockerfile), override.folder)
+        project = Project(
+            sources, handout, programs, runtime.dockerfile, runtime.dependencies == "submission"
+        )
+        found = find_start(project, override.folder)
         if isinstance(found, str):
             return Located(files, entry.replace(command=[]), no_start=found)
         start = (

@@ -216,6 +216,28 @@ def test_the_first_rule_that_applies_says_how_work_starts(tmp_path, files, expec
     assert bool(work.no_start) == bool(re.search("several ways|It has", expected))
 
 
+@pytest.mark.parametrize(
+    ("dependencies", "script", "start", "build"),
+    [
+        ("submission", "exec node ./dist/a.js", "", "npx tsc"),
+        ("submission", "npm start", "nodemon dist/a.js", "npx tsc"),
+        ("submission", None, "pm2-runtime start dist/a.js", "npx tsc"),
+        ("submission", "npx tsc; node dist/a.js", "", ""),
+        ("submission", "npm run build && node dist/a.js", "", ""),
+        ("submission", None, "ts-node src/a.ts", ""),
+        ("none", "node dist/a.js", "", ""),
+    ],
+)
+def test_javascript_that_was_sent_is_compiled_again_whatever_runs_it(
+    tmp_path, dependencies, script, start, build
+):
+    made = rk.Packet(packet(tmp_path, MANIFEST.replace('"any" }', f'"any", {dependencies = } }}', 1)))
+    package = json.dumps({"scripts": {"start": start}, "devDependencies": {"typescript": "5"}})
+    files = COMPILED | {"package.json": package} | ({"run.sh": script} if script else {})
+    tree = {name: text.encode() for name, text in files.items()}
+    assert locate(made.manifest, made.handout("any"), tree, Override()).start.build == build
+
+
 def test_what_never_started_waits_for_a_lead_who_starts_it_or_counts_it(tmp_path):
     solutions = {
         "right": {"README.md": "", "project/Procfile": "web: python a.py", "project/a.py": ADDS},

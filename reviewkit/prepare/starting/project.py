@@ -30,6 +30,7 @@ _BUILDS = re.compile(
     r"(?:npm|yarn|pnpm) (?:run )?(?:build|compile|clean|lint|test|install|ci|i|link)\b"
     r"|(?:npx )?(?:tsc|tsup|webpack|babel|esbuild|rollup|rimraf|nest build|prisma generate)(?: |$)"
 )
+_COMPILES = re.compile(r"\b(?:tsc|tsup|swc|webpack|babel|esbuild|rollup|make|(?:build|compile)(?![\w/]))\b")
 _RUN_BY_NODE = re.compile(
     r"(?:cross-env |\w+=\S* )*node (?:(?:-r|--require|--import|--loader) \S+ |-\S+ )*([\w./][\w./-]*)"
 )
@@ -42,6 +43,7 @@ class Project:
     programs: Collection[str]
     """The interpreters and tools that the packet gives every run."""
     builds_images: bool
+    installs_dependencies: bool
 
     @functools.cached_property
     def _names(self) -> list[str]:
@@ -120,7 +122,20 @@ class Project:
         path = started[1] if started else "."
         path = self.package(folder, "main").get("main", path) if started and path == "." else path
         is_there = self.has(folder, path) or self.has(folder, f"{path}.js")
-        return "npx tsc" * (self.has(folder, "tsconfig.json") and not is_there)
+        is_needed = not is_there or self.runs_compiled_typescript(folder, line)
+        return "npx tsc" * (self.has(folder, "tsconfig.json") and is_needed)
+
+    def runs_compiled_typescript(self, folder: str, script: str) -> bool:
+        """Whether a script needs JavaScript that it does not build, and the compiler will be installed."""
+        scripts = self.scripts(folder)
+        called = re.findall(r"\b(?:npm|yarn|pnpm) (?:run |--silent )*([\w:-]+)", script)
+        text = "\n".join([script, *(scripts.get(each + name, "") for name in called for each in ("pre", ""))])
+        declared = self.package(folder, "dependencies") | self.package(folder, "devDependencies")
+        if _COMPILES.search(text) or not (self.installs_dependencies and "typescript" in declared):
+            return False
+        typed = {PurePosixPath(name).stem for name in self.named(r".*\.[cm]?tsx?")}
+        paths = re.findall(r"(?<![\w./-])[\w./-]+\.[cm]?js\b", text)
+        return any(PurePosixPath(path).stem in typed and not self.has(folder, path) for path in paths)
 
     def migration(self, folder: str) -> str:
         """What makes a Django project's tables, also where its migrations were not sent."""

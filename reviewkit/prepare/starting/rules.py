@@ -29,7 +29,9 @@ def _run_scripts(project: Project) -> Iterator[Start]:
         if not (is_a_helper or project.is_untouched(name) or starts_a_container(project.text(name))):
             has_build = project.has(folder, "build.sh")
             has_build &= not starts_a_container(project.text(posixpath.join(folder, "build.sh")))
-            yield Start(source=name, line="sh run.sh", build="sh build.sh" * has_build, folder=folder)
+            is_compiled = project.runs_compiled_typescript(folder, script := project.text(name))
+            build = "sh build.sh" if has_build else project.npm_build(folder, script) * is_compiled
+            yield Start(source=name, line="sh run.sh", build=build, folder=folder)
 
 
 def _procfiles(project: Project) -> Iterator[Start]:
