@@ -23,7 +23,7 @@ from reviewkit.prepare.dependencies.store import Dependencies, digest_packages, 
 from reviewkit.prepare.entries import Located, locate
 from reviewkit.prepare.images import ImageNotBuilt, NoBuilderError, image_for
 from reviewkit.prepare.sandboxes import packet_sandbox
-from reviewkit.prepare.starting.project import as_the_work
+from reviewkit.prepare.starting.project import as_the_work, without_sample_input
 from reviewkit.records import Record
 from reviewkit.sandbox.sandbox import Sandbox
 from reviewkit.sandbox.scratch import scratch_folder
@@ -103,7 +103,8 @@ def prepare(
         submission.built = Build(False, failure.log, Path())
         return submission
     if image := submission.sandbox.image:
-        command = located.entry.command or shlex.split(as_the_work(shlex.join(image.command)))
+        line = as_the_work(without_sample_input(shlex.join(image.command)))
+        command = located.entry.command or shlex.split(line)
         submission.entry = located.entry.replace(command=command)
         submission.no_start = "" if submission.entry.command else _NO_COMMAND
     elif located.entry.build:

@@ -149,6 +149,11 @@ def docker(*lines):
             "from src/a/cli.py",
         ),
         ({**COMPILED, "package.json": node(start="A=1 node -r b dist/a")}, "after `npx tsc`"),
+        ({"package.json": node(start="node a.js < ./data/in.txt")}, "`node a.js`"),
+        ({"package.json": node(start="tsc && cat in.txt | node a.js")}, "`node a.js` after `tsc`"),
+        ({"package.json": node(start="node b.js < seed.json && node a.js")}, "`npm start --silent`"),
+        ({"Procfile": "cli: python a.py <in.txt"}, "`python a.py`"),
+        ({"Dockerfile": docker("CMD python a.py < /app/in.txt"), "a.py": ""}, "`python a.py`, Dockerfile"),
         ({**COMPILED, "Procfile": "web: node dist/a.js"}, "after `npx tsc`, from Procfile"),
         ({**COMPILED, "Dockerfile": docker("CMD node dist/a.js")}, "after `npx tsc`, from Dockerfile"),
         ({**COMPILED, "package.json": '{"bin": {"a": "./dist/a.js"}}'}, "`node dist/a.js` after `npx tsc`"),
@@ -240,7 +245,7 @@ def test_javascript_that_was_sent_is_compiled_again_whatever_runs_it(
 
 def test_what_never_started_waits_for_a_lead_who_starts_it_or_counts_it(tmp_path):
     solutions = {
-        "right": {"README.md": "", "project/Procfile": "web: python a.py", "project/a.py": ADDS},
+        "right": {"README.md": "", "project/Procfile": "web: python a.py < a.py", "project/a.py": ADDS},
         "wrong": {"main.py": "import sys\nprint('sh: 1: deno: not found', file=sys.stderr)"},
         "unclear": {"a/one.py": ADDS, "a/two.py": "print(2)", "README.md": ""},
         "broken": {"run.sh": 'read line; echo "Please install deno for $line" >&2; exit 1'},

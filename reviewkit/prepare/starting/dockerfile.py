@@ -8,7 +8,14 @@ import shlex
 from collections.abc import Iterator
 
 from reviewkit.graders.entry import Start
-from reviewkit.prepare.starting.project import MANIFESTS, Project, as_the_work, folders_above, in_turn
+from reviewkit.prepare.starting.project import (
+    MANIFESTS,
+    Project,
+    as_the_work,
+    folders_above,
+    in_turn,
+    without_sample_input,
+)
 
 DOCKERFILE = r"(?i:(?:docker|container)file(?:\.(?!md$|dockerignore$)[\w-]+)*|[\w.-]+\.dockerfile)"
 
@@ -51,7 +58,8 @@ def _suggestion(project: Project, name: str, home: str) -> Start | None:
         last = steps[max(n for n, (instruction, _) in enumerate(steps) if instruction == "FROM") :]
         stage = dict(last)
         workdir = stage.get("WORKDIR", "").rstrip("/")
-        line = _as_run_here(_command_line(stage.get("ENTRYPOINT", ""), stage.get("CMD", "")), workdir)
+        command = _command_line(stage.get("ENTRYPOINT", ""), stage.get("CMD", ""))
+        line = _as_run_here(without_sample_input(command), workdir)
         program = line.partition(" ")[0]
         if script := project.console_scripts(home).get(program):  # Only some packets install the project.
             line, variables["PYTHONPATH"] = script + line.removeprefix(program), ".:src"

@@ -104,7 +104,9 @@ class Project:
         build = self.npm_build(folder, scripts.get(script, ""))
         steps = [step.strip() for step in scripts.get(script, "").split("&&")]
         first = [*itertools.takewhile(_BUILDS.match, steps[:-1])]
-        if before := [f"npm run pre{script}"] * (f"pre{script}" in scripts) + first:
+        before = [f"npm run pre{script}"] * (f"pre{script}" in scripts) + first
+        last, steps[-1] = steps[-1], without_sample_input(steps[-1])
+        if before or last != steps[-1]:
             line = " && ".join(steps[len(first) :]) or line
             build = in_turn(build, *(each for each in before if each != "npm link"))
         # npm would print its own lines among a program's.
@@ -163,6 +165,15 @@ def as_the_work(line: str) -> str:
     wrapper = r"(?:\S*entrypoint\S* |(?:/bin/)?(?:ba)?sh -c ')?"
     is_other = re.fullmatch(f"{wrapper}(?:{idle}|{tests}|{tasks})", line.removesuffix("'"))
     return "" if is_other and not re.search("[&;]", line) else re.sub(r" (?:--help|-h)(?='?$)", "", line)
+
+
+def without_sample_input(line: str) -> str:
+    """One command, less the file that it is fed. Its author's sample would hide the input of every case."""
+    command, file = r"([^&;|<]*[^&;|< ])", r"[\w./-]+"
+    if in_shell := re.fullmatch(r"(\S*sh -c) '([^']*)'", line):
+        return f"{in_shell[1]} '{without_sample_input(in_shell[2])}'"
+    found = re.fullmatch(rf"{command} +< *{file}", line) or re.fullmatch(rf"cat {file} *\| *+{command}", line)
+    return found[1] if found else line
 
 
 def starts_a_container(script: str) -> bool:

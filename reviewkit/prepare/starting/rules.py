@@ -10,7 +10,14 @@ from dataclasses import replace
 from reviewkit.graders.entry import Start
 from reviewkit.prepare.dependencies.wanted import MALFORMED
 from reviewkit.prepare.starting.dockerfile import DOCKERFILE, dockerfiles
-from reviewkit.prepare.starting.project import MANIFESTS, Project, folders_above, in_turn, starts_a_container
+from reviewkit.prepare.starting.project import (
+    MANIFESTS,
+    Project,
+    folders_above,
+    in_turn,
+    starts_a_container,
+    without_sample_input,
+)
 from reviewkit.prepare.starting.python import python_apps
 
 _MOST_LISTED = 8
@@ -41,7 +48,7 @@ def _procfiles(project: Project) -> Iterator[Start]:
         release = lines.pop("release", "") or project.migration(folder)
         for line in [lines["web"]] if "web" in lines else lines.values():
             build = in_turn(project.npm_build(folder, line), release)
-            yield Start(source=name, line=line, build=build, folder=folder)
+            yield Start(source=name, line=without_sample_input(line), build=build, folder=folder)
 
 
 def _node_packages(project: Project) -> Iterator[Start]:
