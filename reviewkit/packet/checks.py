@@ -3,6 +3,7 @@
 import ast
 import functools
 import inspect
+import threading
 import traceback
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -95,9 +96,13 @@ class ChecksFile:
         return PacketError(cause, "Correct it and try again.")
 
 
+_loading = threading.RLock()
+
+
 def load_checks_file(folder: Path, files: Tree) -> ChecksFile:
     """Loaded once a process, and again when any sealed file changes, since loading may read it."""
-    return _load_once(folder, tuple(files.items()))
+    with _loading:  # A second load would take the modules away from the first.
+        return _load_once(folder, tuple(files.items()))
 
 
 def unload_checks_files() -> None:

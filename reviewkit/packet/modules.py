@@ -32,7 +32,7 @@ class SealedModules:
         folders = {parent for name in self.paths for parent in _lineage(name)} - self.paths.keys()
         self._names = self.paths.keys() | (folders - {*sys.stdlib_module_names, "reviewkit"})
         self._builtins = vars(builtins) | {"__import__": self._import}
-        for name in [name for name in sys.modules if name.startswith(self._package)]:
+        for name in [name for name in sys.modules.copy() if name.startswith(self._package)]:
             del sys.modules[name]
         sys.meta_path[:] = [
             self,
